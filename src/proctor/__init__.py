@@ -1,0 +1,1 @@
+"""Evaluate agents: does it work, what does it cost, did this change break it?"""

@@ -1,0 +1,1 @@
+"""Plain records. Nothing here imports the rest of Proctor."""

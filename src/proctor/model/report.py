@@ -1,0 +1,125 @@
+"""A run's aggregates."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+from msgspec import Struct
+
+from .case import TestCase
+from .comparison import Comparison
+from .result import NOTHING, CaseResult, Spend
+
+
+class RunInfo(Struct, kw_only=True):
+    """Where a run came from. A run folder keeps it as its manifest."""
+
+    id: str = ""
+    """A UUID."""
+    name: str = "run"
+    started_at: float = 0.0
+    agent: str = ""
+    repeats: int = 1
+    settings: dict[str, Any] = {}
+    """As in a suite file."""
+    versions: dict[str, str] = {}
+    git_commit: str | None = None
+    directory: str = ""
+    """The working directory, against which the agent and the scorers are found again."""
+
+
+class ScoreSummary(Struct):
+    mean: float | None
+    scored: int
+    """Attempts that got a value."""
+    errors: int
+    """Attempts on which the scorer itself failed."""
+
+
+@dataclass(repr=False)
+class Summary:
+    """`passed` counts cases that passed every attempt; `errors` and `flaky` are parts of `failed`."""
+
+    total_cases: int
+    passed: int
+    failed: int
+    overall_pass_rate: float
+    avg_correctness: float
+    avg_steps: float
+    total_tokens: int
+    """At least this many, when `uncounted_calls` is not 0."""
+    total_cost_usd: float
+    """What the agent costs, replayed or not. At least this much, when `unpriced_calls` is not 0."""
+    _: KW_ONLY
+    attempts: int = 0
+    errors: int = 0
+    flaky: int = 0
+    pass_rate_interval: tuple[float, float] = (0.0, 1.0)
+    pass_at_k: dict[int, float] = field(default_factory=dict)
+    pass_hat_k: dict[int, float] = field(default_factory=dict)
+    avg_efficiency: float | None = None
+    scores: dict[str, ScoreSummary] = field(default_factory=dict)
+    latency_ms: dict[str, float] = field(default_factory=dict)
+    """`mean`, `p50`, `p90`, `p95`, `p99` and `max` of the attempts that were not replayed. Empty if all were."""
+    steps_known: bool = True
+    """False when no attempt showed or reported its steps."""
+    uncounted_calls: int = 0
+    unpriced_calls: int = 0
+    estimated_calls: int = 0
+    replayed_calls: int = 0
+    cost_per_passed_case_usd: float | None = None
+    """Total cost over passed attempts. None when nothing passed, or some cost is unknown."""
+    judge_spend: Spend = NOTHING
+    user_spend: Spend = NOTHING
+    retries: int = 0
+    reruns: int = 0
+
+
+class CategorySummary(Summary, Mapping[str, Any]):
+    """Its figures can be read as attributes or as keys."""
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return (item.name for item in fields(Summary))
+
+    def __len__(self) -> int:
+        return len(fields(Summary))
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+@dataclass(repr=False)
+class Report(Summary):
+    """Everything that a report format or a push reads.
+
+    Its answers and cases may be any Python objects, so pass them through `values.plain` and `values.scrub`.
+    """
+
+    by_category: dict[str, CategorySummary]
+    case_results: Sequence[CaseResult]
+    """One per attempt, in the order of the cases. For a stored run each is read from disk when it is asked for."""
+    _: KW_ONLY
+    cases: Sequence[TestCase] = ()
+    run: RunInfo = field(default_factory=RunInfo)
+    path: str | None = None
+    """The run folder, if there is one."""
+    spent_usd: float = 0.0
+    """What this run paid: agent, judge, simulated user and confirmations, without replayed calls."""
+    missing_attempts: int = 0
+    stopped: str | None = None
+    """Why the run ended early, if it is known."""
+    notes: list[str] = field(default_factory=list)
+    comparison: Comparison | None = None
+    confirmations: Sequence[CaseResult] = ()
+    gate_failures: list[str] = field(default_factory=list)
+    """Why the run does not pass its gate; empty if it does."""
+    exit_code: int = 0
+    """0 passed, 1 failed the gate, 3 inconclusive."""
+    experiment_url: str | None = None
+
+    @property
+    def partial(self) -> bool:
+        return self.missing_attempts > 0

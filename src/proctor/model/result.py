@@ -1,0 +1,157 @@
+"""What an agent gives back, and the verdict on one attempt."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from .trace import ModelCall, ToolCall, Trace
+
+Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
+ERROR_STATUSES = frozenset({"error", "timeout", "scorer_error"})
+
+
+class _Unreported(int):
+    """Equal to 0, yet told apart from a 0 that the agent reported."""
+
+
+def reported(count: int) -> int | None:
+    return None if isinstance(count, _Unreported) else count
+
+
+class AgentOutput(Struct):
+    """An answer together with what it took, for agents whose calls Proctor cannot see."""
+
+    result: Any
+    steps: int = _Unreported()
+    tokens: int = _Unreported()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    model: str | None = None
+    tool_calls: Sequence[Any] | None = None
+    """Names, `{"name": ..., "args": ...}` mappings, or objects with those attributes."""
+
+
+class Score(Struct, omit_defaults=True, frozen=True):
+    """`passed=None` from a scorer leaves the verdict to the pass threshold.
+
+    In a result, a score with no value is either a scorer's failure (`passed` is False) or a label (`passed` is None).
+    """
+
+    value: float | None
+    passed: bool | None = None
+    reason: str = ""
+
+
+class Spend(Struct, omit_defaults=True, frozen=True):
+    """The known part of some model calls' tokens and cost, and how many calls are missing from each."""
+
+    tokens: int = 0
+    cost_usd: float = 0.0
+    replayed_usd: float = 0.0
+    """The part of `cost_usd` that came from a recording, and was not paid again."""
+    uncounted_calls: int = 0
+    unpriced_calls: int = 0
+    replayed_calls: int = 0
+    estimated_calls: int = 0
+
+    @classmethod
+    def of(cls, calls: Iterable[ModelCall]) -> "Spend":
+        total = cls()
+        for call in calls:
+            cost = call.cost_usd or 0.0
+            total += cls(
+                tokens=call.usage.total if call.usage else 0,
+                cost_usd=cost,
+                replayed_usd=cost if call.replayed else 0.0,
+                uncounted_calls=int(call.usage is None),
+                unpriced_calls=int(call.cost_usd is None),
+                replayed_calls=int(call.replayed),
+                estimated_calls=int(call.priced_as == "estimate"),
+            )
+        return total
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.tokens + other.tokens,
+            self.cost_usd + other.cost_usd,
+            self.replayed_usd + other.replayed_usd,
+            self.uncounted_calls + other.uncounted_calls,
+            self.unpriced_calls + other.unpriced_calls,
+            self.replayed_calls + other.replayed_calls,
+            self.estimated_calls + other.estimated_calls,
+        )
+
+    @property
+    def paid_usd(self) -> float:
+        return self.cost_usd - self.replayed_usd
+
+
+NOTHING = Spend()
+UNSEEN = Spend(uncounted_calls=1, unpriced_calls=1)
+"""An agent that showed no model call may still have made some."""
+NO_TRACE = Trace()
+
+
+class CaseResult(Struct, omit_defaults=True):
+    """One attempt at one case."""
+
+    case_id: str
+    passed: bool
+    correctness_score: float
+    actual_output: Any
+    steps_taken: int
+    tokens_used: int | None
+    """None when any of it is unknown; `spend` has the known part."""
+    latency_ms: float
+    error: str | None
+    status: Status = "passed"
+    category: str = "default"
+    repeat: int = 0
+    efficiency_score: float | None = None
+    cost_usd: float | None = None
+    """None when any of it is unknown; `spend` has the known part."""
+    scores: dict[str, Score] = {}
+    model_calls: int = 0
+    trace: Trace = NO_TRACE
+    started_at: float = 0.0
+    """Seconds since the epoch."""
+    spend: Spend = UNSEEN
+    """The agent's, failed tries included."""
+    judge_spend: Spend = NOTHING
+    user_spend: Spend = NOTHING
+    """The simulated user's."""
+    retry_spend: Spend = NOTHING
+    """The part of `spend` that went on tries that were thrown away."""
+    steps_known: bool = False
+    """False when the agent neither showed nor reported its steps."""
+    conversation: tuple[tuple[Any, Any], ...] = ()
+    """The input and the answer of each turn, for a conversation."""
+    retries: int = 0
+    """Tries that a provider's failure ended before this one."""
+    reruns: int = 0
+    """Times that it was started again because a case beside it hung or crashed."""
+    confirmation: bool = False
+    """An extra attempt to settle a flip against a baseline. It stays out of every rate and average."""
+    output_type: str | None = None
+    """`module:name` of a structured answer's class, so that a stored answer can be scored as the same object."""
+    traceback: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.passed and self.status == "passed":
+            self.status = "error" if self.error else "failed"
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.trace.tool_calls
+
+    @property
+    def replayed(self) -> bool:
+        """Whether a recording answered any call, in which case the latency is not the agent's."""
+        return self.spend.replayed_calls > 0
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it did not pass."""
+        failures = [f"{name}: {score.reason}" for name, score in self.scores.items() if score.passed is False]
+        return [self.error, *failures] if self.error and self.error not in failures else failures

@@ -1,0 +1,125 @@
+"""What an agent did during one attempt."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Message = dict[str, Any]
+"""A chat message in OpenAI's form: `role`, `content`, and perhaps `tool_calls` or `tool_call_id`."""
+
+
+class Usage(Struct, omit_defaults=True, frozen=True):
+    """Cache counts are parts of `input_tokens`, and `reasoning` is a part of `output_tokens`."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour, at a higher price."""
+    reasoning: int = 0
+    other_tokens: int = 0
+    """Reported in a total, but as neither input nor output."""
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens + self.other_tokens
+
+
+class Span(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag_field="kind"):
+    name: str
+    id: int = 0
+    parent: int | None = None
+    """The id of the enclosing span."""
+    start_ms: float = 0.0
+    """Since the attempt began."""
+    end_ms: float | None = None
+    """None if it never ended."""
+    error: str | None = None
+    agent: str | None = None
+    depth: int = 0
+    """How many tool calls enclose it: 1 inside a sub-agent that is used as a tool."""
+    turn: int = 0
+
+
+class Node(Span, kw_only=True, tag="node"):
+    """A graph node. It gives the trace its shape, and is not a step."""
+
+
+class Retrieval(Span, kw_only=True, tag="retriever"):
+    query: str = ""
+    output: Any = None
+
+
+class ModelCall(Span, kw_only=True, tag="model"):
+    """`name` is the model that was asked for, and `model` the one that answered. Either may be unknown."""
+
+    model: str | None = None
+    provider: str | None = None
+    messages: list[Message] = []
+    """The prompt without the messages that it shares with an earlier call; `Trace.prompts` puts it together."""
+    extends: tuple[int, int] | None = None
+    """The id of that earlier call, and how many leading messages are shared."""
+    output: Message | None = None
+    usage: Usage | None = None
+    """None when unknown."""
+    cost_usd: float | None = None
+    """None when unknown."""
+    priced_as: str | None = None
+    """The price table's entry, `"pricing"` for the user's own rates, or `"estimate"`."""
+    tier: str | None = None
+    finish_reason: str | None = None
+    source: str | None = None
+    """The middleware that made the call, `"reported"` for totals in an AgentOutput, else None."""
+    cached: bool = False
+    """Answered by the agent's own LLM cache, so it cost nothing."""
+    replayed: bool = False
+    """Answered from a recording: it counts towards what the agent costs, but this run did not pay for it."""
+
+
+ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]
+
+
+class ToolCall(Span, kw_only=True, tag="tool"):
+    args: dict[str, Any] = {}
+    """As the model sent them, before any coercion or defaults."""
+    output: Any = None
+    status: ToolStatus = "ok"
+    """`not_run`: asked for, and nothing came of it. `blocked`: a budget stopped it first, so it is not a step."""
+    call_id: str | None = None
+    requested_by: int | None = None
+    """The id of the model call that asked for it. Calls that share one are parallel, and have no order."""
+    executions: int = 1
+    """0 if the tool itself never started, and more than 1 if it was retried."""
+    executed_args: dict[str, Any] | None = None
+    """Set when the tool was given other arguments than were asked for."""
+    provider_side: bool = False
+
+
+class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
+    spans: tuple[ModelCall | ToolCall | Retrieval | Node, ...] = ()
+    """In the order in which they began; a tool call stands where the model asked for it."""
+    notes: tuple[str, ...] = ()
+    """What a reader needs to know to trust the figures."""
+    tools_hidden: bool = False
+    """There is evidence of tool calls that the trace does not hold, so their absence proves nothing."""
+
+    @property
+    def model_calls(self) -> list[ModelCall]:
+        return [span for span in self.spans if isinstance(span, ModelCall)]
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """The trajectory: every call that was made or attempted, failed ones included."""
+        return [span for span in self.spans if isinstance(span, ToolCall) and span.status != "blocked"]
+
+    def of_turn(self, turn: int) -> "Trace":
+        return Trace(tuple(span for span in self.spans if span.turn == turn), self.notes, self.tools_hidden)
+
+    def prompts(self) -> dict[int, list[Message]]:
+        """The whole prompt of each model call, by span id."""
+        prompts: dict[int, list[Message]] = {}
+        for call in self.model_calls:
+            earlier, shared = call.extends or (-1, 0)
+            prompts[call.id] = prompts.get(earlier, [])[:shared] + call.messages
+        return prompts

@@ -1,0 +1,110 @@
+"""Turns users' values, whatever they are, into data that can be compared, stored and shown."""
+
+import dataclasses
+import datetime
+import enum
+import math
+from collections.abc import Mapping, Set
+from typing import Any
+
+import msgspec
+
+from . import secrets
+
+MAX_DEPTH = 100
+_encode = msgspec.json.Encoder().encode
+
+
+def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+    """A copy of `value` made of JSON's types. Never raises: what has no such form becomes text."""
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if id(value) in _parents:
+        return "<cycle>"
+    if len(_parents) >= MAX_DEPTH:
+        return "<nested too deeply>"
+    try:
+        return _convert(value, (*_parents, id(value)))
+    except Exception:
+        return f"<unreadable {kind.__name__}>"
+
+
+def _convert(value: Any, parents: tuple[int, ...]) -> Any:
+    if isinstance(value, enum.Enum):
+        return plain(value.value, parents)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, int):
+        return int(value) if value.bit_length() < 14_000 else hex(value)  # Python will not print longer ones
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(float(value))
+    if isinstance(value, Mapping):
+        return {key if type(key) is str else as_text(key): plain(item, parents) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, parents) for item in value]
+    if isinstance(value, Set):
+        return sorted((plain(item, parents) for item in value), key=repr)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if not isinstance(value, type):
+        if hasattr(type(value), "model_fields"):  # pydantic, LangChain's messages included
+            return plain(dict(value) if not hasattr(value, "__pydantic_root_model__") else value.root, parents)
+        if dataclasses.is_dataclass(value):
+            return {field.name: plain(getattr(value, field.name), parents) for field in dataclasses.fields(value)}
+        if isinstance(value, msgspec.Struct):
+            fields = msgspec.structs.asdict(value)
+            return plain({name: item for name, item in fields.items() if item is not msgspec.UNSET}, parents)
+        if hasattr(value, "tolist"):  # NumPy
+            return plain(value.tolist(), parents)
+    return str(value)
+
+
+def scrub(data: Any) -> Any:
+    """Plain `data` with secrets masked and lone surrogates spelled out, so that it can be written anywhere."""
+    if isinstance(data, str):
+        return secrets.mask(data).encode(errors="backslashreplace").decode()
+    if isinstance(data, dict):
+        return {scrub(key): scrub(item) for key, item in data.items()}
+    if isinstance(data, list | tuple):
+        return [scrub(item) for item in data]
+    return data
+
+
+def to_json(record: Any) -> bytes:
+    """Scrubbed JSON for plain data, or for one of our records that holds plain data."""
+    try:
+        json = _encode(record)
+        if not secrets.found_in(json):
+            return json
+    except UnicodeEncodeError:
+        pass
+    return _encode(scrub(msgspec.to_builtins(record)))
+
+
+def as_text(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    data = plain(value)
+    if isinstance(data, str):
+        return data
+    import json
+
+    return json.dumps(data, ensure_ascii=False)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Scrubbed before it is cut, so that the first half of a secret cannot slip through."""
+    text = scrub(text)
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters cut]"
+
+
+def show(value: Any, limit: int = 200) -> str:
+    """A value as it is quoted in a reason."""
+    return shorten(repr(scrub(plain(value))), limit)
+
+
+def describe_error(error: BaseException) -> str:
+    message = plain(error)
+    return shorten(f"{type(error).__name__}: {message}" if message else type(error).__name__, 2000)

@@ -1,0 +1,29 @@
+import os
+import socket
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+# Before any client exists, aim every service at a loopback port that is ours and never listens.
+_SINK = socket.socket()
+_SINK.bind(("127.0.0.1", 0))
+NOWHERE = f"http://127.0.0.1:{_SINK.getsockname()[1]}"
+
+for _name in list(os.environ):
+    if _name.startswith(("LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_")):
+        del os.environ[_name]
+os.environ.update(LANGSMITH_ENDPOINT=NOWHERE, OPENAI_BASE_URL=NOWHERE, ANTHROPIC_BASE_URL=NOWHERE)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def nowhere():
+    """A URL at which connections are refused."""
+    return NOWHERE

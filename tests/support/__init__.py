@@ -1,0 +1,34 @@
+"""What several test modules share."""
+
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PROCTOR = [sys.executable, "-m", "proctor"]
+
+
+def public_data(name):
+    """A file or folder of public data that is kept beside the checkout. Skips the test where it is absent."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"public data {name} is not in ../shared/data")
+    return path
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    return path
+
+
+def proctor(*args, **options):
+    """Run the real command, and return its CompletedProcess."""
+    command = [*PROCTOR, *map(str, args)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=120, **options)
+    assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    return done
