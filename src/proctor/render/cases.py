@@ -1,0 +1,116 @@
+"""A report's results case by case, and what every format says about one."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+
+from ..model.report import Report
+from ..model.result import CaseResult
+from ..model.trace import ToolCall
+from ..model.values import show
+from . import figures
+
+LABELS = {
+    "passed": "PASS",
+    "failed": "FAIL",
+    "flaky": "FLAKY",
+    "error": "ERROR",
+    "timeout": "TIMEOUT",
+    "over_budget": "OVER BUDGET",
+    "interrupted": "INTERRUPTED",
+    "scorer_error": "SCORER ERROR",
+}
+MAX_CALLS = 12
+
+
+@dataclass
+class Attempts:
+    """Every attempt at one case."""
+
+    id: str
+    results: list[CaseResult]
+
+    @property
+    def passes(self) -> int:
+        return sum(result.passed for result in self.results)
+
+    @property
+    def passed(self) -> bool:
+        return self.passes == len(self.results)
+
+    @property
+    def typical(self) -> CaseResult:
+        """The attempt to show: the first that failed, if any did."""
+        return min(self.results, key=attrgetter("passed"))
+
+    @property
+    def status(self) -> str:
+        return "flaky" if 0 < self.passes < len(self.results) else self.typical.status
+
+    @property
+    def tally(self) -> str:
+        return f"{self.passes}/{len(self.results)}"
+
+    def scores(self) -> dict[str, str]:
+        """Each scorer's mean. A scorer that only gave a label shows that label."""
+        shown = {}
+        for name in dict.fromkeys(name for result in self.results for name in result.scores):
+            scores = [result.scores[name] for result in self.results if name in result.scores]
+            if values := [score.value for score in scores if score.value is not None]:
+                shown[name] = mean_score(sum(values) / len(values), len(values), len(scores))
+            else:
+                shown[name] = "error" if scores[0].passed is False else figures.one_line(scores[0].reason, 40)
+        return shown
+
+    def reasons(self, limit: int = 5) -> list[str]:
+        """Why attempts failed, the commonest reason first."""
+        counts = Counter(reason for result in self.results if not result.passed for reason in result.reasons)
+        total = len(self.results)
+        reasons = [
+            figures.visible(reason, 1000) + (f" ({times} of {total} attempts)" if total > 1 else "")
+            for reason, times in counts.most_common()
+        ]
+        return capped(reasons, limit)
+
+
+def by_case(results: Iterable[CaseResult]) -> Iterator[Attempts]:
+    for case_id, attempts in groupby(results, attrgetter("case_id")):
+        yield Attempts(case_id, list(attempts))
+
+
+def worst(report: Report, cases: Iterable[Attempts], limit: int) -> list[Attempts]:
+    """Up to `limit` failed cases, those that broke since the baseline first. Reads no further than it must."""
+    broke = set(report.comparison.broke[:limit] if report.comparison else ())
+    room = min(limit, report.failed) - len(broke)
+    first: list[Attempts] = []
+    rest: list[Attempts] = []
+    unread = iter(cases)
+    while (len(first) < len(broke) or len(rest) < room) and (case := next(unread, None)):
+        if case.id in broke:
+            first.append(case)
+        elif not case.passed and len(rest) < room:
+            rest.append(case)
+    return first + rest
+
+
+def mean_score(mean: float | None, scored: int, of: int) -> str:
+    shown = "none" if mean is None else figures.score(mean)
+    return shown if scored == of else f"{shown} ({scored:,} of {of:,} scored)"
+
+
+def tool_calls(result: CaseResult) -> list[str]:
+    """The attempt's calls as one would write them, and the one that a budget stopped."""
+    calls = [_call(span) for span in result.trace.spans if isinstance(span, ToolCall)]
+    return capped(calls, MAX_CALLS)
+
+
+def _call(call: ToolCall) -> str:
+    arguments = ", ".join(f"{name}={show(value, 80)}" for name, value in call.args.items())
+    status = "" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]"
+    return f"{figures.one_line(call.name)}({figures.one_line(arguments)}){status}"
+
+
+def capped(items: list[str], limit: int) -> list[str]:
+    return items if len(items) <= limit else [*items[:limit], f"and {len(items) - limit:,} more"]

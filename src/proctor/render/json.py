@@ -1,0 +1,87 @@
+"""The report as JSON, with every field present and one result a line."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ..model.comparison import Change, Comparison
+from ..model.report import Report, Summary
+from ..model.result import CaseResult
+from ..model.trace import Span
+from ..model.values import plain, to_json
+
+
+def chunks(report: Report) -> Iterator[str]:
+    arrays = {
+        "case_results": map(_result, report.case_results),
+        "confirmations": map(_result, report.confirmations),
+        "cases": (case.storable() for case in report.cases),
+    }
+    values = {field.name: getattr(report, field.name) for field in fields(Report) if field.name not in arrays}
+    values |= {
+        "by_category": {name: _summary(category) for name, category in report.by_category.items()},
+        "comparison": report.comparison and _comparison(report.comparison),
+    }
+    yield f'{{\n  "partial": {_encode(report.partial)}'
+    for name, value in values.items():
+        yield f',\n  "{name}": {_encode(plain(value))}'
+    for name, items in arrays.items():
+        yield f',\n  "{name}": '
+        yield from _array(items)
+    yield "\n}\n"
+
+
+def comparison_json(comparison: Comparison) -> str:
+    return json.dumps(json.loads(to_json(_comparison(comparison))), indent=2)
+
+
+def _encode(data: Any) -> str:
+    """In ASCII, so that it stays valid on a console or in a pipe of any encoding."""
+    encoded = to_json(data)
+    return encoded.decode() if encoded.isascii() else json.dumps(json.loads(encoded), separators=(",", ":"))
+
+
+def _array(items: Iterable[Any]) -> Iterator[str]:
+    opening = "["
+    for item in items:
+        yield f"{opening}\n    {_encode(item)}"
+        opening = ","
+    yield "[]" if opening == "[" else "\n  ]"
+
+
+def _summary(summary: Summary) -> dict[str, Any]:
+    return {field.name: getattr(summary, field.name) for field in fields(Summary)}
+
+
+def _result(result: CaseResult) -> dict[str, Any]:
+    """Only the fields that hold users' values go through `plain`, which is slow beside the encoder."""
+    data = asdict(result)
+    data |= {name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend")}
+    return data | {
+        "actual_output": plain(result.actual_output),
+        "conversation": [plain(turn) for turn in result.conversation],
+        "scores": {name: asdict(score) for name, score in result.scores.items()},
+        "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
+        "tool_calls": [{"name": c.name, "args": plain(c.args), "status": c.status} for c in result.tool_calls],
+        "reasons": result.reasons,
+        "replayed": result.replayed,
+    }
+
+
+def _span(span: Span) -> dict[str, Any]:
+    return {"kind": span.__struct_config__.tag, **plain(span)}
+
+
+def _comparison(comparison: Comparison) -> dict[str, Any]:
+    return asdict(comparison) | {
+        "changes": _changes(comparison.changes),
+        "by_category": {name: _changes(changes) for name, changes in comparison.by_category.items()},
+        "flips": [asdict(flip) | {"confirmed": flip.confirmed} for flip in comparison.flips],
+    }
+
+
+def _changes(changes: dict[str, Change]) -> dict[str, Any]:
+    return {metric: asdict(change) | {"difference": change.difference} for metric, change in changes.items()}

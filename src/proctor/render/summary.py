@@ -1,0 +1,213 @@
+"""What every format says about a whole run and about a comparison. All text that leaves here is safe to print."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from ..model.comparison import Change, Comparison, Flip
+from ..model.report import Report, Summary
+from ..model.result import NOTHING, Spend
+from . import figures
+from .cases import capped, mean_score
+from .figures import count, one_line, percent
+
+Outcome = Literal["passed", "failed", "inconclusive", "partial"]
+MAX_IDS = 20
+SIGNIFICANT = 0.05
+
+
+def outcome(report: Report) -> Outcome:
+    if report.partial:
+        return "partial"
+    if report.exit_code == 3:
+        return "inconclusive"
+    return "failed" if report.exit_code or report.gate_failures else "passed"
+
+
+def headline(report: Report) -> str:
+    parts = [count(report.errors, "error")] if report.errors else []
+    parts += [f"{report.flaky:,} flaky"] if report.flaky else []
+    failed = f", {report.failed:,} failed" if report.failed else ""
+    detail = f" ({', '.join(parts)})" if parts else ""
+    return f"{report.passed:,} of {count(report.total_cases, 'case')} passed{failed}{detail}"
+
+
+def objections(report: Report) -> list[str]:
+    """Why the run is not a pass."""
+    missing = [f"{count(report.missing_attempts, 'attempt')} did not run."] if report.partial else []
+    stopped = [f"Stopped: {report.stopped}"] if report.stopped else []
+    return [figures.visible(text) for text in (*missing, *stopped, *report.gate_failures)]
+
+
+def resume_command(report: Report) -> str | None:
+    return f"proctor resume {shlex.quote(one_line(report.path, 4096))}" if report.partial and report.path else None
+
+
+def interval(summary: Summary) -> str:
+    return " to ".join(map(percent, summary.pass_rate_interval))
+
+
+def agent_spend(summary: Summary) -> Spend:
+    return Spend(
+        tokens=summary.total_tokens,
+        cost_usd=summary.total_cost_usd,
+        uncounted_calls=summary.uncounted_calls,
+        unpriced_calls=summary.unpriced_calls,
+        estimated_calls=summary.estimated_calls,
+    )
+
+
+def steps(summary: Summary) -> str:
+    return f"{summary.avg_steps:.1f}" if summary.steps_known else "unknown"
+
+
+def totals(report: Report) -> dict[str, list[str]]:
+    """Labelled rows of phrases. A row with nothing to say is left out."""
+    if not report.total_cases:
+        return {}
+    rows = {
+        "Pass rate": [percent(report.overall_pass_rate), f"95% interval {interval(report)}"],
+        "Any of k": _by_k("pass@", report.pass_at_k),
+        "All of k": _by_k("pass^", report.pass_hat_k),
+        "Scores": [
+            f"{one_line(name)} {mean_score(score.mean, score.scored, score.scored + score.errors)}"
+            for name, score in report.scores.items()
+            if score.scored or score.errors
+        ],
+        "Steps": list(_steps(report)),
+        "Tokens": [figures.tokens(agent_spend(report))],
+        "Agent cost": list(_cost(report)),
+        "Judge": _helper(report.judge_spend),
+        "Simulated user": _helper(report.user_spend),
+        "This run spent": list(_spent(report)),
+        "Latency": list(_latency(report)),
+        "Tried again": list(_tried_again(report)),
+    }
+    return {label: phrases for label, phrases in rows.items() if phrases}
+
+
+def _by_k(prefix: str, rates: dict[int, float]) -> list[str]:
+    last = max(rates, default=1)
+    return [f"{prefix}{k} {percent(rate)}" for k, rate in rates.items() if last > 1 and (k <= 5 or k in (10, last))]
+
+
+def _steps(report: Report) -> Iterator[str]:
+    yield f"{steps(report)} on average" if report.steps_known else "unknown"
+    if report.avg_efficiency is not None:
+        yield f"efficiency {figures.score(report.avg_efficiency)}"
+
+
+def _cost(report: Report) -> Iterator[str]:
+    yield figures.cost(agent_spend(report))
+    if report.cost_per_passed_case_usd:
+        yield f"{figures.dollars(report.cost_per_passed_case_usd)} per passed case"
+    if report.unpriced_calls and report.total_cost_usd:
+        yield f"{count(report.unpriced_calls, 'call')} unpriced"
+
+
+def _helper(spend: Spend) -> list[str]:
+    return [] if spend == NOTHING else [f"cost {figures.cost(spend)}", f"tokens {figures.tokens(spend)}"]
+
+
+def _spent(report: Report) -> Iterator[str]:
+    """Only when it is not simply what the agent costs."""
+    everyone = agent_spend(report) + report.judge_spend + report.user_spend
+    replayed = report.replayed_calls + everyone.replayed_calls
+    if replayed or abs(report.spent_usd - report.total_cost_usd) > 1e-12:
+        unpriced, estimated = everyone.unpriced_calls, everyone.estimated_calls
+        yield figures.cost(Spend(cost_usd=report.spent_usd, unpriced_calls=unpriced, estimated_calls=estimated))
+    if replayed:
+        yield f"{count(replayed, 'call')} replayed"
+
+
+def _latency(report: Report) -> Iterator[str]:
+    for name in ("p50", "p95", "max"):
+        if name in report.latency_ms:
+            yield f"{name} {figures.duration(report.latency_ms[name])}"
+    if report.replayed_calls:
+        yield "replayed attempts left out" if report.latency_ms else "not measured, since calls were replayed"
+
+
+def _tried_again(report: Report) -> Iterator[str]:
+    if report.retries:
+        yield f"{count(report.retries, 'retry', 'retries')} after provider errors"
+    if report.reruns:
+        yield f"{count(report.reruns, 'rerun')} after another case hung or crashed"
+
+
+class ChangeRow(NamedTuple):
+    metric: str
+    base: str
+    new: str
+    difference: str
+    interval: str
+    p_value: str
+    direction: Literal["better", "worse", ""]
+    """Empty when chance could explain the change."""
+
+
+_Unit = Callable[[float], str]
+_METRICS: dict[str, tuple[str, _Unit]] = {
+    "pass_rate": ("Pass rate", percent),
+    "steps": ("Steps", "{:,.1f}".format),
+    "tokens": ("Tokens", "{:,.0f}".format),
+    "cost_usd": ("Cost", figures.dollars),
+    "latency_ms": ("Latency", figures.duration),
+}
+
+
+def change_row(metric: str, change: Change) -> ChangeRow:
+    label, unit = _METRICS.get(metric) or (one_line(metric.removeprefix("score:")), figures.score)
+
+    def signed(amount: float) -> str:
+        size = unit(abs(amount))
+        sign = "" if size == unit(0) else "-" if amount < 0 else "+"
+        return sign + size.replace("%", " pts")
+
+    more_is_better = metric == "pass_rate" or metric not in _METRICS
+    better = (change.difference > 0) == more_is_better
+    return ChangeRow(
+        label,
+        unit(change.base),
+        unit(change.new),
+        signed(change.difference),
+        " to ".join(map(signed, change.interval or ())),
+        "<0.001" if change.p_value < 0.001 else f"{change.p_value:.3f}",
+        "" if change.p_value >= SIGNIFICANT else "better" if better else "worse",
+    )
+
+
+def changes(comparison: Comparison) -> list[ChangeRow]:
+    return [change_row(metric, change) for metric, change in comparison.changes.items()]
+
+
+def category_changes(comparison: Comparison) -> list[ChangeRow]:
+    """The pass rate of each category in which it moved, the largest drop first."""
+    rates = [(name, metrics["pass_rate"]) for name, metrics in comparison.by_category.items() if "pass_rate" in metrics]
+    rates.sort(key=lambda item: item[1].difference)
+    moved = [(name, change) for name, change in rates if abs(change.difference) > 1e-9]
+    return [change_row("pass_rate", change)._replace(metric=one_line(name)) for name, change in moved]
+
+
+def movements(comparison: Comparison) -> dict[str, list[str]]:
+    """The ids of the cases that moved, under labels such as `Fixed (2)`."""
+    groups = {name: getattr(comparison, name) for name in ("broke", "fixed", "flaky", "added", "removed", "edited")}
+    return {
+        f"{name.title()} ({len(ids):,})": capped([one_line(case_id) for case_id in ids], MAX_IDS)
+        for name, ids in groups.items()
+        if ids
+    }
+
+
+def evidence(flip: Flip) -> str:
+    record = f"passed {count(flip.base_attempts, 'time')} in the baseline, then failed {count(flip.failures, 'time')}"
+    return f"{record}: confirmed" if flip.confirmed else f"{record}: not confirmed, which takes {flip.needed} in a row"
+
+
+def parting(flip: Flip) -> tuple[str, str, str] | None:
+    """Where the two traces part, and what the baseline and this run did there."""
+    if (index := flip.parts_at) is None:
+        return None
+    outlines = flip.base_outline, flip.new_outline
+    base, new = (one_line(outline[index]) if index < len(outline) else "(ended)" for outline in outlines)
+    return f"The traces part at step {index + 1}", base, new
