@@ -1,0 +1,205 @@
+"""Which column holds which field of a case."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from ..model.errors import ProctorError, unknown
+from ..model.values import show
+from .fields import FIELD_NAMED, READERS, SHORT_NAMES, Reader, as_typed, squeezed, unwrapped
+
+_COMMON_NAMES = {
+    "case_id": "test_id test_case_id question_id example_id sample_id task_id",
+    "input_data": "inputs question prompt query instruction problem user_input user_query user_message input_text",
+    "expected_output": "outputs output answer reference ideal target ground_truth gold gold_answer golden_answer "
+    "correct_answer ideal_answer reference_answer reference_output reference_outputs expected_answer "
+    "expected_response expected_result expected_value",
+    "tools": "expected_tools expected_tool expected_tool_calls expected_tool_use",
+    "contains": "must_contain should_contain expected_contains",
+    "not_contains": "must_not_contain should_not_contain",
+    "timeout": "timeout_s timeout_seconds",
+}
+ALIASES = {name: field for field, names in _COMMON_NAMES.items() for name in names.split()}
+_FIELD_ALIASED = {squeezed(name): field for name, field in ALIASES.items()}
+_WRAPPERS = ("inputs", "outputs", "referenceoutputs")
+_PREFIXES = {
+    **dict.fromkeys(("input", "inputs"), "input_data"),
+    **dict.fromkeys(("expected", "output", "outputs"), "expected_output"),
+    "metadata": "metadata",
+}
+_NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn")
+QUESTION_FIELDS = frozenset(("input_data", "turns", "goal"))
+
+
+class Column(NamedTuple):
+    """Where a value comes from (`name`, then `path` inside it) and where it goes (`field`, under `key` if given)."""
+
+    name: Any
+    field: str
+    read: Reader
+    key: str | None = None
+    path: tuple[str, ...] = ()
+
+
+class Mismatch(ProctorError):
+    """The columns do not make a case. There is one argument for each reason."""
+
+
+class Columns:
+    """Matches column names to fields. `fields` holds the user's choices, which come first."""
+
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in (*fields, *fields.values())):
+            raise ProctorError(f"fields maps a field to its column, like {{input: ticket}}, not {show(fields, 60)}.")
+        self._chosen = {_target(field): name for field, name in fields.items()}
+        self._chosen_names = {squeezed(part) for name in fields.values() for part in (name, name.split(".")[0])}
+        self._unseen = dict(self._chosen)
+        self._seen: dict[Any, str] = {}
+
+    def recognises(self, name: str) -> bool:
+        plain = squeezed(name)
+        known = plain in FIELD_NAMED or plain in _FIELD_ALIASED or (bool(plain) and plain in self._chosen_names)
+        return known or _part(name, "._") is not None
+
+    def asks(self, name: str) -> bool:
+        """Whether a column of this name could hold what the agent is asked."""
+        plain = squeezed(name)
+        return FIELD_NAMED.get(plain, _FIELD_ALIASED.get(plain)) in QUESTION_FIELDS or plain in self._chosen_names
+
+    def match(self, names: Sequence[Any]) -> list[Column]:
+        columns = self._chosen_columns(names)
+        for step in (self._own_names, _common_names, _parts):
+            taken = {column.name for column in columns}
+            filled = {column.field for column in columns} | {field for field, key in self._chosen if key is None}
+            columns += step([name for name in names if name not in taken], filled)
+        taken, filled = {column.name for column in columns}, {column.field for column in columns}
+        others = [name for name in names if name not in taken]
+        columns += [Column(name, "metadata", as_typed, str(name)) for name in others]
+        reasons = [*_near_misses(others, filled), *self._changes_of_meaning(columns)]
+        if not reasons and not filled & QUESTION_FIELDS:
+            reasons.append(f"none of {_listing(names)} is the input. Rename one to input, or use --field input=COLUMN.")
+        if reasons:
+            raise Mismatch(*reasons)
+        return sorted(columns, key=lambda column: column.key is not None)  # a whole mapping before keys are added to it
+
+    def never_seen(self) -> list[str]:
+        """A complaint for each chosen column that no row had."""
+        return [
+            f"there is no column {name!r} for {SHORT_NAMES.get(field, field)}. Choose from: {_listing(self._seen)}."
+            for (field, _), name in self._unseen.items()
+        ]
+
+    def found(self, column: Column) -> None:
+        self._unseen.pop((column.field, column.key), None)
+
+    def _chosen_columns(self, names: Sequence[Any]) -> list[Column]:
+        columns = []
+        for (field, key), wanted in self._chosen.items():
+            first, *rest = wanted.split(".")
+            if (name := _find(wanted, names)) is not None:
+                columns.append(Column(name, field, as_typed if key else _reader(name, field), key))
+                self.found(columns[-1])
+            elif (name := _find(first, names)) is not None:
+                columns.append(Column(name, field, as_typed if key else READERS[field], key, tuple(rest)))
+        return columns
+
+    def _own_names(self, names: list[Any], filled: set[str]) -> list[Column]:
+        if "input_data" not in filled and {"instruction", "input"} <= set(map(squeezed, names)):
+            raise Mismatch(_ambiguity("input_data", ["instruction", "input"]))  # each holds half of the question
+        return _named(names, FIELD_NAMED, filled - {"metadata"})
+
+    def _changes_of_meaning(self, columns: list[Column]) -> Iterable[str]:
+        for column in columns:
+            first = self._seen.setdefault(column.name, column.field)
+            if first != column.field and column.name not in self._chosen.values() and not column.path:
+                field = column.field if first == "metadata" else first
+                yield (
+                    f"{column.name!r} is the {SHORT_NAMES.get(field, field)} in some cases and an extra in others. "
+                    "Use the same names throughout, or choose with --field."
+                )
+
+
+def _target(name: str) -> tuple[str, str | None]:
+    if field := FIELD_NAMED.get(squeezed(name)):
+        return field, None
+    if part := _part(name, "."):
+        return part
+    raise unknown("field", name, (SHORT_NAMES.get(field, field) for field in READERS))
+
+
+def _find(wanted: str, names: Sequence[Any]) -> Any:
+    if wanted in names:
+        return wanted
+    return next((name for name in names if squeezed(name) == (squeezed(wanted) or None)), None)
+
+
+def _reader(name: Any, field: str) -> Reader:
+    return unwrapped if squeezed(name) in _WRAPPERS and READERS[field] is as_typed else READERS[field]
+
+
+def _common_names(names: list[Any], filled: set[str]) -> list[Column]:
+    return _named(names, _FIELD_ALIASED, filled | {"input_data"} if "turns" in filled else filled)
+
+
+def _named(names: list[Any], known: Mapping[str, str], filled: set[str]) -> list[Column]:
+    rivals: dict[str, list[Any]] = {}
+    for name in names:
+        if (field := known.get(squeezed(name))) and field not in filled:
+            rivals.setdefault(field, []).append(name)
+    if reasons := [_ambiguity(field, names) for field, names in rivals.items() if len(names) > 1]:
+        raise Mismatch(*reasons)
+    return [Column(name, field, _reader(name, field)) for field, [name] in rivals.items()]
+
+
+def _ambiguity(field: str, names: list[Any]) -> str:
+    short = SHORT_NAMES.get(field, field)
+    return f"each of {_listing(names)} could be the {short} field. Choose one with --field {short}=COLUMN."
+
+
+def _parts(names: list[Any], filled: set[str]) -> list[Column]:
+    """Columns that each hold one key of a field: `input.city`, or `input_city` as LangSmith's CSV export has it."""
+    exported = "input_data" not in filled and any(str(name).startswith("input_") for name in names)
+    parts = {name: part for name in names if (part := _part(name, "._" if exported else "."))}
+    parts = {name: (field, key) for name, (field, key) in parts.items() if field == "metadata" or field not in filled}
+    fields = [field for field, _ in parts.values()]
+    return [
+        Column(name, field, as_typed, None if field != "metadata" and fields.count(field) == 1 else key)
+        for name, (field, key) in parts.items()
+    ]
+
+
+def _part(name: Any, marks: str) -> tuple[str, str] | None:
+    found = re.fullmatch(rf"([A-Za-z]+)[{marks}](\S.*)", str(name))
+    field = found and _PREFIXES.get(found[1].lower())
+    return (field, found[2]) if found and field else None
+
+
+def _near_misses(names: list[Any], filled: set[str]) -> Iterable[str]:
+    for name in names:
+        if field := _likely_field(squeezed(name), frozenset(filled)):
+            yield (
+                f"{name!r} is not a field. Did you mean {SHORT_NAMES.get(field, field)!r}? "
+                f"Rename it, or to keep it as metadata call it 'metadata.{name}'."
+            )
+
+
+@lru_cache(maxsize=1024)
+def _likely_field(name: str, filled: frozenset[str]) -> str | None:
+    if name in FIELD_NAMED or name in _FIELD_ALIASED or name in _NOT_TYPOS:
+        return None
+    from rapidfuzz.distance import OSA
+
+    candidates = {**FIELD_NAMED, **{alias: field for alias, field in _FIELD_ALIASED.items() if field not in filled}}
+    for known, field in sorted(candidates.items(), key=lambda item: OSA.distance(name, item[0], score_cutoff=2)):
+        slips = 2 if len(known) >= 8 and name[:2] == known[:2] else 1 if len(known) >= 4 else 0
+        is_cut_short = len(name) >= 7 and known in FIELD_NAMED and known.startswith(name) and field not in filled
+        is_another_id = field == "case_id" and known not in FIELD_NAMED
+        if (OSA.distance(name, known, score_cutoff=2) <= slips or is_cut_short) and not is_another_id:
+            return None if name == f"{known}id" else field
+    return "expected_output" if name.startswith("expect") and "expected_output" not in filled else None
+
+
+def _listing(names: Iterable[Any]) -> str:
+    shown = [show(name, 40) for name, _ in zip(names, range(21), strict=False)]
+    return ", ".join(shown[:20]) + ", ..." * (len(shown) > 20)

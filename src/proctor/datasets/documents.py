@@ -1,0 +1,98 @@
+"""JSON, JSON Lines and YAML files: what shape a document has, and where its cases are."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..model.case import TestCase
+from ..model.errors import ProctorError
+from ..model.values import show
+from .columns import Columns
+from .fields import FIELD_NAMED, data, squeezed
+from .json_text import add_json_lines, parse_json
+from .rows import CaseList
+
+_LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests", "testcases", "questions")
+
+
+class Document(NamedTuple):
+    settings: dict[str, Any]
+    cases: list[TestCase] | str
+    """The cases, or the source that holds them."""
+    fields: Mapping[str, str]
+
+
+def read_document(path: Path, fields: Mapping[str, str]) -> Document:
+    suffix = path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson"):
+        cases = CaseList(str(path), "line", Columns(fields))
+        add_json_lines(path, cases)
+        return Document({}, cases.finish(), fields)
+    if suffix == ".json":
+        documents = parse_json(path)
+    else:
+        from .yaml_text import parse_yaml
+
+        documents = parse_yaml(path)
+    document = documents[0] if len(documents) == 1 else documents
+    if isinstance(document, dict) and "cases" in document:
+        return _suite(path, document, fields)
+    return Document({}, _cases(path, document, fields), fields)
+
+
+def _suite(path: Path, suite: dict[str, Any], fields: Mapping[str, str]) -> Document:
+    try:
+        settings = data({key: value for key, value in suite.items() if key not in ("cases", "fields", "$schema")})
+        own_fields = suite.get("fields") or {}
+        Columns(own_fields)
+    except ProctorError as error:
+        raise ProctorError(f"{path}: {error}") from None
+    overridden = {FIELD_NAMED.get(squeezed(field), field) for field in fields}
+    kept = {key: str(name) for key, name in own_fields.items() if FIELD_NAMED.get(squeezed(key), key) not in overridden}
+    fields = {**kept, **fields}
+    cases = [] if suite["cases"] is None else suite["cases"]
+    if isinstance(cases, list):
+        return Document(settings, _cases(path, cases, fields), fields)
+    if isinstance(cases, str) and cases.strip():
+        return Document(settings, str(cases), fields)
+    raise ProctorError(f"{path}: cases must be a list of cases or the path of a dataset, not {show(cases, 60)}.")
+
+
+def _cases(path: Path, document: Any, fields: Mapping[str, str]) -> list[TestCase]:
+    if not fields and _is_adk(path, document):
+        from .adk import read_adk
+
+        return read_adk(path, document)
+    columns = Columns(fields)
+    rows = document if isinstance(document, list) else _rows_in(path, document, columns)
+    has_lines = bool(rows) and all(hasattr(row, "line") for row in rows)
+    cases = CaseList(str(path), "line" if has_lines else "case", columns)
+    for number, row in enumerate(rows, 1):
+        cases.add(row.line if has_lines else number, row)
+    return cases.finish()
+
+
+def _rows_in(path: Path, document: Any, columns: Columns) -> list[Any]:
+    """The rows of a document that is not a list: those of an export's one list, or the document as a single case."""
+    if document is None or document == {}:
+        return []
+    if isinstance(document, dict):
+        lists = [rows for key, rows in document.items() if squeezed(key) in _LIST_KEYS and isinstance(rows, list)]
+        if any(map(columns.asks, document)):
+            return [document]
+        if len(lists) == 1 and not any(squeezed(key) in ("agent", "scorer", "scorers") for key in document):
+            return lists[0]
+    found = f"the keys {show(list(document), 120)}" if isinstance(document, dict) else show(document, 60)
+    raise ProctorError(f"{path} holds {found}. Write a list of cases, or a suite with a `cases` key.")
+
+
+def _is_adk(path: Path, document: Any) -> bool:
+    if isinstance(document, dict):
+        return "eval_cases" in document or "evalCases" in document
+    if not (isinstance(document, list) and document and all(isinstance(row, dict) for row in document)):
+        return False
+    if "name" in document[0] and isinstance(document[0].get("data"), list):
+        return not any(map(Columns({}).asks, document[0]))
+    # Plain datasets have `query` and `reference` columns too, and their rows are not one conversation.
+    named_so = path.name.lower().endswith((".test.json", ".evalset.json"))
+    return "query" in document[0] and (named_so or any("expected_tool_use" in row for row in document))

@@ -1,0 +1,284 @@
+"""What each field of a case may look like in a file, and the value that it stands for."""
+
+import enum
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import UNSET
+
+from ..model.case import ExpectedCall, Turn
+from ..model.errors import ProctorError, unknown
+from ..model.values import show
+
+MAX_NESTING = 64
+TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
+
+
+class Notation(enum.Enum):
+    """How a source writes its values. In a table every cell is text, and a blank cell says nothing."""
+
+    DATA = enum.auto()
+    CELLS = enum.auto()
+    DECIMAL_COMMA_CELLS = enum.auto()
+
+
+class Unquoted(str):
+    """A YAML scalar such as `1.10` or `no`: these characters where text is wanted, and `value` inside data."""
+
+    value: Any
+
+
+# A reader returns UNSET to leave its field out, and raises ProctorError for a value that makes no sense.
+Reader = Callable[[Any, Notation], Any]
+
+
+def data(value: Any, depth: int = 0) -> Any:
+    """A copy that shares no list or mapping with any other case."""
+    if type(value) is str:
+        return value
+    if isinstance(value, dict | list):
+        if depth >= MAX_NESTING:
+            raise ProctorError(TOO_DEEP)
+        if isinstance(value, list):
+            return [data(item, depth + 1) for item in value]
+        return {key: data(item, depth + 1) for key, item in value.items()}
+    return value.value if type(value) is Unquoted else value
+
+
+def as_typed(value: Any, notation: Notation) -> Any:
+    return str(value) if isinstance(value, str) else data(value)
+
+
+def unwrapped(value: Any, notation: Notation) -> Any:
+    """LangSmith wraps every input and output in an object. With one key, its value is what was meant."""
+    if notation is not Notation.DATA and isinstance(value, str) and re.match(r"\s*\{\s*[\"'}]", value):
+        value = _literal(value)
+    if value is None or value == {}:
+        return UNSET
+    if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
+        [value] = value.values()
+    return as_typed(value, notation)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    raise ProctorError(f"{show(value, 60)} is not text.")
+
+
+def _label(value: Any, notation: Notation) -> Any:
+    if notation is Notation.DATA:
+        return _text(value) or UNSET
+    return value.strip()
+
+
+def _literal(text: str) -> Any:
+    """A list or mapping in a cell: JSON, or the Python spelling that pandas writes."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        problem = ProctorError(f"{show(text, 60)} is not valid JSON ({error}). Correct it.")
+    import ast
+
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text.strip())))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise problem from None
+
+
+def _parsed(value: Any) -> Any:
+    return _literal(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
+    # Commas and brackets occur in prose, so only a list of quoted texts is taken for a list.
+    if notation is not Notation.DATA and re.match(r"\s*\[\s*[\"'\]]", value):
+        value = _literal(value)
+    return tuple(map(_text, _listed(value)))
+
+
+def _entries(value: Any) -> list[Any]:
+    """A list, the same as JSON, or names with commas between them."""
+    value = _parsed(value)
+    if not isinstance(value, str):
+        return _listed(value)
+    if value.strip().lower() in ("none", "no tools"):
+        return []
+    names = [name.strip() for name in re.split(r"[,;\n]", value) if name.strip()]
+    if not names or not all(re.fullmatch(r"\w[\w.:-]*", name) for name in names):
+        raise ProctorError(
+            f"{show(value, 60)} is not a list of names. Write names with commas between them, a JSON list, "
+            "or none for an empty list. Leave it out to check nothing."
+        )
+    return names
+
+
+def _names(value: Any, notation: Notation) -> tuple[str, ...]:
+    return tuple(map(_text, _entries(value)))
+
+
+def _scorers(value: Any, notation: Notation) -> tuple[Any, ...]:
+    return tuple(data(_entries(value)))
+
+
+def _tools(value: Any, notation: Notation) -> tuple[ExpectedCall, ...]:
+    return tuple(map(_call, _entries(value)))
+
+
+_CALL_KEYS = {"tool": "name", "tool_name": "name", "arguments": "args", "tool_input": "args"}
+
+
+def _call(call: Any) -> ExpectedCall:
+    if isinstance(call, str):
+        call = {"name": call}
+    if isinstance(call, Mapping):
+        parts = {_CALL_KEYS.get(key, key): item for key, item in call.items()}
+        if parts.get("name") and len(parts) == len(call):
+            for key in parts.keys() - {"name", "args", "index"}:
+                raise unknown("key in a tool call", key, ("name", "args", "index"))
+            args = None if parts.get("args") is None else mapping(parts["args"], Notation.DATA)
+            return ExpectedCall(_text(parts["name"]), args, parts.get("index"))
+    raise ProctorError(f"{show(call, 60)} is not a tool call. Write a name, or {{name: ..., args: {{...}}}}.")
+
+
+def mapping(value: Any, notation: Notation) -> Any:
+    value = _parsed(value)
+    if not isinstance(value, dict):
+        raise ProctorError(f'{show(value, 60)} is not a mapping. Write it like {{"key": "value"}}.')
+    return data(value)
+
+
+def _thresholds(value: Any, notation: Notation) -> dict[str, float]:
+    thresholds: dict[str, float] = mapping(value, notation)
+    for name, threshold in thresholds.items():
+        if type(threshold) not in (int, float) or not 0 <= threshold <= 1:
+            raise ProctorError(f"the threshold of {name} must be a number from 0 to 1, not {show(threshold, 60)}.")
+    return thresholds
+
+
+_BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "n", "off", "0"), False),
+}
+
+
+def _boolean(value: Any, notation: Notation) -> bool:
+    answer = _BOOLEANS.get(_text(value).strip().lower())
+    if answer is None:
+        raise ProctorError(f"{show(value, 60)} is neither true nor false. Write one of those, or yes or no.")
+    return answer
+
+
+def _approval(value: Any, notation: Notation) -> Any:
+    if notation is Notation.DATA and type(value) is not Unquoted:
+        return data(value)
+    return _BOOLEANS.get(value.strip().lower(), data(_parsed(value)))
+
+
+def _number(value: Any, notation: Notation, whole: bool = False) -> Any:
+    if type(value) is Unquoted:
+        value = value.value
+    if isinstance(value, str):
+        value = _spelled_number(value.strip(), "," if notation is Notation.DECIMAL_COMMA_CELLS else ".", whole)
+    if type(value) not in (int, float) or not 0 <= value < 1e18 or (whole and value % 1):
+        raise ProctorError(f"{show(value, 60)} is not a {'whole ' * whole}number of 0 or more. Write digits, no unit.")
+    return int(value) if whole else float(value)
+
+
+def _count(value: Any, notation: Notation) -> Any:
+    return _number(value, notation, whole=True)
+
+
+def _dollars(value: Any, notation: Notation) -> Any:
+    return _number(value.strip().strip("$") if type(value) is str else value, notation)
+
+
+def _spelled_number(text: str, decimal_mark: str, whole: bool) -> float | str:
+    """The number that `text` spells in any country's way, or the text if it spells none."""
+    digits = text
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
+        mark = grouped[1]
+        could_be_decimal = mark in ".," and not (grouped[2] or grouped[3])
+        if could_be_decimal and whole == (mark == decimal_mark):
+            thousands, fraction = text.replace(mark, ""), float(text.replace(",", "."))
+            raise ProctorError(f"{text!r} could be {thousands} or {fraction:g}. Write it without a thousands mark.")
+        if whole or not could_be_decimal:
+            digits = text.replace(mark, "")
+    try:
+        return float(digits.replace(",", "."))
+    except ValueError:
+        return text
+
+
+def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
+    value = _parsed(value)
+    if not isinstance(value, list | tuple):
+        raise ProctorError(f'{show(value, 60)} is not a list. Write it like ["Hi", {{"input": "And?", "tools": []}}].')
+    return tuple(_turn(number, turn) for number, turn in enumerate(value, 1))
+
+
+_TURN_KEYS = ("input", "expected", "tools", "forbidden_tools", "contains", "not_contains", "approve")
+
+
+def _turn(number: int, turn: Any) -> Turn:
+    values = {}
+    try:
+        for key, value in (turn if isinstance(turn, Mapping) else {"input": turn}).items():
+            field = FIELD_NAMED.get(squeezed(key))
+            if field is None or SHORT_NAMES.get(field, field) not in _TURN_KEYS:
+                raise unknown("key", key, _TURN_KEYS)
+            if field in values:
+                raise ProctorError(f"{key} is given twice, under two names. Keep one.")
+            if value is not None or field in NULLABLE:
+                values[field] = READERS[field](value, Notation.DATA)
+        if "input_data" not in values:
+            raise ProctorError("there is no input. Give it one.")
+        return Turn(**values)
+    except ProctorError as error:
+        raise ProctorError(f"turn {number}: {error}") from None
+
+
+def squeezed(name: object) -> str:
+    """A name without its letter case, spaces and punctuation: `Max steps`, `maxSteps` and `max_steps` are one."""
+    return "".join(filter(str.isalnum, str(name))).casefold()
+
+
+READERS: dict[str, Reader] = {
+    "case_id": _label,
+    "input_data": as_typed,
+    "expected_output": as_typed,
+    "category": _label,
+    "metadata": mapping,
+    "tools": _tools,
+    "forbidden_tools": _names,
+    "contains": _texts,
+    "not_contains": _texts,
+    "max_steps": _count,
+    "baseline_steps": _count,
+    "max_tokens": _count,
+    "max_cost_usd": _dollars,
+    "max_latency_ms": _number,
+    "max_tool_calls": _count,
+    "timeout": _number,
+    "must_pass": _boolean,
+    "turns": _turns,
+    "approve": _approval,
+    "goal": _label,
+    "max_turns": _count,
+    "state": mapping,
+    "scorers": _scorers,
+    "thresholds": _thresholds,
+    "unchecked": _texts,
+}
+SHORT_NAMES = {"case_id": "id", "input_data": "input", "expected_output": "expected"}
+FIELD_NAMED = {squeezed(name): field for field in READERS for name in (field, SHORT_NAMES.get(field, field))}
+NULLABLE = ("input_data", "expected_output")
+"""The fields in which null is a value. In the others it says nothing."""

@@ -1,0 +1,150 @@
+"""Rows -> cases, whichever format the rows came from."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from ..model.case import TestCase
+from ..model.errors import ProctorError
+from ..model.values import plain, show
+from .columns import Column, Columns, Mismatch
+from .fields import NULLABLE, Notation, mapping
+
+MAX_PROBLEMS = 20
+_LABELS = ("category", "metadata", "must_pass", "unchecked")
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def cases_from_rows(rows: Iterable[Any], source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]:
+    """A case for each mapping in `rows`. `source` is what errors call the place that they came from."""
+    cases = CaseList(source, "row", Columns(fields or {}))
+    for number, row in enumerate(rows, 1):
+        cases.add(number, row)
+    return cases.finish()
+
+
+class CaseList:
+    """Takes rows one at a time, so that no file is held in memory, and reports their problems together."""
+
+    def __init__(self, source: str, unit: str, columns: Columns, notation: Notation = Notation.DATA) -> None:
+        self._source, self._unit, self._columns, self._notation = source, unit, columns, notation
+        self._cases: list[TestCase] = []
+        self._problems: list[str] = []
+        self._matches: dict[tuple[Any, ...], list[Column] | None] = {}
+        self._places: dict[str, int] = {}
+        self._copies: dict[str, int] = {}
+        self._categories: dict[str, str] = {}
+
+    def add(self, number: int, row: Any) -> None:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            self.refuse(number, f'{show(row, 60)} is not a case. Write it like {{"input": ..., "expected": ...}}.')
+        elif row and (columns := self.match(number, tuple(row))):
+            values = self._read(number, row, columns)
+            if values is not None:
+                self._keep(number, values)
+
+    def match(self, number: int, names: tuple[Any, ...]) -> list[Column] | None:
+        """What each name means, or None. Names are judged once, however many rows have them."""
+        try:
+            return self._matches[names]
+        except KeyError:
+            self._matches[names] = None
+        try:
+            self._matches[names] = self._columns.match(names)
+        except Mismatch as mismatch:
+            for reason in mismatch.args:
+                self.refuse(number, reason)
+        return self._matches[names]
+
+    def refuse(self, number: int, reason: str, column: Any = None) -> None:
+        place = f"{self._source}, {self._unit} {number}" + ("" if column is None else f", {column}")
+        self._problems.append(f"{place}: {reason}")
+        if len(self._problems) == MAX_PROBLEMS:
+            raise self._error(f"The first {MAX_PROBLEMS} problems")
+
+    def finish(self) -> list[TestCase]:
+        if self._matches and (self._cases or not self._problems or None in self._matches.values()):
+            self._problems[:0] = [f"{self._source}: {reason}" for reason in self._columns.never_seen()]
+        if self._problems:
+            raise self._error(f"{len(self._problems)} problems")
+        return self._cases
+
+    def _error(self, heading: str) -> ProctorError:
+        several = len(self._problems) > 1
+        return ProctorError("\n  ".join([f"{heading} in {self._source}:"] * several + self._problems))
+
+    def _read(self, number: int, row: Mapping[Any, Any], columns: list[Column]) -> dict[str, Any] | None:
+        values: dict[str, Any] = {}
+        notation, problems = self._notation, len(self._problems)
+        in_cells = notation is not Notation.DATA
+        for column in columns:
+            name, field, read, key, path = column
+            value = row[name]
+            if in_cells and (not value or value.isspace()):
+                continue
+            try:
+                if path:
+                    value = self._inside(value, column)
+                if value is UNSET or (value is None and key is None and field not in NULLABLE):
+                    continue
+                value = read(value, Notation.DATA if path else notation)
+            except ProctorError as error:
+                self.refuse(number, str(error), name)
+                continue
+            if key is not None:
+                values.setdefault(field, {})[key] = value
+            elif value is not UNSET:
+                values[field] = value
+        return values if len(self._problems) == problems else None
+
+    def _inside(self, value: Any, column: Column) -> Any:
+        if self._notation is not Notation.DATA:
+            value = mapping(value, self._notation)
+        for step in column.path:
+            if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+                value = value[int(step)]
+            elif isinstance(value, Mapping) and step in value:
+                value = value[step]
+            else:
+                return UNSET
+        self._columns.found(column)
+        return value
+
+    def _keep(self, number: int, values: dict[str, Any]) -> None:
+        if "case_id" not in values:
+            values["case_id"] = self._new_id(values)
+        if category := values.get("category"):
+            values["category"] = self._categories.setdefault(category, category)  # one copy, however many rows
+        case_id = values["case_id"]
+        if case_id in self._places:
+            first = f"{self._unit} {self._places[case_id]}"
+            return self.refuse(number, f"the id {show(case_id, 60)} is also used in {first}. Rename one of them.")
+        self._places[case_id] = number
+        try:
+            return self._cases.append(TestCase(**values))
+        except ProctorError as error:
+            return self.refuse(number, str(error).removeprefix(f"Case {case_id!r}: "))
+
+    def _new_id(self, values: dict[str, Any]) -> str:
+        case_id = _content_id(values)
+        if case_id not in self._places:
+            return case_id
+        copy = self._copies[case_id] = self._copies.get(case_id, 1) + 1
+        return f"{case_id}-{copy}"
+
+
+def _content_id(values: dict[str, Any]) -> str:
+    """The first words of the input, then a hash of what is asked and checked. Other rows have no part in it."""
+    content = {field: value for field, value in values.items() if field not in _LABELS}
+    try:
+        encoded = _encode(content)
+    except (TypeError, ValueError):
+        encoded = ascii(plain(content)).encode()
+    opening = values["turns"][0].input_data if values.get("turns") else values.get("input_data", values.get("goal"))
+    words = [word.strip("?!.,:;") for word in opening[:40].lower().split()[:4]] if isinstance(opening, str) else []
+    # Only short, plain words: a long one may be the start of a key or a token.
+    stem = "-".join([word for word in words if word.isalnum() and len(word) <= 12]) or "case"
+    return f"{stem}-{hashlib.sha256(encoded).hexdigest()[:8]}"
