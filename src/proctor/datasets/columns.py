@@ -20,8 +20,7 @@ _COMMON_NAMES = {
     "not_contains": "must_not_contain should_not_contain",
     "timeout": "timeout_s timeout_seconds",
 }
-ALIASES = {name: field for field, names in _COMMON_NAMES.items() for name in names.split()}
-_FIELD_ALIASED = {squeezed(name): field for name, field in ALIASES.items()}
+_FIELD_ALIASED = {squeezed(name): field for field, names in _COMMON_NAMES.items() for name in names.split()}
 _WRAPPERS = ("inputs", "outputs", "referenceoutputs")
 _PREFIXES = {
     **dict.fromkeys(("input", "inputs"), "input_data"),

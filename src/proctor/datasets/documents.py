@@ -9,7 +9,7 @@ from ..model.errors import ProctorError
 from ..model.values import show
 from .columns import Columns
 from .fields import FIELD_NAMED, data, squeezed
-from .json_text import add_json_lines, parse_json
+from .json_text import add_json_lines, holds_an_array, parse_json
 from .rows import CaseList
 
 _LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests", "testcases", "questions")
@@ -24,16 +24,16 @@ class Document(NamedTuple):
 
 def read_document(path: Path, fields: Mapping[str, str]) -> Document:
     suffix = path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson"):
+    if suffix in (".jsonl", ".ndjson") and not holds_an_array(path):
         cases = CaseList(str(path), "line", Columns(fields))
         add_json_lines(path, cases)
         return Document({}, cases.finish(), fields)
-    if suffix == ".json":
-        documents = parse_json(path)
-    else:
+    if suffix in (".yaml", ".yml"):
         from .yaml_text import parse_yaml
 
         documents = parse_yaml(path)
+    else:
+        documents = parse_json(path)
     document = documents[0] if len(documents) == 1 else documents
     if isinstance(document, dict) and "cases" in document:
         return _suite(path, document, fields)

@@ -2,7 +2,9 @@
 
 import enum
 import json
+import math
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -44,6 +46,8 @@ def data(value: Any, depth: int = 0) -> Any:
         if isinstance(value, list):
             return [data(item, depth + 1) for item in value]
         return {key: data(item, depth + 1) for key, item in value.items()}
+    if type(value) is float and not math.isfinite(value):  # often pandas' mark for a missing value
+        raise ProctorError(f"{value} is not a JSON value. Leave the key out, or write null.")
     return value.value if type(value) is Unquoted else value
 
 
@@ -66,7 +70,7 @@ def _text(value: Any) -> str:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, int | float):
-        return json.dumps(value)
+        return json.dumps(data(value))
     raise ProctorError(f"{show(value, 60)} is not text.")
 
 
@@ -157,11 +161,13 @@ def mapping(value: Any, notation: Notation) -> Any:
 
 
 def _thresholds(value: Any, notation: Notation) -> dict[str, float]:
-    thresholds: dict[str, float] = mapping(value, notation)
-    for name, threshold in thresholds.items():
-        if type(threshold) not in (int, float) or not 0 <= threshold <= 1:
-            raise ProctorError(f"the threshold of {name} must be a number from 0 to 1, not {show(threshold, 60)}.")
-    return thresholds
+    return {name: threshold(name, given) for name, given in mapping(value, notation).items()}
+
+
+def threshold(name: str, value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value <= 1:
+        raise ProctorError(f"the threshold of {name} must be a number from 0 to 1, not {show(value, 60)}.")
+    return float(value)
 
 
 _BOOLEANS = {
@@ -186,8 +192,10 @@ def _approval(value: Any, notation: Notation) -> Any:
 def _number(value: Any, notation: Notation, whole: bool = False) -> Any:
     if type(value) is Unquoted:
         value = value.value
-    if isinstance(value, str):
-        value = _spelled_number(value.strip(), "," if notation is Notation.DECIMAL_COMMA_CELLS else ".", whole)
+    if isinstance(value, str) and value.isdecimal():
+        value = float(value)
+    elif isinstance(value, str):
+        value = _spelled_number(value, "," if notation is Notation.DECIMAL_COMMA_CELLS else ".", whole)
     if type(value) not in (int, float) or not 0 <= value < 1e18 or (whole and value % 1):
         raise ProctorError(f"{show(value, 60)} is not a {'whole ' * whole}number of 0 or more. Write digits, no unit.")
     return int(value) if whole else float(value)
@@ -198,13 +206,16 @@ def _count(value: Any, notation: Notation) -> Any:
 
 
 def _dollars(value: Any, notation: Notation) -> Any:
-    return _number(value.strip().strip("$") if type(value) is str else value, notation)
+    return _number((value.strip("$ ") or value) if type(value) is str else value, notation)
+
+
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’ ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 
 
 def _spelled_number(text: str, decimal_mark: str, whole: bool) -> float | str:
     """The number that `text` spells in any country's way, or the text if it spells none."""
-    digits = text
-    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text):
+    digits = text = unicodedata.normalize("NFKC", text).strip()
+    if grouped := _GROUPED.fullmatch(text):
         mark = grouped[1]
         could_be_decimal = mark in ".," and not (grouped[2] or grouped[3])
         if could_be_decimal and whole == (mark == decimal_mark):
@@ -225,7 +236,7 @@ def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
     return tuple(_turn(number, turn) for number, turn in enumerate(value, 1))
 
 
-_TURN_KEYS = ("input", "expected", "tools", "forbidden_tools", "contains", "not_contains", "approve")
+TURN_KEYS = ("input", "expected", "tools", "forbidden_tools", "contains", "not_contains", "approve")
 
 
 def _turn(number: int, turn: Any) -> Turn:
@@ -233,8 +244,8 @@ def _turn(number: int, turn: Any) -> Turn:
     try:
         for key, value in (turn if isinstance(turn, Mapping) else {"input": turn}).items():
             field = FIELD_NAMED.get(squeezed(key))
-            if field is None or SHORT_NAMES.get(field, field) not in _TURN_KEYS:
-                raise unknown("key", key, _TURN_KEYS)
+            if field is None or SHORT_NAMES.get(field, field) not in TURN_KEYS:
+                raise unknown("key", key, TURN_KEYS)
             if field in values:
                 raise ProctorError(f"{key} is given twice, under two names. Keep one.")
             if value is not None or field in NULLABLE:

@@ -1,5 +1,6 @@
 """Opening a file: how large it may be, its encoding, and what to say when it cannot be read."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,7 +33,14 @@ def check_size(path: Path, size: int, limit: int = MAX_MEGABYTES) -> None:
         raise ProctorError(f"{path} holds {size / 2**20:,.0f} MB, and the limit is {limit} MB. Split it into parts.")
 
 
-def open_text(path: Path) -> TextIO:
+def open_unicode(path: Path) -> TextIO:
+    """For JSON and YAML, whose standards allow UTF-8, UTF-16 and UTF-32 only."""
+    with path.open("rb") as file:
+        return path.open(encoding=json.detect_encoding(file.read(4)))
+
+
+def open_any_encoding(path: Path) -> TextIO:
+    """For CSV, which spreadsheets save in the local code page."""
     import chardet
 
     data = path.read_bytes()

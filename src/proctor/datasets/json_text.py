@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..model.errors import ProctorError
+from ..model.values import show
 from .fields import TOO_DEEP
-from .files import open_text
+from .files import open_unicode
 from .rows import CaseList
 
 _SPACE = re.compile(r"\s*")
@@ -15,7 +16,7 @@ _SPACE = re.compile(r"\s*")
 
 def parse_json(path: Path) -> list[Any]:
     """Every value in the file: one, unless it is JSON Lines under another suffix."""
-    with open_text(path) as file:
+    with open_unicode(path) as file:
         text = file.read()
     values, position = [], 0
     try:
@@ -28,8 +29,13 @@ def parse_json(path: Path) -> list[Any]:
     return values
 
 
+def holds_an_array(path: Path) -> bool:
+    with open_unicode(path) as file:
+        return file.read(100).lstrip().startswith("[")
+
+
 def add_json_lines(path: Path, cases: CaseList) -> None:
-    with open_text(path) as lines:
+    with open_unicode(path) as lines:
         for number, line in enumerate(lines, 1):
             if text := line.strip():
                 try:
@@ -46,20 +52,20 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
         key = next(key for (key, _), kept in zip(pairs, [*mapping, None], strict=False) if key != kept)
-        raise ProctorError(f"the key {key!r} is given twice in one object. Keep one.")
+        raise ProctorError(f"the key {key!r} is given twice in {show(mapping, 80)}. Keep one.")
     return mapping
-
-
-def _constant(name: str) -> None:
-    raise ProctorError(f"{name} is not a JSON value. Leave the key out, or write null.")
 
 
 def _reason(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
-        return f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
+        nearby = " ".join(error.doc[max(0, error.pos - 12) : error.pos + 12].split())
+        return (
+            f"not valid JSON at column {error.colno}, near {show(nearby)}: {error.msg.removesuffix(' at')}. "
+            "JSON has double quotes, no comments and no comma after the last item."
+        )
     if isinstance(error, ProctorError):
         return str(error)
     return TOO_DEEP if isinstance(error, RecursionError) else "a number has too many digits. Put it in quotes."
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_constant).raw_decode
+_decode = json.JSONDecoder(object_pairs_hook=_object).raw_decode

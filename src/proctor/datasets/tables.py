@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..model.case import TestCase
+from ..model.values import show
 from .columns import Columns
 from .fields import Notation
-from .files import MAX_MEGABYTES, open_text
+from .files import MAX_MEGABYTES, open_any_encoding
 from .rows import CaseList
 
 HEADER_SEARCH_ROWS = 50
@@ -27,7 +28,7 @@ class Header(NamedTuple):
 def read_csv(path: Path, fields: Mapping[str, str]) -> list[TestCase]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_MEGABYTES * 2**20))
     columns = Columns(fields)
-    with open_text(path) as file:
+    with open_any_encoding(path) as file:
         opening = list(islice(file, HEADER_SEARCH_ROWS))
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
         if opening and (declared := re.fullmatch(r'"?sep=(.)"?\r?\n?', opening[0])):  # Excel's own hint
@@ -74,9 +75,9 @@ def find_header(rows: list[list[str]], columns: Columns) -> Header:
     widest = 0
     for header in headers[: sure.position if sure else None]:
         stands_out = header.width > widest or header.width == widest == 1
-        if header.recognised and stands_out and (sure is None or header.width >= sure.width):
-            if sure is None or any(map(columns.asks, filled[header.position])):
-                return header
+        rivals_sure = sure is None or (header.width >= sure.width and any(map(columns.asks, filled[header.position])))
+        if header.recognised and stands_out and rivals_sure:
+            return header
         widest = max(widest, header.width)
     return sure or next(
         (header._replace(recognised=0) for header in headers if header.width == widest), Header(0, 0, 0)
@@ -100,7 +101,7 @@ def read_table(rows: Iterable[list[str]], header: Header, cases: CaseList) -> li
     for number, row in numbered:
         if not needed <= len(row) <= len(names):
             remedy = "Quote any cell that holds the separator" if len(row) > needed else "Add the empty cells"
-            cases.refuse(number, f"the header has {needed} cells and this row has {len(row)}. {remedy}.")
+            cases.refuse(number, f"the header has {needed} cells and {show(row, 60)} has {len(row)}. {remedy}.")
         elif row != headings:  # joined files repeat their header
             cases.add(number, dict(zip(names, chain(row, [""] * (len(names) - len(row))), strict=True)))
     return cases.finish()

@@ -13,7 +13,7 @@ import yaml
 
 from ..model.errors import ProctorError
 from .fields import MAX_NESTING, TOO_DEEP, Unquoted
-from .files import check_size, open_text
+from .files import check_size, open_unicode
 
 MAX_MEGABYTES = 64
 MAX_GROWTH = 100
@@ -35,7 +35,7 @@ class Located(dict[str, Any]):
 def parse_yaml(path: Path) -> list[Any]:
     """Every document in the file that is not empty."""
     check_size(path, path.stat().st_size, MAX_MEGABYTES)
-    with open_text(path) as file:
+    with open_unicode(path) as file:
         text = file.read()
     try:
         return _Builder(text).documents()
