@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 from ..model.report import Report
 from ..model.result import CaseResult
-from ..model.trace import ToolCall
+from ..model.trace import ToolCall, Trace
 from ..model.values import show
 from . import figures
 
@@ -100,16 +101,35 @@ def mean_score(mean: float | None, scored: int, of: int) -> str:
     return shown if scored == of else f"{shown} ({scored:,} of {of:,} scored)"
 
 
-def tool_calls(result: CaseResult) -> list[str]:
-    """The attempt's calls as one would write them, and the one that a budget stopped."""
-    calls = [_call(span) for span in result.trace.spans if isinstance(span, ToolCall)]
+def answer(result: CaseResult) -> str | None:
+    """None when there is no answer, or when a reason already quotes it."""
+    if result.actual_output is None:
+        return None
+    shown = show(result.actual_output, 300)
+    return None if any(shown in reason for reason in result.reasons) else figures.one_line(shown, 400)
+
+
+def account(case: Attempts) -> list[str]:
+    """Why a case failed and what the agent did, as lines of text."""
+    shown = answer(case.typical)
+    calls = [f"tool: {call}" for call in tool_calls(case.typical.trace)]
+    return [*(case.reasons() or [LABELS[case.status]]), *calls, *([f"answer: {shown}"] if shown else [])]
+
+
+def tool_calls(trace: Trace) -> list[str]:
+    """The calls as one would write them, and the one that a budget stopped."""
+    calls = [
+        call_text(call.name, call.args) + ("" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]")
+        for call in trace.spans
+        if isinstance(call, ToolCall)
+    ]
     return capped(calls, MAX_CALLS)
 
 
-def _call(call: ToolCall) -> str:
-    arguments = ", ".join(f"{name}={show(value, 80)}" for name, value in call.args.items())
-    status = "" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]"
-    return f"{figures.one_line(call.name)}({figures.one_line(arguments)}){status}"
+def call_text(name: str, args: dict[str, Any] | None) -> str:
+    """`args=None` stands for any arguments."""
+    arguments = "..." if args is None else ", ".join(f"{key}={show(value, 80)}" for key, value in args.items())
+    return f"{figures.one_line(name)}({figures.one_line(arguments)})"
 
 
 def capped(items: list[str], limit: int) -> list[str]:

@@ -3,6 +3,8 @@
 import math
 import re
 
+from msgspec.structs import replace
+
 from ..model.result import Spend
 from ..model.values import shorten
 
@@ -62,3 +64,8 @@ def cost(spend: Spend) -> str:
         return "unknown"
     floor, label = "at least " if spend.unpriced_calls else "", " (estimate)" if spend.estimated_calls else ""
     return f"{floor}{dollars(spend.cost_usd)}{label}"
+
+
+def mean_spend(total: Spend, attempts: int) -> Spend:
+    """What is unknown in the total stays unknown in the mean."""
+    return replace(total, tokens=round(total.tokens / attempts), cost_usd=total.cost_usd / attempts)

@@ -135,6 +135,36 @@ def _tried_again(report: Report) -> Iterator[str]:
         yield f"{count(report.reruns, 'rerun')} after another case hung or crashed"
 
 
+class CategoryRow(NamedTuple):
+    name: str
+    tally: str
+    rate: str
+    interval: str
+    steps: str
+    cost: str
+    share: float
+    """The pass rate as a number."""
+
+
+def categories(report: Report, limit: int) -> list[CategoryRow]:
+    """In the order of the cases or, if some must be left out, the worst first. Empty if none was named."""
+    named = [] if list(report.by_category) == ["default"] else list(report.by_category.items())
+    if len(named) > limit:
+        named.sort(key=lambda item: item[1].overall_pass_rate)
+    return [
+        CategoryRow(
+            one_line(name),
+            f"{category.passed:,}/{category.total_cases:,}",
+            percent(category.overall_pass_rate),
+            interval(category),
+            steps(category),
+            figures.cost(agent_spend(category)),
+            category.overall_pass_rate,
+        )
+        for name, category in named[:limit]
+    ]
+
+
 class ChangeRow(NamedTuple):
     metric: str
     base: str
@@ -183,6 +213,8 @@ def changes(comparison: Comparison) -> list[ChangeRow]:
 
 def category_changes(comparison: Comparison) -> list[ChangeRow]:
     """The pass rate of each category in which it moved, the largest drop first."""
+    if len(comparison.by_category) < 2:
+        return []
     rates = [(name, metrics["pass_rate"]) for name, metrics in comparison.by_category.items() if "pass_rate" in metrics]
     rates.sort(key=lambda item: item[1].difference)
     moved = [(name, change) for name, change in rates if abs(change.difference) > 1e-9]

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
-from ..model.values import show
 from . import figures, summary
-from .cases import LABELS, Attempts, by_case, tool_calls, worst
+from .cases import LABELS, Attempts, answer, by_case, tool_calls, worst
 from .figures import count, one_line
 
 SMALL_SUITE = 50
@@ -148,12 +147,11 @@ def _failures(screen: _Screen, cases: list[Attempts], total: int) -> None:
         for reason in case.reasons():
             screen.prose("    - ", reason)
         result = case.typical
-        if calls := tool_calls(result) or (["none"] if result.model_calls and not result.trace.tools_hidden else []):
+        seen = result.model_calls and not result.trace.tools_hidden
+        if calls := tool_calls(result.trace) or (["none"] if seen else []):
             screen.prose(_paint("    tools   ", DIM), "\n".join(calls))
-        if result.actual_output is not None:
-            answer = one_line(show(result.actual_output, 300), 400)
-            if not any(answer in reason for reason in result.reasons):
-                screen.prose(_paint("    answer  ", DIM), answer)
+        if shown := answer(result):
+            screen.prose(_paint("    answer  ", DIM), shown)
     if total > len(cases):
         screen.gap()
         screen.prose(
@@ -162,27 +160,21 @@ def _failures(screen: _Screen, cases: list[Attempts], total: int) -> None:
 
 
 def _categories(screen: _Screen, report: Report) -> None:
-    if list(report.by_category) in ([], ["default"]):
-        return
-    categories = list(report.by_category.items())
-    if len(categories) > MAX_CATEGORIES:
-        categories.sort(key=lambda item: item[1].overall_pass_rate)
-    rows = []
-    for name, category in categories[:MAX_CATEGORIES]:
-        cost = figures.cost(summary.agent_spend(category))
-        rows.append(
-            [
-                one_line(name),
-                f"{category.passed:,}/{category.total_cases:,}",
-                _paint(figures.percent(category.overall_pass_rate).rjust(5), RED if category.failed else GREEN),
-                f"{summary.steps(category)} steps" if category.steps_known else "",
-                f"cost {cost}" if report.total_cost_usd else "",
-            ]
-        )
-    screen.heading("Categories")
-    screen.table(rows, indent="  ")
-    if len(categories) > MAX_CATEGORIES:
-        screen.prose("  ", f"... and {len(categories) - MAX_CATEGORIES:,} more that did no worse.")
+    rows = [
+        [
+            row.name,
+            row.tally,
+            _paint(row.rate.rjust(5), GREEN if row.share == 1 else RED),
+            f"{row.steps} steps" if report.steps_known else "",
+            f"cost {row.cost}" if report.total_cost_usd else "",
+        ]
+        for row in summary.categories(report, MAX_CATEGORIES)
+    ]
+    if rows:
+        screen.heading("Categories")
+        screen.table(rows, indent="  ")
+        if more := len(report.by_category) - len(rows):
+            screen.prose("  ", f"... and {more:,} more that did no worse.")
 
 
 def _totals(screen: _Screen, report: Report) -> None:
@@ -200,7 +192,7 @@ def _comparison(screen: _Screen, comparison: Comparison) -> None:
     screen.prose("  ", figures.visible(comparison.explanation))
     screen.gap()
     screen.table([_change_cells(row) for row in summary.changes(comparison)], indent="  ")
-    if len(comparison.by_category) > 1 and (moved := summary.category_changes(comparison)):
+    if moved := summary.category_changes(comparison):
         screen.gap()
         screen.prose("  ", "Pass rate by category, where it moved:")
         screen.table([_change_cells(row) for row in moved[:MAX_CATEGORIES]], indent="  ")

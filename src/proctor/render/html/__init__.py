@@ -1,0 +1,83 @@
+"""The report as one HTML file that needs no network, and as a fragment for notebooks."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+
+from ...model.report import Report
+from .. import cases, figures, summary
+from .data import batches
+from .plots import Plots
+
+NOTEBOOK_ROWS = 30
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    caption: str
+    change: summary.ChangeRow | None
+
+
+def chunks(report: Report) -> Iterator[str]:
+    script = _asset("page.js")
+    plots = Plots()
+    return _template("page.html").generate(
+        report=report,
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        started=report.run.started_at and f"{datetime.fromtimestamp(report.run.started_at, UTC):%Y-%m-%d %H:%M} UTC",
+        tiles=_tiles(report) if report.total_cases else [],
+        batches=batches(report, plots),
+        plots=plots,
+    )
+
+
+def notebook_html(report: Report) -> str:
+    """A summary with inline styles only and no script, so that it leaves the notebook alone and survives export."""
+    unread = cases.by_case(report.case_results)
+    shown = list(unread) if report.total_cases <= NOTEBOOK_ROWS else cases.worst(report, unread, NOTEBOOK_ROWS)
+    return _template("notebook.html").render(report=report, shown=shown, limit=NOTEBOOK_ROWS)
+
+
+def _tiles(report: Report) -> list[Tile]:
+    """Figures for a typical attempt, which is what a comparison measures too."""
+    changes = report.comparison.changes if report.comparison else {}
+    change = {metric: summary.change_row(metric, change) for metric, change in changes.items()}.get
+    total = summary.agent_spend(report)
+    mean = figures.mean_spend(total, report.attempts or report.total_cases)
+    latency = {name: figures.duration(ms) for name, ms in report.latency_ms.items()}
+    efficiency = "" if report.avg_efficiency is None else f"efficiency {figures.score(report.avg_efficiency)}"
+    return [
+        Tile("Mean cost", figures.cost(mean), f"total {figures.cost(total)}", change("cost_usd")),
+        Tile("Mean tokens", figures.tokens(mean), f"total {figures.tokens(total)}", change("tokens")),
+        Tile("Mean steps", summary.steps(report), efficiency, change("steps")),
+        Tile("Mean latency", latency["mean"], f"p95 {latency['p95']}", change("latency_ms"))
+        if latency
+        else Tile("Mean latency", "not measured", "calls were replayed", None),
+    ]
+
+
+def _asset(name: str) -> str:
+    return (files(__name__) / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        extensions=["jinja2.ext.do"],
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
+    environment.globals.update(summary=summary, cases=cases, figures=figures)
+    return environment.from_string(_asset(name))

@@ -1,0 +1,240 @@
+"""What the page's script reads: a row for each case, and its details. All wording is done here."""
+
+import base64
+import json
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+from msgspec import UNSET
+
+from ...model.case import Expectations, TestCase, Turn
+from ...model.report import Report
+from ...model.result import NOTHING, CaseResult, Score, Spend
+from ...model.trace import Message, ModelCall, Retrieval, Span, ToolCall
+from ...model.values import plain, scrub, to_json
+from .. import figures
+from ..cases import LABELS, Attempts, by_case, call_text, tool_calls
+from ..figures import count, one_line, visible
+from .plots import Plots
+
+BATCH = 50
+MAX_TEXT = 20_000
+MAX_SEARCHED = 300
+"""Of the input and of the answer. Rows are parsed when the page opens, so they must stay small."""
+
+Data = dict[str, Any]
+
+
+def batches(report: Report, plots: Plots) -> Iterator[tuple[list[Data], str]]:
+    """Rows with their compressed details, which the page unpacks only when one of these cases is opened."""
+    entries = _entries(report, plots)
+    while batch := list(islice(entries, BATCH)):
+        rows, details = zip(*batch, strict=True)
+        yield list(rows), base64.b64encode(zlib.compress(to_json(details))).decode()
+
+
+def _entries(report: Report, plots: Plots) -> Iterator[tuple[Data, Data]]:
+    names = ("added", "edited", "fixed", "broke") if report.comparison else ()
+    moves = {case_id: name for name in names for case_id in getattr(report.comparison, name)}
+    confirmations = defaultdict(list)
+    for result in report.confirmations:
+        confirmations[result.case_id].append(result)
+    unread = iter(report.cases)
+    for attempts in by_case(report.case_results):
+        case = next((case for case in unread if case.case_id == attempts.id), None)
+        for result in attempts.results:
+            plots.add(result)
+        details = {
+            "attempts": [_attempt(result, case) for result in (*attempts.results, *confirmations.get(attempts.id, ()))],
+            "about": _about(case) if case else [],
+        }
+        yield _row(attempts, case) | {"move": moves.get(attempts.id)}, details
+
+
+def _row(attempts: Attempts, case: TestCase | None) -> Data:
+    results, typical = attempts.results, attempts.typical
+    spend = figures.mean_spend(sum((result.spend for result in results), NOTHING), len(results))
+    steps = [result.steps_taken for result in results if result.steps_known]
+    times = [result.latency_ms for result in results if not result.replayed]
+    score = fmean([result.correctness_score for result in results])
+    question = one_line(_text(_question(case), MAX_SEARCHED, None), 2 * MAX_SEARCHED) if case else ""
+    reasons = attempts.reasons()
+    tools = dict.fromkeys(one_line(call.name) for result in results for call in result.tool_calls)
+    return {
+        "id": one_line(attempts.id),
+        "category": one_line(typical.category),
+        "status": attempts.status,
+        "label": LABELS[attempts.status] + (f" {attempts.tally}" if len(results) > 1 else ""),
+        "line": reasons[0] if reasons else question,
+        "text": "\n".join([*reasons[1:], question * bool(reasons), _text(typical.actual_output, MAX_SEARCHED), *tools]),
+        # Each figure is its value for sorting, None if unknown, and its text.
+        "score": (score, figures.score(score)),
+        "steps": (fmean(steps), f"{round(fmean(steps), 1):g}") if steps else (None, "unknown"),
+        "tokens": (None if spend.uncounted_calls else spend.tokens, figures.tokens(spend)),
+        "cost": (None if spend.unpriced_calls else spend.cost_usd, figures.cost(spend)),
+        "latency": (fmean(times), figures.duration(fmean(times))) if times else (None, "replayed"),
+    }
+
+
+def _question(case: TestCase) -> Any:
+    if case.turns:
+        return case.turns[0].input_data
+    return case.goal if case.input_data is UNSET else case.input_data
+
+
+def _about(case: TestCase) -> list[tuple[str, str]]:
+    limits = ("max_steps", "max_tool_calls", "max_tokens", "max_cost_usd", "max_latency_ms", "timeout")
+    parts = {
+        "Simulated user's goal": case.goal,
+        "Limits": ", ".join(f"{name}={value}" for name in limits if (value := getattr(case, name)) is not None),
+        "Must pass": case.must_pass,
+        "Not checked": ", ".join(case.unchecked),
+        "Metadata": case.metadata,
+    }
+    return [(label, _text(value)) for label, value in parts.items() if value]
+
+
+def _attempt(result: CaseResult, case: TestCase | None) -> Data:
+    return {
+        "name": "Confirmation" if result.confirmation else f"Attempt {result.repeat + 1}",
+        "status": result.status,
+        "label": LABELS[result.status],
+        "facts": _facts(result),
+        "error": result.error and visible(result.error, MAX_TEXT),
+        "traceback": result.traceback and visible(result.traceback, MAX_TEXT),
+        "scores": [_score(name, score) for name, score in result.scores.items()],
+        "exchanges": list(_exchanges(result, case)),
+        "spans": _timeline(result),
+        "notes": [visible(note) for note in result.trace.notes]
+        + ["Calls were replayed, so the timeline shows their order and not their times."] * result.replayed,
+    }
+
+
+def _facts(result: CaseResult) -> list[tuple[str, str]]:
+    facts = {
+        "Steps": str(result.steps_taken) if result.steps_known else "unknown",
+        "Tokens": figures.tokens(result.spend),
+        "Cost": figures.cost(result.spend),
+        "Latency": "replayed" if result.replayed else figures.duration(result.latency_ms),
+        "Judge": result.judge_spend != NOTHING and figures.cost(result.judge_spend),
+        "Simulated user": result.user_spend != NOTHING and figures.cost(result.user_spend),
+        "Retries": result.retries,
+        "Reruns": result.reruns,
+    }
+    return [(label, str(value)) for label, value in facts.items() if value]
+
+
+def _score(name: str, score: Score) -> Data:
+    unscored = "error" if score.passed is False else "label"
+    return {
+        "name": one_line(name),
+        "value": unscored if score.value is None else figures.score(score.value),
+        "status": {True: "passed", False: "failed", None: "none"}[score.passed],
+        "reason": visible(score.reason, MAX_TEXT),
+    }
+
+
+def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:
+    """Each turn of a conversation, then the case as a whole."""
+    turns = case.turns if case else ()
+    for index, (question, reply) in enumerate(result.conversation):
+        turn = turns[index] if index < len(turns) else None
+        yield _exchange(f"Turn {index + 1}", question, turn, reply, tool_calls(result.trace.of_turn(index)))
+    calls = tool_calls(result.trace)
+    if not result.conversation:
+        reply = UNSET if result.error and result.actual_output is None else result.actual_output
+        yield _exchange("Input", _question(case) if case else UNSET, case, reply, calls)
+    elif case and _expected(case):
+        yield _exchange("Whole conversation", UNSET, case, result.actual_output, calls)
+
+
+def _exchange(title: str, question: Any, wanted: TestCase | Turn | None, reply: Any, calls: list[str]) -> Data:
+    return {
+        "title": title,
+        "input": None if question is UNSET else _text(question),
+        "expected": _expected(wanted) if wanted else [],
+        "actual": [_answer(reply)] * (reply is not UNSET) + [("Tool calls", "\n".join(calls))] * bool(calls),
+    }
+
+
+def _answer(value: Any) -> tuple[str, str]:
+    """The label tells 42 from "42"."""
+    return "Answer" if isinstance(value, str) else f"Answer ({one_line(type(value).__name__)})", _text(value)
+
+
+def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
+    answer = [] if wanted.expected_output is UNSET else [_answer(wanted.expected_output)]
+    lists = {
+        "Contains": wanted.contains,
+        "Does not contain": wanted.not_contains,
+        "Tool calls": _expected_calls(wanted),
+        "Forbidden tools": wanted.forbidden_tools,
+    }
+    return answer + [(label, _text("\n".join(lines))) for label, lines in lists.items() if lines]
+
+
+def _expected_calls(wanted: Expectations) -> list[str]:
+    if wanted.tools == ():
+        return ["none"]
+    return [
+        call_text(call.name, call.args) + ("" if call.index is None else f" at index {call.index}")
+        for call in wanted.tools or ()
+    ]
+
+
+def _timeline(result: CaseResult) -> list[Data]:
+    spans = result.trace.spans
+    end = max((span.end_ms or span.start_ms for span in spans), default=0)
+    total = max(end, result.latency_ms) or 1
+    depths: dict[int | None, int] = {}
+    rows = []
+    for index, span in enumerate(spans):
+        depths[span.id] = depths.get(span.parent, -1) + 1
+        ran = not isinstance(span, ToolCall) or span.executions > 0
+        ms = (total if span.end_ms is None else span.end_ms) - span.start_ms if ran else 0
+        time = "" if result.replayed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
+        bar = (index / len(spans), 1 / len(spans)) if result.replayed else (span.start_ms / total, ms / total)
+        status = span.status.replace("_", " ") if isinstance(span, ToolCall) else "failed" if span.error else "ok"
+        rows.append(
+            {
+                "kind": span.__struct_config__.tag,
+                "name": call_text(span.name, span.args) if isinstance(span, ToolCall) else one_line(span.name),
+                "problem": None if status == "ok" else status,
+                "depth": depths[span.id],
+                "bar": [round(share, 4) for share in bar],
+                "time": time,
+                "parts": [(label, _text(value)) for label, value in _parts(span).items() if value is not None],
+            }
+        )
+    return rows
+
+
+def _parts(span: Span) -> Data:
+    parts = {"Agent": span.agent, "Error": span.error}
+    if isinstance(span, ToolCall):
+        return parts | {"Arguments": span.args, "Run with": span.executed_args, "Result": span.output}
+    if isinstance(span, Retrieval):
+        return parts | {"Query": span.query, "Result": span.output}
+    if isinstance(span, ModelCall):
+        spend = Spend.of([span])
+        prompt = f"Prompt, after {count(span.extends[1], 'earlier message')}" if span.extends else "Prompt"
+        return parts | {
+            "Usage": f"tokens {figures.tokens(spend)}, cost {figures.cost(spend)}",
+            prompt: "\n\n".join(map(_message, span.messages)) or None,
+            "Reply": span.output and _message(span.output),
+        }
+    return parts
+
+
+def _message(message: Message) -> str:
+    parts = [_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
+    return f"{message.get('role', 'message')}: " + "\n".join(parts)
+
+
+def _text(value: Any, limit: int = MAX_TEXT, indent: int | None = 2) -> str:
+    data = plain(value)
+    return visible(data if isinstance(data, str) else json.dumps(scrub(data), ensure_ascii=False, indent=indent), limit)
