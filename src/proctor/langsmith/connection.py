@@ -1,0 +1,122 @@
+"""A LangSmith client fit for a push, and what to make of its failures."""
+
+import copy
+import logging
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import tenacity
+from langsmith import APIError, Client
+from langsmith.utils import LangSmithConnectionError, LangSmithError
+
+from ..model.errors import ProctorError
+from ..model.values import shorten
+
+T = TypeVar("T")
+
+PATIENCE = 20.0
+"""Seconds without progress after which a write counts as lost. Three of these outlast a one-minute rate limit."""
+TRIES = 3
+PARALLEL = 8
+SDK_ERRORS = (LangSmithError, APIError)
+_REMEDIES = {
+    401: "LangSmith does not accept the API key. Check LANGSMITH_API_KEY, and LANGSMITH_ENDPOINT for its region.",
+    403: "The API key may not do this. Check its role; an organisation's key also needs LANGSMITH_WORKSPACE_ID.",
+    429: "A LangSmith rate or usage limit has been reached. Try again later.",
+}
+
+
+class Complaints(logging.Filter):
+    """The SDK tells of a failed upload only in its log. This takes those records, to report them once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.heard: list[str] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.getMessage().startswith("Failed to") and "Failed to get info" not in record.getMessage():
+            self.heard.append(record.getMessage())
+        return False
+
+
+@contextmanager
+def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[Client, Complaints]]:
+    """The user's client, or one made from the environment. The SDK's errors leave as ProctorError."""
+    log, complaints, own = logging.getLogger("langsmith.client"), Complaints(), client is None
+    log.addFilter(complaints)
+    try:
+        client = client or _from_environment(uploads)
+        yield _unsampled(client), complaints
+    except SDK_ERRORS as error:
+        raise ProctorError(explain(error)) from error
+    finally:
+        if own and client:
+            client.close(timeout=0)
+        log.removeFilter(complaints)
+
+
+def _from_environment(uploads: bool) -> Client:
+    settings: dict[str, Any] = {"tracing_mode": "langsmith", "tracing_sampling_rate": 1.0}
+    client = Client(auto_batch_tracing=False, **settings)
+    if not client.api_key and not client._profile_auth:
+        raise ProctorError("There is no LangSmith API key. Set LANGSMITH_API_KEY.")
+    if not client.api_url.startswith(("http://", "https://")):
+        raise ProctorError("LANGSMITH_ENDPOINT must start with https:// or http://.")
+    if uploads:  # Otherwise its upload thread asks for `info` too, and starts compressing only when that is answered.
+        client = Client(info=client.info, **settings)
+    client.tracing_sample_rate = None
+    # Only for links that we never show. In a workspace with no project, the SDK would ask again for every example.
+    client._tenant_id = uuid.UUID(int=0)
+    return client
+
+
+def _unsampled(client: Client) -> Client:
+    if client.tracing_mode != "langsmith":
+        raise ProctorError('This client sends its runs to OpenTelemetry. Make one with tracing_mode="langsmith".')
+    if client.tracing_sample_rate is not None:
+        client = copy.copy(client)
+        client.tracing_sample_rate = None
+    return client
+
+
+def status_of(failure: object) -> int | None:
+    """The SDK has one exception class for most statuses, and for uploads only a log line."""
+    match = re.search(r"(\d{3}) (?:Client|Server) Error|^Error code: (\d{3})", str(failure))
+    return int(match[1] or match[2]) if match else None
+
+
+def is_passing(failure: object) -> bool:
+    """Whether waiting could cure it."""
+    if status := status_of(failure):
+        return status in (408, 425, 429) or status >= 500
+    text = str(failure)
+    no_server = re.search("NewConnectionError|NameResolutionError|SSLError", text)
+    return not no_server and bool(re.search("(?i)connection|timed out|too long", text))
+
+
+def explain(failure: object) -> str:
+    detail = shorten(re.split(r"trace=|\nContent-Length", str(failure))[0], 500)
+    if isinstance(failure, LangSmithConnectionError):
+        return f"LangSmith cannot be reached. Check the network and LANGSMITH_ENDPOINT. ({detail})"
+    remedy = _REMEDIES.get(status_of(failure) or 0)
+    return f"{remedy} ({detail})" if remedy else f"A LangSmith request failed: {detail}"
+
+
+def patiently(call: Callable[..., T], *args: Any, **options: Any) -> T:
+    """For calls that are safe to repeat. The SDK's own retries give up within seconds."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, SDK_ERRORS) and is_passing(error)),
+        wait=tenacity.wait_exponential(multiplier=PATIENCE / 40, max=PATIENCE / 2),
+        stop=tenacity.stop_after_delay(TRIES * PATIENCE),
+        reraise=True,
+    )
+    return retrying(call, *args, **options)
+
+
+def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    with ThreadPoolExecutor(PARALLEL) as pool:
+        return list(pool.map(function, items))

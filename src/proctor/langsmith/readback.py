@@ -1,0 +1,157 @@
+"""What an experiment lacks. LangSmith accepts an upload before it stores it, so only reading it back is proof."""
+
+import asyncio
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from langsmith import Client
+from langsmith.schemas import Feedback, TracerSession
+from msgspec import Struct, json
+
+from .connection import in_parallel, patiently
+from .runs import Attempt, part_id
+
+SOURCE = {"pushed_by": "proctor"}
+"""Tells our summary feedback from other people's."""
+_RUNS_PER_LOOKUP = 50
+
+
+class Stored(NamedTuple):
+    start: datetime
+    keys: tuple[str, ...]
+    """Those with exactly one score."""
+
+
+class Gap(NamedTuple):
+    """What is missing of one attempt."""
+
+    case_id: str
+    run_ids: list[str]
+    keys: list[str]
+    start: datetime | None
+    """The root's, if that has arrived."""
+
+
+@dataclass
+class Gaps:
+    attempts: dict[str, Gap] = field(default_factory=dict)
+    summary: list[str] = field(default_factory=list)
+    surplus: list[str] = field(default_factory=list)
+    """Our own feedback that is there twice, or sums up fewer attempts."""
+    foreign: int = 0
+    """Runs that are no attempt of this report."""
+
+    @property
+    def runs(self) -> int:
+        return sum(len(gap.run_ids) for gap in self.attempts.values())
+
+    @property
+    def scores(self) -> int:
+        return len(self.summary) + sum(len(gap.keys) for gap in self.attempts.values())
+
+    def __len__(self) -> int:
+        return self.runs + self.scores + len(self.surplus)
+
+    def __str__(self) -> str:
+        cases = list(dict.fromkeys(gap.case_id for gap in self.attempts.values()))
+        places = [f"case {case_id!r}" for case_id in cases[:3]] + [f"{len(cases) - 3:,} more cases"] * (len(cases) > 3)
+        places += ["the summary"] * bool(self.summary)
+        missing = f"{self.runs:,} runs and {self.scores:,} scores are missing ({', '.join(places)})"
+        return missing if places else f"{len(self.surplus):,} surplus scores could not be removed"
+
+
+def compare(attempts: Iterable[Attempt], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
+    gaps = Gaps(summary=list(summary))
+    for attempt in attempts:
+        root = stored.get(attempt.id)
+        run_ids = [run_id for run_id in attempt.run_ids if stored.pop(run_id, None) is None]
+        keys = [key for key in attempt.scores if not (root and key in root.keys)]
+        if run_ids or keys:
+            gaps.attempts[attempt.id] = Gap(attempt.result.case_id, run_ids, keys, root.start if root else None)
+    gaps.foreign = len(stored)
+    return gaps
+
+
+def survey(client: Client, experiment: TracerSession, attempts: Iterable[Attempt], summary: Collection[str]) -> Gaps:
+    """Compare the experiment with the attempts and the summary's feedback ids."""
+    # The summary is written last and read first: once it shows, a run that was sent twice most likely shows twice.
+    overall = _feedback(client, session=experiment.id, level="session")
+    ours = Counter(str(item.id) for item in overall if _is_ours(item))
+    with ThreadPoolExecutor(1) as thread:  # the caller's may be running an event loop already
+        stored = thread.submit(_runs, client, experiment).result()
+    gaps = compare(attempts, [item for item in summary if item not in ours], stored)
+    gaps.surplus = [item for item, copies in ours.items() if copies > 1 or item not in summary]
+    _count_by_id(client, experiment, gaps)
+    return gaps
+
+
+def _count_by_id(client: Client, experiment: TracerSession, gaps: Gaps) -> None:
+    """A run's totals also count what people added under the same key, so a doubt is settled by the ids."""
+    roots = [root for root, gap in gaps.attempts.items() if gap.keys]
+    groups = [roots[index : index + _RUNS_PER_LOOKUP] for index in range(0, len(roots), _RUNS_PER_LOOKUP)]
+
+    def settle(group: list[str]) -> None:
+        copies = Counter(str(item.id) for item in _feedback(client, run_ids=group, session=experiment.id))
+        for root in group:
+            gap = gaps.attempts[root]
+            ids = {key: part_id(root, key) for key in gap.keys}
+            gaps.surplus.extend(item for item in ids.values() if copies[item] > 1)
+            gap.keys[:] = [key for key, item in ids.items() if not copies[item]]
+            if not (gap.keys or gap.run_ids):
+                del gaps.attempts[root]
+
+    in_parallel(settle, groups)
+
+
+def _is_ours(feedback: Feedback) -> bool:
+    return SOURCE.items() <= ((feedback.feedback_source and feedback.feedback_source.metadata) or {}).items()
+
+
+def _feedback(client: Client, **filters: Any) -> list[Feedback]:
+    return patiently(lambda: list(client.list_feedback(**filters)))
+
+
+class _Tally(Struct):
+    n: int | None = None
+    errors: int | None = None
+
+
+class _Run(Struct):
+    id: str
+    start_time: datetime
+    feedback_stats: dict[str, _Tally] | None = None
+
+
+class _Page(Struct):
+    items: list[_Run] | None = None
+    next_cursor: str | None = None
+
+
+def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:
+    query: dict[str, Any] = {
+        "project_ids": [str(experiment.id)],
+        "selects": ["ID", "START_TIME", "FEEDBACK_STATS"],
+        "min_start_time": experiment.start_time - timedelta(days=2),  # the default is the last day only
+        "max_start_time": datetime.now(UTC) + timedelta(days=2),
+        "page_size": 1000,
+        "extra_headers": {"Connection": "close"},  # a pooled connection would outlive this event loop
+    }
+
+    async def fetch() -> bytes:
+        return await (await client.runs.with_raw_response.query(**query)).read()
+
+    stored = {}
+    while True:
+        page = json.decode(patiently(lambda: asyncio.run(fetch())), type=_Page)
+        for run in page.items or ():
+            tallies = (run.feedback_stats or {}).items()
+            keys = (sys.intern(key) for key, tally in tallies if (tally.n or 0) + (tally.errors or 0) == 1)
+            stored[run.id] = Stored(run.start_time.replace(tzinfo=run.start_time.tzinfo or UTC), tuple(keys))
+        if not page.next_cursor:
+            return stored
+        query["cursor"] = page.next_cursor
