@@ -1,17 +1,18 @@
 """Which column holds which field of a case."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..model.errors import ProctorError, unknown
 from ..model.values import show
-from .fields import FIELD_NAMED, READERS, SHORT_NAMES, Reader, as_typed, squeezed, unwrapped
+from .fields import FIELD_NAMED, READERS, SHORT_NAMES, Reader, as_typed, exported, squeezed, unwrapped
 
 _COMMON_NAMES = {
     "case_id": "test_id test_case_id question_id example_id sample_id task_id",
-    "input_data": "inputs question prompt query instruction problem user_input user_query user_message input_text",
+    "input_data": "inputs question prompt query instruction problem user_input user_query user_message",
     "expected_output": "outputs output answer reference ideal target ground_truth gold gold_answer golden_answer "
     "correct_answer ideal_answer reference_answer reference_output reference_outputs expected_answer "
     "expected_response expected_result expected_value",
@@ -22,11 +23,10 @@ _COMMON_NAMES = {
 }
 _FIELD_ALIASED = {squeezed(name): field for field, names in _COMMON_NAMES.items() for name in names.split()}
 _WRAPPERS = ("inputs", "outputs", "referenceoutputs")
-_PREFIXES = {
-    **dict.fromkeys(("input", "inputs"), "input_data"),
-    **dict.fromkeys(("expected", "output", "outputs"), "expected_output"),
-    "metadata": "metadata",
-}
+_DOTTED = re.compile(r"(inputs?|outputs?|expected|metadata)\.(\S.*)", re.IGNORECASE | re.ASCII)
+_EXPORTED = re.compile(r"(input|output|metadata)[_ ](?!tokens|length)(\S.*)", re.IGNORECASE | re.ASCII)
+_WRAPPED = re.compile(r"(in|out)put(s\.|_| )", re.IGNORECASE)
+_PREFIXES = {"input": "input_data", "output": "expected_output", "expected": "expected_output", "metadata": "metadata"}
 _NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn")
 QUESTION_FIELDS = frozenset(("input_data", "turns", "goal"))
 
@@ -59,7 +59,7 @@ class Columns:
     def recognises(self, name: str) -> bool:
         plain = squeezed(name)
         known = plain in FIELD_NAMED or plain in _FIELD_ALIASED or (bool(plain) and plain in self._chosen_names)
-        return known or _part(name, "._") is not None
+        return known or bool(_part(name) or _part(name, _EXPORTED))
 
     def asks(self, name: str) -> bool:
         """Whether a column of this name could hold what the agent is asked."""
@@ -97,7 +97,7 @@ class Columns:
         for (field, key), wanted in self._chosen.items():
             first, *rest = wanted.split(".")
             if (name := _find(wanted, names)) is not None:
-                columns.append(Column(name, field, as_typed if key else _reader(name, field), key))
+                columns.append(Column(name, field, as_typed if key else _reader(name, field, exported), key))
                 self.found(columns[-1])
             elif (name := _find(first, names)) is not None:
                 columns.append(Column(name, field, as_typed if key else READERS[field], key, tuple(rest)))
@@ -122,7 +122,7 @@ class Columns:
 def _target(name: str) -> tuple[str, str | None]:
     if field := FIELD_NAMED.get(squeezed(name)):
         return field, None
-    if part := _part(name, "."):
+    if part := _part(name):
         return part
     raise unknown("field", name, (SHORT_NAMES.get(field, field) for field in READERS))
 
@@ -133,8 +133,8 @@ def _find(wanted: str, names: Sequence[Any]) -> Any:
     return next((name for name in names if squeezed(name) == (squeezed(wanted) or None)), None)
 
 
-def _reader(name: Any, field: str) -> Reader:
-    return unwrapped if squeezed(name) in _WRAPPERS and READERS[field] is as_typed else READERS[field]
+def _reader(name: Any, field: str, for_wrapper: Reader) -> Reader:
+    return for_wrapper if squeezed(name) in _WRAPPERS and READERS[field] is as_typed else READERS[field]
 
 
 def _common_names(names: list[Any], filled: set[str]) -> list[Column]:
@@ -148,7 +148,7 @@ def _named(names: list[Any], known: Mapping[str, str], filled: set[str]) -> list
             rivals.setdefault(field, []).append(name)
     if reasons := [_ambiguity(field, names) for field, names in rivals.items() if len(names) > 1]:
         raise Mismatch(*reasons)
-    return [Column(name, field, _reader(name, field)) for field, [name] in rivals.items()]
+    return [Column(name, field, _reader(name, field, unwrapped)) for field, [name] in rivals.items()]
 
 
 def _ambiguity(field: str, names: list[Any]) -> str:
@@ -158,20 +158,18 @@ def _ambiguity(field: str, names: list[Any]) -> str:
 
 def _parts(names: list[Any], filled: set[str]) -> list[Column]:
     """Columns that each hold one key of a field: `input.city`, or `input_city` as LangSmith's CSV export has it."""
-    exported = "input_data" not in filled and any(str(name).startswith("input_") for name in names)
-    parts = {name: part for name in names if (part := _part(name, "._" if exported else "."))}
-    parts = {name: (field, key) for name, (field, key) in parts.items() if field == "metadata" or field not in filled}
-    fields = [field for field, _ in parts.values()]
+    found = {name: _part(name) or (None if filled & QUESTION_FIELDS else _part(name, _EXPORTED)) for name in names}
+    parts = {name: part for name, part in found.items() if part and part[0] not in filled - {"metadata"}}
+    counts = Counter(field for field, _ in parts.values())
     return [
-        Column(name, field, as_typed, None if field != "metadata" and fields.count(field) == 1 else key)
+        Column(name, field, as_typed, None if counts[field] == 1 and _WRAPPED.match(name) else key)
         for name, (field, key) in parts.items()
     ]
 
 
-def _part(name: Any, marks: str) -> tuple[str, str] | None:
-    found = re.fullmatch(rf"([A-Za-z]+)[{marks}](\S.*)", str(name))
-    field = found and _PREFIXES.get(found[1].lower())
-    return (field, found[2]) if found and field else None
+def _part(name: Any, pattern: re.Pattern[str] = _DOTTED) -> tuple[str, str] | None:
+    found = pattern.fullmatch(str(name))
+    return (_PREFIXES[found[1].lower().removesuffix("s")], found[2]) if found else None
 
 
 def _near_misses(names: list[Any], filled: set[str]) -> Iterable[str]:

@@ -6,11 +6,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from msgspec import UNSET
 
-from ..model.case import ExpectedCall, Turn
+from ..model.case import Expectations, ExpectedCall, Turn
 from ..model.errors import ProctorError, unknown
 from ..model.values import show
 
@@ -18,7 +19,7 @@ MAX_NESTING = 64
 TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
 
 
-class Notation(enum.Enum):
+class Notation(enum.IntEnum):
     """How a source writes its values. In a table every cell is text, and a blank cell says nothing."""
 
     DATA = enum.auto()
@@ -46,24 +47,41 @@ def data(value: Any, depth: int = 0) -> Any:
         if isinstance(value, list):
             return [data(item, depth + 1) for item in value]
         return {key: data(item, depth + 1) for key, item in value.items()}
+    if type(value) is Unquoted:
+        value = value.value
     if type(value) is float and not math.isfinite(value):  # often pandas' mark for a missing value
         raise ProctorError(f"{value} is not a JSON value. Leave the key out, or write null.")
-    return value.value if type(value) is Unquoted else value
+    return value
 
 
 def as_typed(value: Any, notation: Notation) -> Any:
     return str(value) if isinstance(value, str) else data(value)
 
 
-def unwrapped(value: Any, notation: Notation) -> Any:
-    """LangSmith wraps every input and output in an object. With one key, its value is what was meant."""
-    if notation is not Notation.DATA and isinstance(value, str) and re.match(r"\s*\{\s*[\"'}]", value):
+def exported(value: Any, notation: Notation) -> Any:
+    """LangSmith's `inputs` or `outputs`: an object, which is null or empty when there is none."""
+    if notation is not Notation.DATA and re.match(r"\s*\{\s*[\"'}]", value):
         value = _literal(value)
-    if value is None or value == {}:
-        return UNSET
-    if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
-        [value] = value.values()
-    return as_typed(value, notation)
+    return UNSET if value is None or value == {} else as_typed(value, notation)
+
+
+def unwrapped(value: Any, notation: Notation) -> Any:
+    """The same, but an object with one key stands for its value. A graph needs `messages` as it is."""
+    whole = exported(value, notation)
+    if isinstance(whole, dict) and len(whole) == 1 and "messages" not in whole:
+        return as_typed(next(iter((value if isinstance(value, dict) else whole).values())), notation)
+    return whole
+
+
+def _repeating(read: Reader) -> Reader:
+    """For fields whose texts recur down a column: each is read once, and the cases share the result."""
+    remembered = lru_cache(maxsize=256)(read)
+
+    def read_once(value: Any, notation: Notation) -> Any:
+        shareable = type(value) is str and len(value) < 200 and "{" not in value  # a mapping could be changed
+        return remembered(value, notation) if shareable else read(value, notation)
+
+    return read_once
 
 
 def _text(value: Any) -> str:
@@ -102,6 +120,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+@_repeating
 def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
     # Commas and brackets occur in prose, so only a list of quoted texts is taken for a list.
     if notation is not Notation.DATA and re.match(r"\s*\[\s*[\"'\]]", value):
@@ -125,6 +144,7 @@ def _entries(value: Any) -> list[Any]:
     return names
 
 
+@_repeating
 def _names(value: Any, notation: Notation) -> tuple[str, ...]:
     return tuple(map(_text, _entries(value)))
 
@@ -133,8 +153,9 @@ def _scorers(value: Any, notation: Notation) -> tuple[Any, ...]:
     return tuple(data(_entries(value)))
 
 
-def _tools(value: Any, notation: Notation) -> tuple[ExpectedCall, ...]:
-    return tuple(map(_call, _entries(value)))
+@_repeating
+def _tools(value: Any, notation: Notation) -> tuple[ExpectedCall, ...] | None:
+    return Expectations(tools=tuple(map(_call, _entries(value)))).tools
 
 
 _CALL_KEYS = {"tool": "name", "tool_name": "name", "arguments": "args", "tool_input": "args"}
@@ -156,7 +177,7 @@ def _call(call: Any) -> ExpectedCall:
 def mapping(value: Any, notation: Notation) -> Any:
     value = _parsed(value)
     if not isinstance(value, dict):
-        raise ProctorError(f'{show(value, 60)} is not a mapping. Write it like {{"key": "value"}}.')
+        raise ProctorError(f'{show(value, 60)} is not a mapping. Write it like {{"key": 1}}, or rename the column.')
     return data(value)
 
 
@@ -176,6 +197,7 @@ _BOOLEANS = {
 }
 
 
+@_repeating
 def _boolean(value: Any, notation: Notation) -> bool:
     answer = _BOOLEANS.get(_text(value).strip().lower())
     if answer is None:
@@ -201,10 +223,12 @@ def _number(value: Any, notation: Notation, whole: bool = False) -> Any:
     return int(value) if whole else float(value)
 
 
+@_repeating
 def _count(value: Any, notation: Notation) -> Any:
     return _number(value, notation, whole=True)
 
 
+@_repeating
 def _dollars(value: Any, notation: Notation) -> Any:
     return _number((value.strip("$ ") or value) if type(value) is str else value, notation)
 
@@ -266,7 +290,7 @@ READERS: dict[str, Reader] = {
     "case_id": _label,
     "input_data": as_typed,
     "expected_output": as_typed,
-    "category": _label,
+    "category": _repeating(_label),
     "metadata": mapping,
     "tools": _tools,
     "forbidden_tools": _names,
@@ -276,9 +300,9 @@ READERS: dict[str, Reader] = {
     "baseline_steps": _count,
     "max_tokens": _count,
     "max_cost_usd": _dollars,
-    "max_latency_ms": _number,
+    "max_latency_ms": _repeating(_number),
     "max_tool_calls": _count,
-    "timeout": _number,
+    "timeout": _repeating(_number),
     "must_pass": _boolean,
     "turns": _turns,
     "approve": _approval,

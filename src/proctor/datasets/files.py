@@ -15,13 +15,11 @@ MAX_MEGABYTES = 512
 def reading(path: Path) -> Iterator[None]:
     """Checks that `path` is a file within the size limit, and words any failure to read it."""
     try:
-        size = path.stat().st_size
         if not path.is_file():
-            raise ProctorError(f"{path} is not a file. Name the dataset or suite file itself.")
-        check_size(path, size)
+            problem = "this is not a file" if path.exists() else "there is no such file"
+            raise ProctorError(f"{path}: {problem}. Give the path of a dataset or a suite.")
+        check_size(path, path.stat().st_size)
         yield
-    except FileNotFoundError:
-        raise ProctorError(f"{path}: there is no such file. Check the path.") from None
     except OSError as error:
         raise ProctorError(f"{path} cannot be read: {error.strerror or error}.") from None
     except UnicodeError:

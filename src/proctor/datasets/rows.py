@@ -36,7 +36,6 @@ class CaseList:
         self._matches: dict[tuple[Any, ...], list[Column] | None] = {}
         self._places: dict[str, int] = {}
         self._copies: dict[str, int] = {}
-        self._categories: dict[str, str] = {}
 
     def add(self, number: int, row: Any) -> None:
         if type(row) is not dict and not isinstance(row, Mapping):
@@ -116,17 +115,20 @@ class CaseList:
     def _keep(self, number: int, values: dict[str, Any]) -> None:
         if "case_id" not in values:
             values["case_id"] = self._new_id(values)
-        if category := values.get("category"):
-            values["category"] = self._categories.setdefault(category, category)  # one copy, however many rows
         case_id = values["case_id"]
         if case_id in self._places:
             first = f"{self._unit} {self._places[case_id]}"
-            return self.refuse(number, f"the id {show(case_id, 60)} is also used in {first}. Rename one of them.")
+            self.refuse(number, f"the id {show(case_id, 60)} is also used in {first}. Rename one of them.")
+            return
         self._places[case_id] = number
+        tools = values.pop("tools", None)  # checked already, and TestCase would copy them for every row
         try:
-            return self._cases.append(TestCase(**values))
+            case = TestCase(**values)
         except ProctorError as error:
-            return self.refuse(number, str(error).removeprefix(f"Case {case_id!r}: "))
+            self.refuse(number, str(error).removeprefix(f"Case {case_id!r}: "))
+        else:
+            case.tools = tools
+            self._cases.append(case)
 
     def _new_id(self, values: dict[str, Any]) -> str:
         case_id = _content_id(values)

@@ -31,7 +31,7 @@ def read_csv(path: Path, fields: Mapping[str, str]) -> list[TestCase]:
     with open_any_encoding(path) as file:
         opening = list(islice(file, HEADER_SEARCH_ROWS))
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-        if opening and (declared := re.fullmatch(r'"?sep=(.)"?\r?\n?', opening[0])):  # Excel's own hint
+        if opening and (declared := re.fullmatch(r'"?sep=([^"\r\n ])"?\r?\n?', opening[0])):  # Excel's own hint
             separators, opening[0] = declared[1], "\n"
         samples = {separator: _sample(opening, separator) for separator in separators}
         headers = {separator: find_header(sample, columns) for separator, sample in samples.items()}

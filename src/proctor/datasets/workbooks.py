@@ -66,7 +66,7 @@ def _tables(path: Path, wanted: str) -> dict[str, list[list[str]]]:
 
 
 def _table(workbook: CalamineWorkbook, name: str, formats: dict[tuple[int, int], str]) -> list[list[str]]:
-    sheet = workbook.get_sheet_by_name(name)
+    sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     for row, cells in enumerate(rows):
         for column, cell in enumerate(cells):

@@ -6,6 +6,7 @@ and put no bound on nesting or on what aliases expand to.
 
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ MIN_ALLOWANCE = 10_000_000
 _VALUE_SIZE = 16
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,99})(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
 
@@ -99,7 +100,7 @@ class _Builder:
         while type(event := self._next()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent:
                 raise _Refused(event, "a key must be text. Quote text that starts with { or [.")
-            key, value = event.value, self._value(self._next(), depth)
+            key, value = sys.intern(event.value), self._value(self._next(), depth)
             self._size += len(key)
             if key == "<<" and not event.style:
                 bases += value if isinstance(value, list) else [value]
