@@ -118,7 +118,7 @@ class TestCase(_Additions):
             raise ProctorError(f"Case {self.case_id!r}: {error}") from None
 
     def _check(self) -> None:
-        if type(self.case_id) is int:
+        if isinstance(self.case_id, int):
             self.case_id = str(self.case_id)
         if not (isinstance(self.case_id, str) and self.case_id and isinstance(self.category, str)):
             raise ProctorError("the id and the category must be text, and the id cannot be empty.")
@@ -213,7 +213,7 @@ def _turn(turn: Any) -> Turn:
         return Turn(turn)
     names = {"input": "input_data", "expected": "expected_output"}
     try:
-        return Turn(**{names.get(key, key): value for key, value in turn.items()})
+        return Turn(**{names.get(key, str(key)): value for key, value in turn.items()})
     except TypeError as error:
         raise ProctorError(f"a turn has an input and, if wanted, expected, tools or contains ({error}).") from None
 

@@ -14,7 +14,7 @@ class CaseRecord(Struct, omit_defaults=True):
     digest: str
     category: str = "default"
     metrics: dict[str, list[float | None]] = {}
-    """One value per attempt, None where unknown: `pass_rate`, `steps`, `tokens`, `cost_usd`, `latency_ms`, `score:*`."""
+    """A value per attempt, or None: `pass_rate`, `steps`, `tokens`, `cost_usd`, `latency_ms`, `score:*`."""
     outline: list[str] = []
     """The steps of a typical attempt, one line each, ending with its answer."""
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .trace import ModelCall, ToolCall, Trace
+from .values import plain
 
 Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
 ERROR_STATUSES = frozenset({"error", "timeout", "scorer_error"})
@@ -123,6 +125,8 @@ class CaseResult(Struct, omit_defaults=True):
     """The simulated user's."""
     retry_spend: Spend = NOTHING
     """The part of `spend` that went on tries that were thrown away."""
+    answered: bool = True
+    """False when the agent did not finish, so that there was nothing to score."""
     steps_known: bool = False
     """False when the agent neither showed nor reported its steps."""
     conversation: tuple[tuple[Any, Any], ...] = ()
@@ -133,6 +137,8 @@ class CaseResult(Struct, omit_defaults=True):
     """Times that it was started again because a case beside it hung or crashed."""
     confirmation: bool = False
     """An extra attempt to settle a flip against a baseline. It stays out of every rate and average."""
+    rescored: bool = False
+    """The answer is from an earlier run, which paid for it."""
     output_type: str | None = None
     """`module:name` of a structured answer's class, so that a stored answer can be scored as the same object."""
     traceback: str | None = None
@@ -144,6 +150,36 @@ class CaseResult(Struct, omit_defaults=True):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return self.trace.tool_calls
+
+    def storable(self) -> "CaseResult":
+        """This result as plain data, with each payload of its trace cut to MAX_PAYLOAD characters."""
+        if type(self.actual_output) is str and self.trace is NO_TRACE and not self.conversation:
+            return self
+        return replace(
+            self,
+            actual_output=plain(self.actual_output),
+            conversation=tuple((plain(said), plain(answer)) for said, answer in self.conversation),
+            trace=self.trace.cut(),
+        )
+
+    def add_waste(self, wasted: Spend) -> None:
+        """Count what tries that were thrown away spent."""
+        self.spend += wasted
+        self.retry_spend += wasted
+        if self.tokens_used is not None:
+            self.tokens_used += wasted.tokens
+        if self.cost_usd is not None:
+            self.cost_usd += wasted.cost_usd
+
+    @property
+    def known_spend(self) -> Spend:
+        """What to carry over if this try is thrown away. An untraced agent's spend is no more unknown for that."""
+        return NOTHING if self.spend == UNSEEN and not self.trace.spans else self.spend
+
+    @property
+    def paid_usd(self) -> float:
+        """The known part of what this attempt cost the run: agent, judge and simulated user, less what was replayed."""
+        return self.judge_spend.paid_usd + (0.0 if self.rescored else self.spend.paid_usd + self.user_spend.paid_usd)
 
     @property
     def replayed(self) -> bool:

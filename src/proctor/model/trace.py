@@ -3,7 +3,11 @@
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from .values import as_text, shorten
+
+MAX_PAYLOAD = 50_000
 Message = dict[str, Any]
 """A chat message in OpenAI's form: `role`, `content`, and perhaps `tool_calls` or `tool_call_id`."""
 
@@ -123,3 +127,23 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
             earlier, shared = call.extends or (-1, 0)
             prompts[call.id] = prompts.get(earlier, [])[:shared] + call.messages
         return prompts
+
+    def cut(self) -> "Trace":
+        """With each message and each tool's or retriever's output cut to MAX_PAYLOAD characters, visibly."""
+        return replace(self, spans=tuple(map(_cut_span, self.spans))) if self.spans else self
+
+
+def _cut_span(span: Any) -> Any:
+    if isinstance(span, ModelCall):
+        output = span.output and _cut_message(span.output)
+        return replace(span, messages=[_cut_message(message) for message in span.messages], output=output)
+    return span if isinstance(span, Node) else replace(span, output=_cut(span.output))
+
+
+def _cut_message(message: Message) -> Message:
+    return {**message, "content": _cut(message["content"])}
+
+
+def _cut(payload: Any) -> Any:
+    text = as_text(payload)
+    return payload if len(text) <= MAX_PAYLOAD else shorten(text, MAX_PAYLOAD)

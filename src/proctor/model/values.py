@@ -62,6 +62,13 @@ def _convert(value: Any, parents: tuple[int, ...]) -> Any:
     return str(value)
 
 
+def structured_type(value: Any) -> str | None:
+    """`module:name` for an instance of a pydantic model or a dataclass, which can be rebuilt from its plain form."""
+    kind = type(value)
+    is_structured = hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)
+    return f"{kind.__module__}:{kind.__qualname__}" if is_structured else None
+
+
 def scrub(data: Any) -> Any:
     """Plain `data` with secrets masked and lone surrogates spelled out, so that it can be written anywhere."""
     if isinstance(data, str):
@@ -108,3 +115,10 @@ def show(value: Any, limit: int = 200) -> str:
 def describe_error(error: BaseException) -> str:
     message = plain(error)
     return shorten(f"{type(error).__name__}: {message}" if message else type(error).__name__, 2000)
+
+
+def show_call(name: str, args: Mapping[str, Any] | None) -> str:
+    """`get_order(order_id=881)`, or the bare name when any arguments will do."""
+    if args is None:
+        return shorten(name, 100)
+    return shorten(f"{name}({', '.join(f'{key}={show(value, 80)}' for key, value in args.items())})", 300)

@@ -1,0 +1,139 @@
+"""Infers what a runnable takes, where that is clear, and finds the answer in what it returns."""
+
+import functools
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages import BaseMessage
+from langchain_core.prompts import BasePromptTemplate
+
+from ..failures import class_names
+from ..model.answers import content_text
+from ..model.errors import ProctorError
+from ..model.values import as_text, show
+
+_REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
+
+
+def unbound(runnable: Any) -> Any:
+    """The runnable inside `bind`, `with_config`, `with_retry` and `with_fallbacks`."""
+    while (inner := getattr(runnable, "__dict__", {}).get("bound") or _fallback_head(runnable)) is not None:
+        runnable = inner
+    return runnable
+
+
+def _fallback_head(runnable: Any) -> Any:
+    return runnable.runnable if "RunnableWithFallbacks" in class_names(runnable) else None
+
+
+def is_graph(runnable: Any) -> bool:
+    return "Pregel" in class_names(runnable)
+
+
+def is_plainly_sync(runnable: Any) -> bool:
+    """Made of ordinary functions alone, so that `ainvoke` would only move them to other threads."""
+    if is_graph(runnable) and hasattr(runnable, "builder"):
+        nodes = [spec.runnable for spec in runnable.builder.nodes.values()]
+        branches = [branch.path for each in runnable.builder.branches.values() for branch in each.values()]
+        wrapped = all(isinstance(getattr(node, "afunc", None), functools.partial) for node in nodes + branches)
+        return wrapped and all(node.func for node in nodes + branches) and "Async" not in repr(runnable.checkpointer)
+    return not hasattr(runnable, "ainvoke") or (hasattr(runnable, "func") and not hasattr(runnable, "afunc"))
+
+
+class InputShape:
+    """Inspected once, and never by trial: a wrong shape often calls the model with nothing, and raises no error."""
+
+    def __init__(self, runnable: Any) -> None:
+        head = unbound(runnable)
+        while "RunnableSequence" in class_names(head):
+            head = unbound(head.first)
+        self.is_model = isinstance(head, BaseLanguageModel)
+        self.keys: list[str] = []
+        self._required: list[str] = []
+        if isinstance(head, BasePromptTemplate):
+            self._required = head.input_variables
+            self.keys = [*head.input_variables, *head.optional_variables]
+        elif is_graph(head) and hasattr(head, "builder"):
+            self.keys = _fields(head.builder.input_schema)
+        elif "AgentExecutor" in class_names(head):
+            self.keys = self._required = head.input_keys or ["input"]
+        self.has_messages = "messages" in self.keys
+
+    def build(self, message: Any, history: list[Any]) -> Any:
+        if self.is_model:
+            return [*history, *_as_messages(message)]
+        if not self.keys:
+            return message
+        if isinstance(message, Mapping) and not _is_one_message(message):
+            return self._checked(dict(message))
+        if self.has_messages:
+            return self._checked({"messages": [*history, *_as_messages(message)]})
+        if isinstance(message, str | int | float | list):
+            return {self._only_key(message): message, **({"chat_history": history} if history else {})}
+        return message  # The state's own class.
+
+    def _only_key(self, message: Any) -> str:
+        keys = self._required or self.keys
+        if len(keys) != 1:
+            raise ProctorError(f"the agent takes the keys {keys}, not {show(message)}. Give a mapping, {_REMEDY}")
+        return keys[0]
+
+    def _checked(self, given: dict[str, Any]) -> dict[str, Any]:
+        if missing := [key for key in self._required if key not in given]:
+            raise ProctorError(f"the input lacks {missing}, which the agent needs. Add that, {_REMEDY}")
+        if not given.keys() & self.keys:
+            raise ProctorError(f"the agent takes the keys {self.keys}, not {list(given)}. Rename them, {_REMEDY}")
+        return given
+
+
+def _fields(schema: Any) -> list[str]:
+    if hasattr(schema, "model_fields"):
+        return list(schema.model_fields)
+    try:
+        return list(typing.get_type_hints(schema))
+    except (NameError, TypeError):
+        return list(getattr(schema, "__annotations__", ()))
+
+
+def _is_one_message(value: Any) -> bool:
+    return isinstance(value, BaseMessage) or (isinstance(value, Mapping) and {"role", "content"} <= value.keys())
+
+
+def _as_messages(value: Any) -> list[Any]:
+    if _is_one_message(value):
+        return [value]
+    if isinstance(value, Mapping) and isinstance(value.get("messages"), list):
+        return list(value["messages"])
+    if isinstance(value, list) and value and all(_is_one_message(item) or _is_pair(item) for item in value):
+        return value
+    is_blocks = isinstance(value, list) and all(isinstance(item, Mapping) and "type" in item for item in value)
+    return [{"role": "user", "content": value if is_blocks else as_text(value)}]
+
+
+def _is_pair(item: Any) -> bool:
+    return (
+        isinstance(item, list | tuple) and len(item) == 2 and item[0] in ("system", "user", "human", "assistant", "ai")
+    )
+
+
+def state_of(output: Any) -> Any:
+    return output.value if type(output).__name__ == "GraphOutput" else output
+
+
+def find_answer(output: Any) -> Any:
+    output = state_of(output)
+    state = output if isinstance(output, Mapping) else getattr(output, "__dict__", {})
+    if state.get("structured_response") is not None:
+        return state["structured_response"]
+    if isinstance(state.get("messages"), list) and state["messages"]:
+        output = state["messages"][-1]
+        if isinstance(output, Mapping) and "content" in output:
+            return content_text(output["content"])
+        return output[1] if _is_pair(output) else find_answer(output)
+    if isinstance(output, BaseMessage):
+        return content_text(output.content)
+    if isinstance(output, Mapping) and {"input", "output"} <= output.keys():
+        return output["output"]
+    return str.__str__(output) if isinstance(output, str) else output

@@ -1,0 +1,1 @@
+"""Builds the trace of one attempt, from LangChain's callbacks or from what an agent reports."""
