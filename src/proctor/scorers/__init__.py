@@ -1,0 +1,23 @@
+"""The built-in scorers. Any function that returns a bool, a number from 0 to 1 or a Score is a scorer too."""
+
+from ..model.result import Score
+from .evaluators import on_messages
+from .judge import JudgeScorer
+from .numeric import NumericScorer
+from .structured import JsonScorer
+from .text import ExactScorer, FuzzyScorer, KeywordScorer, RegexScorer, SimilarityScorer
+from .trajectory import TrajectoryScorer
+
+__all__ = [
+    "ExactScorer",
+    "FuzzyScorer",
+    "JsonScorer",
+    "JudgeScorer",
+    "KeywordScorer",
+    "NumericScorer",
+    "RegexScorer",
+    "Score",
+    "SimilarityScorer",
+    "TrajectoryScorer",
+    "on_messages",
+]
