@@ -1,0 +1,1 @@
+"""Pure functions from results to aggregates, intervals, comparisons and calibration."""

@@ -1,0 +1,91 @@
+"""How far a scorer agrees with labels."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec import Struct
+
+from .stats import wilson
+
+
+class Labelled(Struct):
+    case_id: str
+    label: bool
+    passed: bool
+    score: float | None
+    """None when the scorer failed or did not apply."""
+    reason: str = ""
+
+
+class Rate(Struct):
+    """`value` is None when there is nothing to count. The interval is Wilson's, at 95%."""
+
+    count: int
+    total: int
+    value: float | None
+    interval: tuple[float, float]
+
+    @classmethod
+    def of(cls, count: int, total: int) -> "Rate":
+        return cls(count, total, count / total if total else None, wilson(count / (total or 1), total))
+
+
+class Calibration(Struct):
+    """An answer that could not be scored counts as a fail, as it would in a run."""
+
+    true_pass: int
+    false_pass: int
+    false_fail: int
+    true_fail: int
+    agreement: Rate
+    kappa: float | None
+    """Cohen's. None when the labels and the verdicts are all of one kind."""
+    false_pass_rate: Rate
+    """Of the answers labelled as bad, those that the scorer passed."""
+    false_fail_rate: Rate
+    """Of the answers labelled as good, those that the scorer failed."""
+    best_threshold: float | None
+    """The score from which to pass, for the highest kappa on these same answers."""
+    best_kappa: float | None
+    disagreements: list[Labelled]
+    unscored: list[Labelled]
+
+
+def kappa(true_pass: int, false_pass: int, false_fail: int, true_fail: int) -> float | None:
+    by_chance = (true_pass + false_pass) * (false_pass + true_fail) + (true_pass + false_fail) * (
+        false_fail + true_fail
+    )
+    return 2 * (true_pass * true_fail - false_pass * false_fail) / by_chance if by_chance else None
+
+
+def calibration(answers: Sequence[Labelled]) -> Calibration:
+    good = sum(each.label for each in answers)
+    bad = len(answers) - good
+    true_pass = sum(each.passed and each.label for each in answers)
+    false_pass = sum(each.passed and not each.label for each in answers)
+    matrix = true_pass, false_pass, good - true_pass, bad - false_pass
+    best_kappa, best_threshold = _best_threshold(answers, good, bad)
+    return Calibration(
+        *matrix,
+        agreement=Rate.of(matrix[0] + matrix[3], len(answers)),
+        kappa=kappa(*matrix),
+        false_pass_rate=Rate.of(false_pass, bad),
+        false_fail_rate=Rate.of(good - true_pass, good),
+        best_threshold=best_threshold,
+        best_kappa=best_kappa,
+        disagreements=[each for each in answers if each.passed != each.label],
+        unscored=[each for each in answers if each.score is None],
+    )
+
+
+def _best_threshold(answers: Sequence[Labelled], good: int, bad: int) -> tuple[float | None, float | None]:
+    """Ties go to the stricter threshold."""
+    scored = sorted(((each.score, each.label) for each in answers if each.score is not None), reverse=True)
+    candidates = []
+    true_pass = false_pass = 0
+    for score, group in groupby(scored, lambda pair: pair[0]):
+        for _, label in group:
+            true_pass, false_pass = true_pass + label, false_pass + (not label)
+        if (value := kappa(true_pass, false_pass, good - true_pass, bad - false_pass)) is not None:
+            candidates.append((value, score))
+    return max(candidates) if candidates and good and bad else (None, None)

@@ -1,0 +1,151 @@
+"""The run folder: a manifest, the cases, the results, and the baseline if there is one."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from ..model.case import TestCase
+from ..model.comparison import Baseline
+from ..model.errors import ProctorError
+from ..model.report import RunInfo
+from ..model.values import to_json
+from .baseline import dump_baseline, read_baseline
+from .results_file import FileLedger
+
+FORMAT = 1
+HOME = Path(".proctor")
+
+
+class _Version(Struct):
+    format: int
+
+
+class _Manifest(_Version):
+    cases_sha256: str
+    run: RunInfo
+
+
+class RunFolder:
+    def __init__(self, path: Path, manifest: _Manifest) -> None:
+        self.path, self.info, self._digest = path, manifest.run, manifest.cases_sha256
+
+    @classmethod
+    def create(cls, path: Path, info: RunInfo, cases: Sequence[TestCase], baseline: Baseline | None) -> "RunFolder":
+        check_unused(path)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            (path / "results.jsonl").touch(exist_ok=False)  # Of two runs that want one folder, only one gets past this.
+            with (path / "cases.jsonl").open("wb") as file:
+                file.writelines(_lines(cases))
+            if baseline:
+                (path / "baseline.json").write_bytes(dump_baseline(baseline))
+            manifest = _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info)
+            (path / "manifest.json").write_bytes(msgspec.json.format(to_json(manifest)) + b"\n")
+        except OSError as error:
+            raise ProctorError(f"Cannot write the run folder {path}: {error.strerror}. Choose another --out.") from None
+        return cls(path, manifest)
+
+    @classmethod
+    def open(cls, run: str | os.PathLike[str]) -> "RunFolder":
+        path = _find(run)
+        try:
+            text = (path / "manifest.json").read_bytes()
+            if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
+                raise ProctorError(f"{path} is a run of format {version}, from a newer Proctor. Upgrade Proctor.")
+            return cls(path, msgspec.json.decode(text, type=_Manifest))
+        except (OSError, msgspec.DecodeError) as error:
+            raise ProctorError(f"The manifest of {path} cannot be read: {error}. Restore it, or run again.") from None
+
+    def cases(self) -> list[TestCase]:
+        path = self.path / "cases.jsonl"
+        if not path.is_file() or _file_digest(path) != self._digest:
+            raise ProctorError(f"{path} has changed since the run began. Restore it, or start a new run.")
+        with path.open("rb") as file:
+            return list(map(msgspec.json.Decoder(TestCase).decode, file))
+
+    def holds(self, cases: Sequence[TestCase]) -> bool:
+        digest = hashlib.sha256()
+        for line in _lines(cases):
+            digest.update(line)
+        return digest.hexdigest() == self._digest
+
+    def ledger(self, cases: Sequence[TestCase]) -> FileLedger:
+        try:
+            return FileLedger(self.path / "results.jsonl", cases, self.info.repeats)
+        except OSError as error:
+            raise ProctorError(f"The results of {self.path} cannot be read: {error.strerror}.") from None
+
+    def baseline(self) -> Baseline | None:
+        path = self.path / "baseline.json"
+        return read_baseline(path) if path.exists() else None
+
+    def experiment_url(self) -> str | None:
+        try:
+            return msgspec.json.decode((self.path / "langsmith.json").read_bytes(), type=_Pushed).url
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system holds the lock, so a killed run leaves none behind."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise ProctorError(f"Another process is running {self.path}. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise ProctorError(f"Cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+class _Pushed(Struct):
+    url: str | None = None
+
+
+def check_unused(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise ProctorError(f"{path} is in use, and a run never overwrites anything. Choose a new or empty folder.")
+
+
+def new_folder(name: str) -> Path:
+    safe = "".join(char if char.isalnum() or char in "-_" else "-" for char in name)[:40]
+    return HOME / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{safe}-{os.urandom(2).hex()}"
+
+
+def mark_latest(path: Path) -> None:
+    with contextlib.suppress(OSError):  # The working directory may be read-only, with the run kept elsewhere.
+        HOME.mkdir(exist_ok=True)
+        (HOME / ".gitignore").write_text("*\n")
+        (HOME / "latest").write_bytes(os.fsencode(path))
+
+
+def _find(run: str | os.PathLike[str]) -> Path:
+    path = Path(run)
+    if str(run) == "latest" and not path.is_dir():
+        if not (HOME / "latest").is_file():
+            raise ProctorError(f"No run has been made from {Path.cwd()} yet. Start one with: proctor run FILE")
+        path = Path(os.fsdecode((HOME / "latest").read_bytes()))
+    for candidate in (path, HOME / "runs" / path):
+        if (candidate / "manifest.json").is_file():
+            return candidate
+    raise ProctorError(f"{path} is not a run folder. Name one of those under {HOME / 'runs'}, or say latest.")
+
+
+def _lines(cases: Iterable[TestCase]) -> Iterator[bytes]:
+    return (to_json(case.storable()) + b"\n" for case in cases)
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
