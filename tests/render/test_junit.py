@@ -38,7 +38,7 @@ def test_each_case_is_one_test():
 @pytest.mark.parametrize(
     ("fields", "expected", "message"),
     [
-        ({"missing_attempts": 2}, [2, 0, 1], "2 attempts did not run."),
+        ({"missing_attempts": 2}, [2, 0, 1], "partial"),
         ({"gate_failures": ["Cost grew by 40%."], "exit_code": 1}, [2, 1, 0], "Cost grew by 40%."),
         ({"exit_code": 3}, [2, 1, 0], "inconclusive"),
     ],

@@ -36,11 +36,12 @@ def test_a_small_suite():
         "  orders  0/1     0%  2.0 steps  cost $0.002",
         "",
         "Totals",
-        "  Pass rate   50%, 95% interval 9.5% to 90.5%",
-        "  Steps       2.0 on average",
-        "  Tokens      200",
-        "  Agent cost  $0.004",
-        "  Latency     p50 100 ms, p95 180 ms, max 2.50 s",
+        "  Pass rate    50%, 95% interval 9.5% to 90.5%",
+        "  Correctness  0.50",
+        "  Steps        2.0 on average",
+        "  Tokens       200",
+        "  Agent cost   $0.004",
+        "  Latency      p50 100 ms, p95 180 ms, max 2.50 s",
         "",
         "FAILED  1 of 2 cases passed, 1 failed",
         "  Every case must pass.",
@@ -78,8 +79,8 @@ def test_a_case_that_broke_is_explained_before_known_failures():
 @pytest.mark.parametrize(
     ("label", "fields", "expected"),
     [
-        ("Scores", {"scores": {"judge": ScoreSummary(0.9, 1, 3)}}, "judge 0.90 (1 of 4 scored)"),
-        ("Scores", {"scores": {"judge": ScoreSummary(None, 0, 4)}}, "judge none (0 of 4 scored)"),
+        ("Scores", {"attempts": 4, "scores": {"judge": ScoreSummary(0.9, 1, 3)}}, "judge 0.90 (1 of 4 scored)"),
+        ("Scores", {"attempts": 4, "scores": {"judge": ScoreSummary(None, 0, 4)}}, "judge none (0 of 4 scored)"),
         ("Any of k", {"pass_at_k": {1: 0.42, 2: 0.567}}, "pass@1 42%, pass@2 56.7%"),
         ("All of k", {"pass_hat_k": {1: 0.42, 2: 0.273}}, "pass^1 42%, pass^2 27.3%"),
         ("All of k", {"pass_hat_k": {1: 0.42}}, None),
@@ -101,10 +102,11 @@ def test_totals(label, fields, expected):
 
 
 def test_a_partial_run_ends_with_the_command_to_go_on():
-    run = report([result("a")], missing_attempts=9, stopped="Ctrl-C", path="my runs/1")
+    run = report(
+        [result("a")], missing_attempts=9, gate_failures=["9 are missing."], stopped="Ctrl-C", path="my runs/1"
+    )
     assert report_text(run).endswith(
-        "PARTIAL  1 of 1 case passed\n  9 attempts did not run.\n  Stopped: Ctrl-C\n"
-        "  To go on: proctor resume 'my runs/1'"
+        "PARTIAL  1 of 1 case passed\n  9 are missing.\n  Stopped: Ctrl-C\n  To go on: proctor resume 'my runs/1'"
     )
 
 

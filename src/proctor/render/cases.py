@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
 
+from ..model.case import ExpectedCall
 from ..model.report import Report
 from ..model.result import CaseResult
 from ..model.trace import ToolCall, Trace
-from ..model.values import show
+from ..model.values import show, show_call
 from . import figures
 
 LABELS = {
@@ -60,7 +60,7 @@ class Attempts:
         for name in dict.fromkeys(name for result in self.results for name in result.scores):
             scores = [result.scores[name] for result in self.results if name in result.scores]
             if values := [score.value for score in scores if score.value is not None]:
-                shown[name] = mean_score(sum(values) / len(values), len(values), len(scores))
+                shown[name] = mean_score(sum(values) / len(values), len(values), len(self.results))
             else:
                 shown[name] = "error" if scores[0].passed is False else figures.one_line(scores[0].reason, 40)
         return shown
@@ -70,7 +70,7 @@ class Attempts:
         counts = Counter(reason for result in self.results if not result.passed for reason in result.reasons)
         total = len(self.results)
         reasons = [
-            figures.visible(reason, 1000) + (f" ({times} of {total} attempts)" if total > 1 else "")
+            figures.visible(reason, 1000) + (f" ({times} of {total} attempts)" if times < total else "")
             for reason, times in counts.most_common()
         ]
         return capped(reasons, limit)
@@ -119,17 +119,15 @@ def account(case: Attempts) -> list[str]:
 def tool_calls(trace: Trace) -> list[str]:
     """The calls as one would write them, and the one that a budget stopped."""
     calls = [
-        call_text(call.name, call.args) + ("" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]")
+        call_text(call) + ("" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]")
         for call in trace.spans
         if isinstance(call, ToolCall)
     ]
     return capped(calls, MAX_CALLS)
 
 
-def call_text(name: str, args: dict[str, Any] | None) -> str:
-    """`args=None` stands for any arguments."""
-    arguments = "..." if args is None else ", ".join(f"{key}={show(value, 80)}" for key, value in args.items())
-    return f"{figures.one_line(name)}({figures.one_line(arguments)})"
+def call_text(call: ToolCall | ExpectedCall) -> str:
+    return figures.one_line(show_call(call.name, call.args), 400)
 
 
 def capped(items: list[str], limit: int) -> list[str]:

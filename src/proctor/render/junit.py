@@ -54,7 +54,8 @@ def _test(suite: str, case: Attempts) -> Element:
         test.set("time", f"{sum(timed) / 1000:.3f}")
     if not case.passed:
         lines = account(case) + ([visible(result.traceback, 10_000)] if result.traceback else [])
-        _problem(test, "error" if case.status in ERROR_STATUSES else "failure", case.status, lines)
+        has_error = any(attempt.status in ERROR_STATUSES for attempt in case.results)
+        _problem(test, "error" if has_error else "failure", case.status, lines)
     return test
 
 

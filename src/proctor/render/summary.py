@@ -34,9 +34,8 @@ def headline(report: Report) -> str:
 
 def objections(report: Report) -> list[str]:
     """Why the run is not a pass."""
-    missing = [f"{count(report.missing_attempts, 'attempt')} did not run."] if report.partial else []
     stopped = [f"Stopped: {report.stopped}"] if report.stopped else []
-    return [figures.visible(text) for text in (*missing, *stopped, *report.gate_failures)]
+    return [figures.visible(text) for text in (*report.gate_failures, *stopped)]
 
 
 def resume_command(report: Report) -> str | None:
@@ -69,10 +68,10 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Pass rate": [percent(report.overall_pass_rate), f"95% interval {interval(report)}"],
         "Any of k": _by_k("pass@", report.pass_at_k),
         "All of k": _by_k("pass^", report.pass_hat_k),
+        "Correctness": [figures.score(report.avg_correctness)],
         "Scores": [
-            f"{one_line(name)} {mean_score(score.mean, score.scored, score.scored + score.errors)}"
+            f"{one_line(name)} {mean_score(score.mean, score.scored, report.attempts)}"
             for name, score in report.scores.items()
-            if score.scored or score.errors
         ],
         "Steps": list(_steps(report)),
         "Tokens": [figures.tokens(agent_spend(report))],
@@ -175,6 +174,10 @@ class ChangeRow(NamedTuple):
     direction: Literal["better", "worse", ""]
     """Empty when chance could explain the change."""
 
+    @property
+    def moved(self) -> bool:
+        return self.difference.startswith(("+", "-"))
+
 
 _Unit = Callable[[float], str]
 _METRICS: dict[str, tuple[str, _Unit]] = {
@@ -196,6 +199,8 @@ def change_row(metric: str, change: Change) -> ChangeRow:
 
     more_is_better = metric == "pass_rate" or metric not in _METRICS
     better = (change.difference > 0) == more_is_better
+    low, high = change.interval or (0, 0)
+    is_clear = change.p_value < SIGNIFICANT and not low <= 0 <= high
     return ChangeRow(
         label,
         unit(change.base),
@@ -203,7 +208,7 @@ def change_row(metric: str, change: Change) -> ChangeRow:
         signed(change.difference),
         " to ".join(map(signed, change.interval or ())),
         "<0.001" if change.p_value < 0.001 else f"{change.p_value:.3f}",
-        "" if change.p_value >= SIGNIFICANT else "better" if better else "worse",
+        ("better" if better else "worse") if is_clear else "",
     )
 
 

@@ -147,7 +147,7 @@ def _failures(screen: _Screen, cases: list[Attempts], total: int) -> None:
         for reason in case.reasons():
             screen.prose("    - ", reason)
         result = case.typical
-        seen = result.model_calls and not result.trace.tools_hidden
+        seen = result.answered and result.model_calls and not result.trace.tools_hidden
         if calls := tool_calls(result.trace) or (["none"] if seen else []):
             screen.prose(_paint("    tools   ", DIM), "\n".join(calls))
         if shown := answer(result):
@@ -207,6 +207,8 @@ def _comparison(screen: _Screen, comparison: Comparison) -> None:
 
 
 def _change_cells(row: summary.ChangeRow) -> list[str]:
+    if not row.moved:
+        return [row.metric, row.new, _paint("same", DIM), "", ""]
     difference = _paint(row.difference, _TONES.get(row.direction, RED)) if row.direction else row.difference
     p_value = f"p{row.p_value}" if row.p_value.startswith("<") else f"p={row.p_value}"
     interval = _paint(f"({row.interval})", DIM) if row.interval else ""

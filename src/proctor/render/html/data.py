@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 from typing import Any
@@ -146,7 +146,7 @@ def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:
         yield _exchange(f"Turn {index + 1}", question, turn, reply, tool_calls(result.trace.of_turn(index)))
     calls = tool_calls(result.trace)
     if not result.conversation:
-        reply = UNSET if result.error and result.actual_output is None else result.actual_output
+        reply = result.actual_output if result.answered else UNSET
         yield _exchange("Input", _question(case) if case else UNSET, case, reply, calls)
     elif case and _expected(case):
         yield _exchange("Whole conversation", UNSET, case, result.actual_output, calls)
@@ -180,20 +180,15 @@ def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
 def _expected_calls(wanted: Expectations) -> list[str]:
     if wanted.tools == ():
         return ["none"]
-    return [
-        call_text(call.name, call.args) + ("" if call.index is None else f" at index {call.index}")
-        for call in wanted.tools or ()
-    ]
+    return [call_text(call) + ("" if call.index is None else f" at index {call.index}") for call in wanted.tools or ()]
 
 
 def _timeline(result: CaseResult) -> list[Data]:
     spans = result.trace.spans
     end = max((span.end_ms or span.start_ms for span in spans), default=0)
     total = max(end, result.latency_ms) or 1
-    depths: dict[int | None, int] = {}
     rows = []
-    for index, span in enumerate(spans):
-        depths[span.id] = depths.get(span.parent, -1) + 1
+    for index, (span, depth) in enumerate(_nested(spans)):
         ran = not isinstance(span, ToolCall) or span.executions > 0
         ms = (total if span.end_ms is None else span.end_ms) - span.start_ms if ran else 0
         time = "" if result.replayed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
@@ -202,15 +197,28 @@ def _timeline(result: CaseResult) -> list[Data]:
         rows.append(
             {
                 "kind": span.__struct_config__.tag,
-                "name": call_text(span.name, span.args) if isinstance(span, ToolCall) else one_line(span.name),
+                "name": call_text(span) if isinstance(span, ToolCall) else one_line(span.name),
                 "problem": None if status == "ok" else status,
-                "depth": depths[span.id],
+                "depth": depth,
                 "bar": [round(share, 4) for share in bar],
                 "time": time,
                 "parts": [(label, _text(value)) for label, value in _parts(span).items() if value is not None],
             }
         )
     return rows
+
+
+def _nested(spans: Sequence[Span]) -> Iterator[tuple[Span, int]]:
+    """Each span after the one that encloses it, with its depth. A trace lists a tool call before its graph node."""
+    ids = {span.id for span in spans}
+    children = defaultdict(list)
+    for span in reversed(spans):
+        children[span.parent if span.parent in ids else None].append(span)
+    waiting = [(span, 0) for span in children.pop(None, ())]
+    while waiting:
+        span, depth = waiting.pop()
+        yield span, depth
+        waiting += [(child, depth + 1) for child in children.pop(span.id, ())]
 
 
 def _parts(span: Span) -> Data:
@@ -231,8 +239,10 @@ def _parts(span: Span) -> Data:
 
 
 def _message(message: Message) -> str:
-    parts = [_text(message[key]) for key in ("content", "tool_calls") if message.get(key)]
-    return f"{message.get('role', 'message')}: " + "\n".join(parts)
+    content = [_text(message["content"])] if message["content"] else []
+    functions = (call["function"] for call in message.get("tool_calls", ()))
+    calls = [f"calls {function['name']} {function['arguments']}" for function in functions]
+    return f"{message['role']}: " + "\n".join(content + calls)
 
 
 def _text(value: Any, limit: int = MAX_TEXT, indent: int | None = 2) -> str:
