@@ -48,8 +48,9 @@ def _entries(report: Report, plots: Plots) -> Iterator[tuple[Data, Data]]:
         case = next((case for case in unread if case.case_id == attempts.id), None)
         for result in attempts.results:
             plots.add(result)
+        numbered = (*enumerate(attempts.results, 1), *enumerate(confirmations.get(attempts.id, ()), 1))
         details = {
-            "attempts": [_attempt(result, case) for result in (*attempts.results, *confirmations.get(attempts.id, ()))],
+            "attempts": [_attempt(number, result, case) for number, result in numbered],
             "about": _about(case) if case else [],
         }
         yield _row(attempts, case) | {"move": moves.get(attempts.id)}, details
@@ -98,9 +99,9 @@ def _about(case: TestCase) -> list[tuple[str, str]]:
     return [(label, _text(value)) for label, value in parts.items() if value]
 
 
-def _attempt(result: CaseResult, case: TestCase | None) -> Data:
+def _attempt(number: int, result: CaseResult, case: TestCase | None) -> Data:
     return {
-        "name": "Confirmation" if result.confirmation else f"Attempt {result.repeat + 1}",
+        "name": f"{'Confirmation' if result.confirmation else 'Attempt'} {number}",
         "status": result.status,
         "label": LABELS[result.status],
         "facts": _facts(result),
