@@ -1,0 +1,101 @@
+"""The files that `proctor init` writes."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+from ..model.errors import ProctorError
+from ..suite import suite_schema
+
+_SUITE = """\
+# yaml-language-server: $schema=suite.schema.json
+
+# To evaluate your own agent, name it here: file.py:name, package.module:name, or a URL.
+# It may be a function, sync or async, or a LangChain chain, chat model or graph. Paths are relative to this file.
+agent: agent.py:agent
+
+# Also CSV, Excel, JSON or JSON Lines.
+cases: cases.yaml
+
+# How an answer is compared with `expected`: exact, fuzzy, numeric, json, judge, ... or your own file.py:function.
+scorer: exact
+
+timeout: 30    # seconds per case
+concurrency: 1 # cases in flight
+repeats: 1     # attempts per case; more of them show which cases are flaky
+"""
+
+_CASES = """\
+# Each case has an input, and checks on the answer, on the tool calls or on what they took.
+
+- id: greeting
+  input: Hello!
+  contains: order number
+  tools: [] # no tool may be called
+
+- id: shipped-order
+  input: Where is order 881?
+  expected: Order 881 is shipped.
+  tools:
+    - {name: get_order, args: {order_id: 881}}
+  max_steps: 3
+
+- id: unknown-order
+  input: Where is order 999?
+  contains: cannot find
+  not_contains: shipped
+  tools: [get_order]
+"""
+
+_AGENT = '''\
+"""A stand-in that needs no model. Call your own agent from `agent`, or name it in suite.yaml."""
+
+import re
+
+import proctor
+
+ORDERS = {881: "shipped", 882: "being packed"}
+
+
+def get_order(order_id: int) -> str | None:
+    status = ORDERS.get(order_id)
+    # LangChain's models and tools are traced with no help. Other calls are reported like this.
+    proctor.record_tool_call("get_order", {"order_id": order_id}, output=status)
+    return status
+
+
+def agent(question: str) -> str:
+    number = re.search(r"\\d+", question)
+    if not number:
+        return "Hello! What is your order number?"
+    status = get_order(int(number[0]))
+    return f"Order {number[0]} is {status}." if status else f"I cannot find order {number[0]}."
+'''
+
+
+def write_starter(folder: Path) -> str:
+    """Write the files, unless any of them is there already, and return what to tell the user."""
+    schema = json.dumps(suite_schema(), indent=2) + "\n"
+    files = {"suite.yaml": _SUITE, "cases.yaml": _CASES, "agent.py": _AGENT, "suite.schema.json": schema}
+    if taken := [str(folder / name) for name in files if os.path.lexists(folder / name)]:
+        other = shlex.quote(str(folder / "evals"))
+        raise ProctorError(
+            f"Nothing was written, because that would replace {', '.join(taken)}. "
+            f"Name another folder, as in: proctor init {other}"
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            with (folder / name).open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise ProctorError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
+    suite = shlex.quote(str(folder / "suite.yaml"))
+    return (
+        f"Wrote {', '.join(str(folder / name) for name in files)}.\n\n"
+        f"Run it:\n  proctor run {suite}\n"
+        f"Change {folder / 'agent.py'}, and see whether that broke it:\n  proctor run {suite} --baseline latest\n"
+        "Look at each case and its trace:\n  proctor report latest -o report.html\n"
+        f"To evaluate your own agent, name it in {folder / 'suite.yaml'}."
+    )
