@@ -48,7 +48,7 @@ class Reading:
 @dataclass
 class Fault:
     """`how` is a status, "drop" (hang up unread), "lose reply" (act, then hang up), "swallow" (202 and forget),
-    or a function that is called after acting and before replying."""
+    "page" (answer with HTML), or a function that is called after acting and before replying."""
 
     request: str
     how: object
@@ -340,11 +340,11 @@ class LangSmithServer:
             self._put_example(example_id, fields, now)
         return {"count": len(examples), "example_ids": list(examples), "as_of": now}
 
-    @route("POST /v1/platform/datasets/{}/examples")
+    @route("POST (?:/v1)?/platform/datasets/{}/examples")
     def _create_examples(self, request, dataset_id):
         return self._add_examples(dataset_id, request.parts())
 
-    @route("PATCH /v1/platform/datasets/{}/examples")
+    @route("PATCH (?:/v1)?/platform/datasets/{}/examples")
     def _update_examples(self, request, dataset_id):
         return self._change_examples(dataset_id, request.parts())
 
@@ -569,6 +569,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.hang_up()
         if fault == "swallow":
             return self.reply(202, {})
+        if fault == "page":
+            return self.reply(200, b"<html></html>")
         if isinstance(fault, int):
             return self.reply(fault, {"detail": "injected fault"})
         status, answer = server.answer(request)
@@ -579,7 +581,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = serve
 
     def reply(self, status, answer):
-        body = json.dumps(answer).encode()
+        body = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -13,9 +13,10 @@ from langsmith.schemas import Dataset, Example
 from langsmith.utils import LangSmithNotFoundError
 
 from ..langsmith.connection import connect, patiently
-from ..langsmith.examples import ORIGIN, OURS, Link, Stamp, find_dataset, list_examples
+from ..langsmith.examples import OURS, Link, Stamp, find_dataset, list_examples
 from ..model.case import TestCase
 from ..model.errors import ProctorError, unknown
+from ..scorers.evaluators import ORIGIN, as_dict
 from .rows import cases_from_rows
 
 _OPTIONS = ("split", "version")
@@ -104,9 +105,10 @@ def _row(example: Example, names: Counter[str], with_parts: bool) -> dict[str, A
 
 def _remember(case: TestCase, example: Example) -> None:
     origin = msgspec.to_builtins(Link.to(example))
-    if case.input_data != example.inputs:
+    # Where the case's own value gives the example's back, a copy would only take up room.
+    if not case.is_conversation and example.inputs != as_dict(case.input_data, "input"):
         origin["inputs"] = example.inputs or {}
-    if example.outputs and case.expected_output != example.outputs:
+    if example.outputs and example.outputs != as_dict(case.expected_output, "output"):
         origin["outputs"] = example.outputs
     chosen = {key: value for key, value in case.metadata.items() if key not in _ROW_ONLY}
     given = {key: value for key, value in (example.metadata or {}).items() if key != OURS}

@@ -1,14 +1,16 @@
 """A LangSmith client fit for a push, and what to make of its failures."""
 
 import copy
+import json
 import logging
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import tenacity
 from langsmith import APIError, Client
 from langsmith.utils import LangSmithConnectionError, LangSmithError
@@ -28,6 +30,17 @@ _REMEDIES = {
     403: "The API key may not do this. Check its role; an organisation's key also needs LANGSMITH_WORKSPACE_ID.",
     429: "A LangSmith rate or usage limit has been reached. Try again later.",
 }
+
+
+class RequestSize(NamedTuple):
+    items: int
+    bytes: int
+
+
+LARGE_REQUEST = RequestSize(500, 3_000_000)
+"""LangSmith advertises 100 items, which its own SDK exceeds all the time."""
+SMALL_REQUEST = RequestSize(100, 500_000)
+"""For a server or proxy that has refused a large one."""
 
 
 class Complaints(logging.Filter):
@@ -53,6 +66,8 @@ def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[C
         yield _unsampled(client), complaints
     except SDK_ERRORS as error:
         raise ProctorError(explain(error)) from error
+    except (json.JSONDecodeError, msgspec.DecodeError) as error:
+        raise ProctorError("The reply is not LangSmith's. LANGSMITH_ENDPOINT must be its API, not its site.") from error
     finally:
         if own and client:
             client.close(timeout=0)
@@ -66,7 +81,9 @@ def _from_environment(uploads: bool) -> Client:
         raise ProctorError("There is no LangSmith API key. Set LANGSMITH_API_KEY.")
     if not client.api_url.startswith(("http://", "https://")):
         raise ProctorError("LANGSMITH_ENDPOINT must start with https:// or http://.")
-    if uploads:  # Otherwise its upload thread asks for `info` too, and starts compressing only when that is answered.
+    if uploads:
+        if batching := client.info.batch_ingest_config:  # The push decides when a request is full.
+            batching["size_limit"] = LARGE_REQUEST.items + 1
         client = Client(info=client.info, **settings)
     client.tracing_sample_rate = None
     # Only for links that we never show. In a workspace with no project, the SDK would ask again for every example.

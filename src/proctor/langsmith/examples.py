@@ -14,12 +14,11 @@ from msgspec import UNSET, Struct
 from ..model.case import TestCase
 from ..model.errors import ProctorError
 from ..model.values import plain
+from ..scorers.evaluators import origin, own_metadata
 from .connection import PARALLEL, TRIES, in_parallel, patiently
 from .masking import OMITTED, Data, Mask, as_object
 
 PAGE = 100
-ORIGIN = "langsmith"
-"""The key of a pulled case's metadata that holds its `Link`, and the example's data where the case differs from it."""
 OURS = "proctor"
 """The key of a pushed example's metadata that holds its `Stamp`."""
 _DESCRIPTION = "Cases pushed by Proctor."
@@ -43,7 +42,7 @@ class Link(Struct, frozen=True):
     @classmethod
     def of(cls, case: TestCase) -> "Link | None":
         try:
-            return msgspec.convert(case.metadata[ORIGIN], cls) if ORIGIN in case.metadata else None
+            return msgspec.convert(origin(case), cls) if origin(case) else None
         except msgspec.ValidationError:  # the user's own metadata of that name
             return None
 
@@ -71,26 +70,21 @@ def key_of(case_id: str) -> str:
     return hashlib.sha256(case_id.encode()).hexdigest()[:32]
 
 
-def _original(case: TestCase, field: str, value: Any) -> Any:
-    return case.metadata[ORIGIN].get(field, value) if Link.of(case) else value
-
-
 def inputs_of(case: TestCase) -> Data:
     if case.turns:
         return as_object({"turns": [turn.input_data for turn in case.turns]})
     if case.goal:
         return as_object({"goal": case.goal} | ({} if case.input_data is UNSET else {"input": case.input_data}))
-    return as_object(_original(case, "inputs", case.input_data), "input")
+    return as_object(origin(case).get("inputs", case.input_data), "input")
 
 
 def outputs_of(case: TestCase) -> Data:
-    expected = _original(case, "outputs", case.expected_output)
-    return {} if expected is UNSET or (expected is None and Link.of(case)) else as_object(expected, "output")
+    expected = origin(case).get("outputs", case.expected_output)
+    return {} if expected is UNSET else as_object(expected, "output")
 
 
 def metadata_of(case: TestCase) -> Data:
-    pulled = Link.of(case) is not None
-    return as_object({key: value for key, value in case.metadata.items() if not (pulled and key == ORIGIN)})
+    return as_object(own_metadata(case))
 
 
 def checks_of(case: TestCase) -> Data:
@@ -102,9 +96,10 @@ def checks_of(case: TestCase) -> Data:
 def _as_example(case: TestCase, mask: Mask) -> Data:
     inputs, outputs, metadata, checks = inputs_of(case), outputs_of(case), metadata_of(case), checks_of(case)
     values = {"inputs": case.input_data, "outputs": case.expected_output}
+    values |= {name: origin(case)[name] for name in values if name in origin(case)}
     wrapped = [name for name, value in values.items() if value is not UNSET and not isinstance(plain(value), dict)]
     whole = mask.allows_quoting([inputs], [outputs, checks], checks, []) and OMITTED not in metadata
-    stamp = Stamp(key_of(case.case_id), [] if Link.of(case) else wrapped, checks if whole else {}, not whole)
+    stamp = Stamp(key_of(case.case_id), wrapped, checks if whole else {}, not whole)
     labels = as_object({"case_id": case.case_id, "category": case.category})
     return {
         "inputs": mask.inputs(inputs),

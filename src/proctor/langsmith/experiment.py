@@ -15,14 +15,23 @@ from ..model.errors import ProctorError
 from ..model.report import Report
 from ..model.values import scrub
 from . import connection
-from .connection import PARALLEL, TRIES, Complaints, explain, in_parallel, is_passing, patiently
+from .connection import (
+    LARGE_REQUEST,
+    PARALLEL,
+    SMALL_REQUEST,
+    TRIES,
+    Complaints,
+    RequestSize,
+    explain,
+    in_parallel,
+    is_passing,
+    patiently,
+)
 from .examples import Link
 from .masking import Data, Mask
-from .readback import SOURCE, Gaps, compare, survey
+from .readback import SOURCE, Gaps, compare, count_by_id, survey
 from .runs import Attempt, derived_id
 from .summary import run_metadata, summary_scores
-
-_REQUEST_ITEMS, _REQUEST_BYTES = 100, 3_000_000
 
 
 class Experiment:
@@ -54,21 +63,24 @@ class Experiment:
                 break
             time.sleep(min(pause, left))
             pause = min(pause * 2, 5.0)
+        if gaps.runs:
+            count_by_id(self._client, self.project, gaps)
         return gaps
 
     def fill(self, gaps: Gaps, links: dict[str, Link]) -> None:
-        fewest, fruitless = len(gaps), 0
+        fewest, fruitless, limit = len(gaps), 0, LARGE_REQUEST
         while gaps:
             self._refusals.clear()
-            self._send(gaps, links)
-            final = not all(map(is_passing, self._refusals))
-            # Removing a double may take both copies, and waiting will not bring one back.
-            gaps = self.gaps(connection.PATIENCE / (10 if final or not gaps.runs + gaps.scores else 1))
+            self._send(gaps, links, limit)
+            refused = not all(map(is_passing, self._refusals))
+            # Waiting brings back neither what was refused, nor a score that was removed along with its double.
+            gaps = self.gaps(connection.PATIENCE / (20 if refused or not gaps.runs + gaps.scores else 1))
             fruitless = 0 if len(gaps) < fewest else fruitless + 1
             fewest = min(fewest, len(gaps))
-            if gaps and (final or fruitless == TRIES):
+            if gaps and (fruitless == TRIES or (refused and limit is SMALL_REQUEST)):
                 why = explain(self._refusals[0]) if self._refusals else "LangSmith took them, yet does not show them."
                 raise ProctorError(f"{gaps}. {why}")
+            limit = SMALL_REQUEST if refused else limit
 
     def close(self, metadata: Data) -> None:
         """A partial run's experiment stays open for the rest."""
@@ -83,11 +95,11 @@ class Experiment:
     def _attempts(self) -> Iterator[Attempt]:
         return (Attempt(result, self.project.id) for result in self._report.case_results)
 
-    def _send(self, gaps: Gaps, links: dict[str, Link]) -> None:
+    def _send(self, gaps: Gaps, links: dict[str, Link], limit: RequestSize) -> None:
         """Failures end up among the refusals, as those of the SDK's queue do."""
         try:
             in_parallel(self._remove, gaps.surplus)
-            self._upload(self._items(gaps, links))
+            self._upload(self._items(gaps, links), limit)
             if not self._refusals:
                 in_parallel(self._send_summary, gaps.summary)
         except LangSmithError as error:
@@ -108,15 +120,15 @@ class Experiment:
                 yield from (run for run in runs if run["id"] in missing)
                 yield from (attempt.feedback(key, start, quote) for key in gap.keys)
 
-    def _upload(self, items: Iterator[Data]) -> None:
+    def _upload(self, items: Iterator[Data], limit: RequestSize) -> None:
         """Through the SDK's queue, emptied by us: left alone it outgrows the limits of a request, and memory."""
         count = size = requests = 0
         try:
             for item in items:
                 count, size = count + 1, size + (added := len(msgspec.json.encode(item)))
-                if count > _REQUEST_ITEMS or size > _REQUEST_BYTES:
+                if count > limit.items or size > limit.bytes:
                     count, size, requests = 1, added, requests + 1
-                    self._client.flush(timeout=0 if requests % PARALLEL else None)
+                    self._client.flush(timeout=0 if limit is LARGE_REQUEST and requests % PARALLEL else None)
                     if any(map(is_passing, self._refusals)):  # the server needs a rest
                         return
                 self._create(item)

@@ -2,8 +2,10 @@
 
 import itertools
 import re
+import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +39,8 @@ class State(msgspec.Struct, omit_defaults=True):
     experiment_id: str | None = None
     url: str | None = None
     """Set only while the last push stands verified."""
+    gave_up_at: float | None = None
+    """When the last push stopped sending, if it failed and was not killed."""
 
 
 def check_access(client: Client | None = None) -> None:
@@ -63,26 +67,30 @@ def push(
         with connect(client, uploads=True) as (client, complaints):
             _publish(client, report, state, complaints)
     except ProctorError as error:
-        again = f"`proctor push {report.path}`" if report.path else "pushing again"
-        remedy = f"The run is unharmed; {again} sends what is missing."
-        raise ProctorError(f"The push did not complete: {error}\n{remedy}") from error
+        raise ProctorError(f"The push did not complete: {error}") from error
     return str(state.url)
 
 
 def _publish(client: Client, report: Report, state: State, complaints: Complaints) -> None:
     _check_version(client)
     mask = Mask(client)
-    dataset = patiently(open_dataset, client, scrub(state.dataset), scrub(report.run.name), report.cases)
     metadata = experiment_metadata(report, mask) | {_OWNER: report.run.id}
-    target, gaps = _open_experiment(client, dataset, report, state, metadata, complaints)
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(lambda: client.runs)  # the read-back's client is slow to set up
+        dataset = patiently(open_dataset, client, scrub(state.dataset), scrub(report.run.name), report.cases)
+        target, gaps = _open_experiment(client, dataset, report, state, metadata, complaints)
     state.experiment_id = str(target.project.id)
     if gaps or not target.project.end_time:
-        _save(report, state, None)
+        _save(report, state)
         links = link_examples(client, dataset, report.cases, mask)
-        target.fill(gaps, links)
+        try:
+            target.fill(gaps, links)
+        except ProctorError:
+            _save(report, state, gave_up_at=time.time())
+            raise
         if not target.project.end_time:
             target.close(metadata | dataset_metadata(links.values(), mask))
-    _save(report, state, target.url)
+    _save(report, state, url=target.url)
 
 
 def _open_experiment(
@@ -97,7 +105,8 @@ def _open_experiment(
             return target, target.everything()
         # What a broken push sent may still be on its way, and sending it again could store a score twice.
         settled = project.end_time or state.url == target.url
-        gaps = target.gaps(0 if settled else connection.PATIENCE)
+        waited = abs(time.time() - state.gave_up_at) if state.gave_up_at else 0
+        gaps = target.gaps(0 if settled else connection.PATIENCE - waited)
         if not gaps.foreign and not (project.end_time and gaps.runs + gaps.scores):
             return target, gaps
     raise AssertionError("the names never run out")
@@ -143,8 +152,9 @@ def _load(report: Report) -> State:
     return State(url=report.experiment_url)
 
 
-def _save(report: Report, state: State, url: str | None) -> None:
+def _save(report: Report, state: State, *, url: str | None = None, gave_up_at: float | None = None) -> None:
     report.experiment_url = state.url = url
+    state.gave_up_at = gave_up_at
     if report.path:
         draft = Path(report.path, f"langsmith.{uuid.uuid4().hex}.tmp")
         try:

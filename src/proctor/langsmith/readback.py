@@ -86,11 +86,12 @@ def survey(client: Client, experiment: TracerSession, attempts: Iterable[Attempt
         stored = thread.submit(_runs, client, experiment).result()
     gaps = compare(attempts, [item for item in summary if item not in ours], stored)
     gaps.surplus = [item for item, copies in ours.items() if copies > 1 or item not in summary]
-    _count_by_id(client, experiment, gaps)
+    if not gaps.runs:  # while runs are still on their way, a closer look would only use up the rate limit
+        count_by_id(client, experiment, gaps)
     return gaps
 
 
-def _count_by_id(client: Client, experiment: TracerSession, gaps: Gaps) -> None:
+def count_by_id(client: Client, experiment: TracerSession, gaps: Gaps) -> None:
     """A run's totals also count what people added under the same key, so a doubt is settled by the ids."""
     roots = [root for root, gap in gaps.attempts.items() if gap.keys]
     groups = [roots[index : index + _RUNS_PER_LOOKUP] for index in range(0, len(roots), _RUNS_PER_LOOKUP)]
