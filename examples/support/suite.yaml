@@ -1,4 +1,6 @@
-# From the repository's root: proctor run examples/support/suite.yaml
+# From the repository's root, the first version and then the one with a regression:
+#   proctor run examples/support/suite.yaml
+#   proctor run examples/support/suite.yaml --agent examples/support/agent.py:agent_v2 --baseline latest
 name: support
 agent: agent.py:agent
 cases: ../../datasets/support.yaml

@@ -1,0 +1,410 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from proctor import load_run
+
+from support import proctor, write
+from support.langsmith_server import LangSmithServer
+
+XDIST = ("-p", "xdist", "-n", "2")
+AGENT = """
+    import os, time
+    import proctor
+
+    open("loads", "a").write("x")
+
+    def agent(text):
+        open("calls", "a").write(text + " ")
+        print("thinking about", text)
+        proctor.record_tool_call("shout", {"text": text})
+        if text == "hang":
+            time.sleep(60)
+        if text == "crash":
+            os._exit(3)
+        if text == "raise":
+            raise KeyError("no such order")
+        if text == os.environ.get("FLAKY") and open("calls").read().split().count(text) == 1:
+            return "?"
+        return "?" if text == os.environ.get("BROKEN") else text.upper()
+
+    def priced(text):
+        return proctor.AgentOutput(text.upper(), input_tokens=1000, output_tokens=0)
+"""
+
+
+def run_pytest(*args, **env):
+    """Other plugins are left out, as they would take most of the time."""
+    command = [sys.executable, "-m", "pytest", "-p", "proctor", "-rA", "--junitxml=junit.xml", *args]
+    env = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200", **env}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=env, timeout=60)
+    assert "INTERNALERROR" not in done.stdout + done.stderr, done.stdout + done.stderr
+    tests = ElementTree.parse("junit.xml").iter("testcase")
+    done.outcomes = {test.get("name"): next((part.tag for part in test), "passed") for test in tests}
+    return done
+
+
+def write_suite(*ids, settings="", name="shout.eval.yaml"):
+    """An id is the case's input too. `wrong` cannot pass, and `vital` must but cannot."""
+    write("agent.py", AGENT)
+    checks = {"wrong": "expected: right", "vital": "expected: right, must_pass: true"}
+    cases = "".join(f"- {{id: {id}, input: {id}, {checks.get(id, f'expected: {id.upper()}')}}}\n" for id in ids)
+    write(name, f"agent: agent.py:agent\n{settings}\ncases:\n{cases}")
+
+
+def statuses():
+    return {result.case_id: result.status for result in load_run("latest").case_results}
+
+
+def calls():
+    return Path("calls").read_text().split()
+
+
+# Suite files
+
+
+def test_each_case_is_a_test_and_a_failure_shows_its_reasons():
+    write_suite("one", "wrong", "raise")
+    write("eval_config.yaml", "learning_rate: 3")
+    done = run_pytest("-rf", "-v")
+    assert "shout.eval.yaml::one PASSED" in done.stdout
+    assert (done.returncode, done.outcomes) == (1, {"one": "passed", "wrong": "failure", "raise": "failure"})
+    for shown in ("'right'", "tool: shout(text='wrong')", "thinking about wrong", 'raise KeyError("no such order")'):
+        assert shown in done.stdout
+    assert "1 of 3 cases passed" in done.stdout
+    assert "src/proctor" not in done.stdout and "thinking about one" not in done.stdout
+    assert Path("loads").read_text() == "x"
+    assert statuses() == {"one": "passed", "wrong": "failed", "raise": "error"}
+    assert len(os.listdir(".proctor/runs")) == 1
+    assert "1 of 3 cases passed" in proctor("report", "latest").stdout
+
+
+def test_selecting_and_stopping():
+    write_suite("one", "wrong", "two", name="suite.yaml")
+    assert run_pytest("suite.yaml", "-k", "two or one").returncode == 0
+    assert statuses() == {"one": "passed", "two": "passed"} and not load_run("latest").partial
+
+    assert run_pytest("suite.yaml", "-x").outcomes == {"one": "passed", "wrong": "failure"}
+    assert calls() == ["one", "two", "one", "wrong"]
+    proctor("resume", "latest")
+    assert statuses() == {"one": "passed", "wrong": "failed", "two": "passed"}
+
+    assert run_pytest("suite.yaml", "--lf").outcomes == {"wrong": "failure"}
+    assert run_pytest("suite.yaml::two").outcomes == {"two": "passed"}
+
+
+def test_a_hang_or_a_crash_costs_only_its_case():
+    write_suite("hang", "one", "crash", "two", settings="timeout: 0.5")
+    assert run_pytest().returncode == 1
+    assert statuses() == {"hang": "timeout", "one": "passed", "crash": "error", "two": "passed"}
+
+
+def test_xdist_stores_one_run_in_the_order_of_the_cases():
+    ids = [f"c{number}" for number in range(12)]
+    write_suite(*ids, "wrong", settings="repeats: 2\nmin_pass_rate: 0.95")
+    done = run_pytest(*XDIST)
+    assert (done.returncode, done.outcomes["wrong"], done.outcomes["(gate)"]) == (1, "skipped", "failure")
+    report = load_run("latest")
+    attempts = [(result.case_id, result.repeat) for result in report.case_results]
+    assert attempts == [(id, repeat) for id in (*ids, "wrong") for repeat in (0, 1)]
+    assert len(os.listdir(".proctor/runs")) == 1
+    assert Path("loads").read_text() == "xx"
+
+
+def test_a_case_must_pass_every_repeat():
+    write_suite("one", "two")
+    done = run_pytest("--proctor", "repeats=3", FLAKY="two")
+    assert done.outcomes == {"one": "passed", "two": "failure"}
+    assert "2 of 3 attempts passed" in done.stdout
+    assert load_run("latest").flaky == 1
+
+
+def test_a_minimum_pass_rate_decides_at_the_end():
+    write_suite("one", "wrong", "vital", "two", settings="min_pass_rate: 0.5")
+    done = run_pytest("-k", "not vital")
+    assert (done.returncode, done.outcomes["wrong"], done.outcomes["(gate)"]) == (0, "skipped", "passed")
+
+    done = run_pytest("-k", "not vital", BROKEN="one")
+    assert done.returncode == 1 and "33.3% is below 50" in done.stdout
+    assert run_pytest("--lf", "-k", "not vital", BROKEN="one").outcomes == done.outcomes
+
+    done = run_pytest()
+    assert (done.returncode, done.outcomes["vital"]) == (1, "failure")
+
+
+def test_a_baseline_excuses_known_failures_and_noise_but_not_a_break():
+    write_suite("one", "two", "wrong")
+    run_pytest()
+    proctor("baseline", "latest")
+    os.remove("calls")
+
+    done = run_pytest("--proctor", "baseline=baseline.json", FLAKY="two")
+    assert (done.returncode, calls()) == (0, ["one", "two", "two", "wrong"])
+    assert load_run("latest").comparison.verdict == "unchanged"
+
+    done = run_pytest("--proctor", "baseline=baseline.json", BROKEN="two")
+    assert done.outcomes == {"one": "passed", "two": "failure", "wrong": "skipped", "(gate)": "failure"}
+    from_pytest = load_run("latest").comparison
+    proctor("run", "shout.eval.yaml", "--baseline", "baseline.json", env={**os.environ, "BROKEN": "two"})
+    assert (from_pytest.verdict, from_pytest.flips) == ("regressed", load_run("latest").comparison.flips)
+
+
+def test_a_cost_cap_skips_the_rest_and_fails_the_session():
+    write_suite("one", "two", "three", settings="max_total_cost: 2\npricing: {input: 1, output: 1}")
+    done = run_pytest("--proctor", "agent=agent.py:priced")
+    assert done.outcomes == {"one": "passed", "two": "passed", "three": "skipped", "(gate)": "failure"}
+    assert done.returncode == 1 and load_run("latest").partial
+
+
+def test_a_push_comes_at_the_end():
+    write_suite("one", "two", settings="push: true")
+    with LangSmithServer() as server:
+        done = run_pytest(**server.env)
+        [experiment] = server.experiments()
+        assert len(server.runs_of(experiment, roots=True)) == 2
+    assert done.returncode == 0 and f"Pushed to {load_run('latest').experiment_url}" in done.stdout
+
+
+@pytest.mark.skipif(os.name == "nt", reason="sends SIGINT")
+def test_ctrl_c_keeps_what_has_finished():
+    write_suite("one", "hang", "two")
+    write("calls", "")
+    with subprocess.Popen([sys.executable, "-m", "pytest"], stdout=subprocess.PIPE, text=True) as process:
+        while "hang" not in calls() and process.poll() is None:
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        assert "partial" in process.communicate(timeout=20)[0]
+    assert statuses() == {"one": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "args", "message"),
+    [
+        ("repeat: 2", (), "Did you mean 'repeats'?"),
+        ("dask: local", (), "dask cannot run one test at a time"),
+        ("max_total_cost: 1", XDIST, "cannot be enforced across xdist's workers"),
+        ("", ("--proctor", "repeats"), "Write --proctor SETTING=VALUE"),
+        ("scorer: fuzy", (), "Did you mean 'fuzzy'?"),
+        ("baseline: gone.json", (), "is not a run folder"),
+        ("push: true", (), "LANGSMITH_API_KEY"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_call(settings, args, message):
+    write_suite("one", "two", settings=settings)
+    done = run_pytest(*args)
+    assert done.returncode and message in done.stdout
+    assert "src/proctor" not in done.stdout
+    assert not Path("calls").exists() and not Path(".proctor").exists()
+
+
+def test_another_plugin_keeps_its_yaml_files():
+    write("theirs.yaml", "steps: []")
+    write(
+        "conftest.py",
+        """
+        import pytest
+
+        class Step(pytest.Item):
+            def runtest(self):
+                pass
+
+        class Steps(pytest.File):
+            def collect(self):
+                yield Step.from_parent(self, name="step")
+
+        def pytest_collect_file(file_path, parent):
+            return Steps.from_parent(parent, path=file_path) if file_path.suffix == ".yaml" else None
+        """,
+    )
+    assert run_pytest("theirs.yaml").outcomes == {"step": "passed"}
+
+
+# Marked tests
+
+HEADER = """
+        import pytest
+        from proctor import TestCase
+
+        CASES = [TestCase(name, name, name.upper(), category="short" if len(name) < 4 else "long") for name in NAMES]
+"""
+
+
+def write_tests(names, body):
+    write("test_it.py", f"\n        NAMES = {names.split()}{HEADER}{body}")
+
+
+def test_the_stored_run_agrees_with_the_tests():
+    write_tests(
+        "one wrong asserted skipped unready forgot",
+        """
+        @pytest.fixture
+        def agent(case, tmp_path, monkeypatch):
+            monkeypatch.chdir(tmp_path)
+            assert case.case_id != "unready"
+            return lambda text: "?" if case.case_id == "wrong" else text.upper()
+
+        @pytest.mark.proctor(CASES)
+        def test_shout(evaluate, agent, case):
+            if case.case_id == "skipped":
+                pytest.skip()
+            if case.case_id != "forgot":
+                assert evaluate(agent).actual_output != "ASSERTED"
+        """,
+    )
+    done = run_pytest()
+    assert list(done.outcomes.values()) == ["passed", "failure", "failure", "skipped", "error", "failure"]
+    assert "Nothing was checked" in done.stdout and "src/proctor" not in done.stdout
+    assert statuses() == {
+        "one": "passed",
+        "wrong": "failed",
+        "asserted": "failed",
+        "unready": "error",
+        "forgot": "error",
+    }
+    assert not load_run("latest").partial and len(os.listdir(".proctor/runs")) == 1
+
+
+def test_each_marked_test_and_each_variant_has_its_own_run():
+    write("evals/cases.csv", "id,input,expected,category\na,x,X,letters\nb,1,1,digits")
+    write(
+        "evals/scorers.py",
+        """
+        class Same:
+            def __init__(self):
+                open("loads", "a").write("x")
+
+            def __call__(self, actual, expected):
+                return actual == expected
+        """,
+    )
+    write(
+        "evals/test_it.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("method", ["upper", "lower"])
+        @pytest.mark.proctor("cases.csv", scorer="scorers.py:Same")
+        def test_method(evaluate, method):
+            evaluate(lambda text: getattr(text, method)())
+
+        class TestGroup:
+            @pytest.mark.proctor("cases.csv", agent=lambda text: text.upper())
+            def test_marker_agent(self, evaluate):
+                evaluate()
+        """,
+    )
+    done = run_pytest()
+    assert [name for name, outcome in done.outcomes.items() if outcome != "passed"] == ["test_method[lower-a]"]
+    runs = sorted((run.run.name, run.passed) for run in map(load_run, Path(".proctor/runs").iterdir()))
+    assert runs == [("test_marker_agent", 2), ("test_method", 1), ("test_method", 2)]
+    assert "proctor: evals/test_it.py::test_method[lower]" in done.stdout
+    assert Path("loads").read_text() == "xx"
+    assert list(run_pytest("-k", "digits and marker").outcomes) == ["test_marker_agent[b]"]
+
+
+def test_where_agents_run():
+    write_tests(
+        "one two",
+        """
+        import asyncio, threading, time
+
+        @pytest.mark.proctor(CASES)
+        def test_async_agent_has_one_loop(evaluate, loops=set()):
+            async def agent(text):
+                loops.add(asyncio.get_running_loop())
+                return text.upper() * len(loops)
+            evaluate(agent)
+
+        @pytest.mark.anyio
+        @pytest.mark.parametrize("anyio_backend", ["asyncio"])
+        @pytest.mark.proctor(CASES)
+        async def test_async_test_lends_its_loop(aevaluate, anyio_backend):
+            loop = asyncio.get_running_loop()
+            async def agent(text):
+                return asyncio.get_running_loop() is loop and text.upper()
+            await aevaluate(agent)
+
+        @pytest.mark.proctor(CASES, timeout=None)
+        def test_no_timeout_stays_on_the_thread(evaluate):
+            evaluate(lambda text: threading.current_thread() is threading.main_thread() and text.upper())
+
+        @pytest.mark.proctor(CASES, timeout=0.2)
+        def test_hang(evaluate):
+            evaluate(lambda text: time.sleep(60) if text == "one" else text.upper())
+        """,
+    )
+    done = run_pytest("-p", "anyio")
+    assert len(done.outcomes) == 8
+    assert [name for name, outcome in done.outcomes.items() if outcome != "passed"] == ["test_hang[one]"]
+    assert "Timed out after 0.2 s" in done.stdout
+
+
+def test_a_recording_answers_only_its_own_tests():
+    write_tests(
+        "one two",
+        """
+        import os
+        from proctor.testing import ScriptedChatModel
+
+        model = ScriptedChatModel(lambda messages: os.environ.get("REPLY") or messages[-1].text.upper())
+
+        @pytest.mark.proctor(CASES)
+        def test_model(evaluate):
+            evaluate(model)
+            assert model.invoke("one").text == os.environ.get("REPLY", "ONE")
+        """,
+    )
+    assert run_pytest("--proctor", "record=calls.db").returncode == 0
+    assert run_pytest("--proctor", "replay=calls.db", REPLY="changed").returncode == 0
+    assert load_run("latest").replayed_calls == 2
+
+
+def test_secrets_and_control_characters_stay_out_of_the_output():
+    write_tests(
+        "one",
+        """
+        import os
+
+        @pytest.mark.proctor(CASES)
+        def test_leak(evaluate):
+            evaluate(lambda text: int("\\x1b[2J" + os.environ["SHOP_KEY"]))
+        """,
+    )
+    done = run_pytest(SHOP_KEY="made-up-value")
+    written = done.stdout + Path("junit.xml").read_text() + Path(load_run("latest").path, "results.jsonl").read_text()
+    assert "[secret:SHOP_KEY]" in done.stdout
+    assert "made-up-value" not in written and "\x1b" not in written
+
+
+def test_misuse_is_explained():
+    write("test_a.py", "import pytest\n@pytest.mark.proctor('cases.csv')\ndef test_it(): pass")
+    write("test_b.py", "import pytest\n@pytest.mark.proctor\ndef test_it(evaluate): pass")
+    write("test_c.py", "def test_it(evaluate): pass")
+    write("test_d.py", "import pytest\n@pytest.mark.proctor([])\ndef test_it(evaluate): pass")
+    done = run_pytest("--continue-on-collection-errors")
+    assert list(done.outcomes.values()) == ["error"] * 4
+    for message in ("must take the `evaluate` fixture", "Write @pytest.mark.proctor(", "needs cases", "are no cases"):
+        assert message in done.stdout
+
+
+def test_a_session_without_suites_imports_and_writes_nothing():
+    write(
+        "test_it.py",
+        """
+        import sys
+
+        def test_it(request):
+            assert request.config.pluginmanager.has_plugin("proctor")
+            ours = {name for name in sys.modules if name.startswith(("proctor", "msgspec", "langchain", "yaml"))}
+            assert ours == {"proctor", "proctor._version", "proctor.pytest_plugin", "proctor.pytest_plugin.keeper"}
+        """,
+    )
+    done = run_pytest()
+    assert done.returncode == 0, done.stdout
+    assert "proctor:" not in done.stdout and not Path(".proctor").exists()
