@@ -336,3 +336,11 @@ def test_recordings_never_call_a_served_agent(setting):
     result, requests = against(done(said("hi")), **{setting: "calls"})
     assert (result.status, requests) == ("error", [])
     assert "cannot be recorded or replayed" in result.error
+
+
+def test_a_timeout_at_the_command_line_sends_no_other_case_twice():
+    rows = "slow,dawdle await 3600,x,0.3\n" + "".join(f"c{n},dawdle await 0.6,Done.,20\n" for n in range(6))
+    app = create_app(graph, served=True)
+    with serve(app) as url:
+        done = proctor("run", write("c.csv", f"id,input,expected,timeout\n{rows}"), "--agent", url, "-j", 4, "--json")
+    assert (done.returncode, json.loads(done.stdout)["passed"], len(app.state.requests)) == (1, 6, 7)

@@ -214,7 +214,7 @@ HOST = """
 def start_host(cases, times):
     write("datasets/checks.yaml", yaml.safe_dump(cases))
     command = [sys.executable, write("host.py", HOST), str(times)]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path])}
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
