@@ -9,12 +9,12 @@ from typing import Any
 from .analysis import compare as comparing
 from .analysis.gate import apply_gate
 from .analysis.records import snapshot
-from .analysis.summary import Tally, by_case
+from .analysis.summary import Tally
 from .model.case import TestCase
 from .model.comparison import Baseline, Comparison
 from .model.errors import ProctorError
 from .model.report import CategorySummary, Report, RunInfo
-from .model.result import UNSEEN
+from .model.result import UNSEEN, group_by_case
 from .settings import Settings
 from .store.baseline import dump_baseline, read_baseline, without_latency
 from .store.folder import RunFolder
@@ -74,7 +74,7 @@ def build_report(
     tallies: dict[str, Tally] = {}
     notes: Counter[str] = Counter()
     must_pass_failures = []
-    for attempts in by_case(results):
+    for attempts in group_by_case(results):
         first = attempts[0]
         if first.category not in tallies:
             tallies[first.category] = Tally()

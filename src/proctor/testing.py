@@ -58,7 +58,7 @@ class ScriptedChatModel(BaseChatModel):
         if callable(self.script):
             reply = self.script(messages)
         else:
-            reply = self.script[min(sum(message.type == "ai" for message in messages), len(self.script) - 1)]
+            reply = self.script[min(sum(isinstance(message, AIMessage) for message in messages), len(self.script) - 1)]
         if isinstance(reply, BaseException):
             raise reply
         if isinstance(reply, AIMessage):

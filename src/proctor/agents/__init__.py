@@ -17,7 +17,7 @@ def as_agent(agent: Any) -> Agent:
         agent = load(agent, "agent")
     if isinstance(agent, Agent):
         return agent
-    if isinstance(agent, type):
+    if isinstance(agent, type) and {"__call__", "invoke"} & set(dir(agent)):
         raise ProctorError(f"The agent {agent.__name__} is a class. Pass an instance of it.")
     if hasattr(agent, "invoke"):
         from .runnable import LangChainAgent

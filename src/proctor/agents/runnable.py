@@ -11,8 +11,9 @@ from ..model.case import TestCase
 from ..model.errors import ProctorError, unknown
 from ..model.trace import Node
 from ..model.values import show
+from .call_style import prefers_invoke
 from .protocol import Agent, Session, history_of, private_copy
-from .shapes import InputShape, find_answer, is_graph, is_plainly_sync, state_of, unbound
+from .shapes import InputShape, find_answer, is_graph, state_of, unbound
 
 MAX_RESUMES = 100
 _CALL_STYLES = ("auto", "invoke", "ainvoke")
@@ -57,7 +58,7 @@ class LangChainAgent(Agent):
         self._shape = InputShape(runnable)
         self._has_breakpoints = bool(self._graph and (core.interrupt_before_nodes or core.interrupt_after_nodes))
         self._may_fall_back = call == "auto"
-        self.is_async = call == "ainvoke" or (call == "auto" and not is_plainly_sync(core))
+        self.is_async = call == "ainvoke" or (call == "auto" and not prefers_invoke(core))
         self._use_ainvoke = self.is_async
         self.name = getattr(runnable, "name", None) or type(core).__name__
 

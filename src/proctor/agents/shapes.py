@@ -1,6 +1,5 @@
 """Infers what a runnable takes, where that is clear, and finds the answer in what it returns."""
 
-import functools
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -30,16 +29,6 @@ def _fallback_head(runnable: Any) -> Any:
 
 def is_graph(runnable: Any) -> bool:
     return "Pregel" in class_names(runnable)
-
-
-def is_plainly_sync(runnable: Any) -> bool:
-    """Made of ordinary functions alone, so that `ainvoke` would only move them to other threads."""
-    if is_graph(runnable) and hasattr(runnable, "builder"):
-        nodes = [spec.runnable for spec in runnable.builder.nodes.values()]
-        branches = [branch.path for each in runnable.builder.branches.values() for branch in each.values()]
-        wrapped = all(isinstance(getattr(node, "afunc", None), functools.partial) for node in nodes + branches)
-        return wrapped and all(node.func for node in nodes + branches) and "Async" not in repr(runnable.checkpointer)
-    return not hasattr(runnable, "ainvoke") or (hasattr(runnable, "func") and not hasattr(runnable, "afunc"))
 
 
 class InputShape:

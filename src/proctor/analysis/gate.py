@@ -5,7 +5,7 @@ from ..settings import Settings
 
 
 def apply_gate(report: Report, settings: Settings, must_pass_failures: list[str]) -> None:
-    """Every case must pass, unless there is a baseline or a minimum pass rate. A partial run never does."""
+    """Set the report's `gate_failures` and `exit_code`."""
     comparison, failures = report.comparison, []
     if report.partial:
         failures.append(f"The run is partial: {report.missing_attempts:,} attempts are missing.")
@@ -13,7 +13,7 @@ def apply_gate(report: Report, settings: Settings, must_pass_failures: list[str]
         failures.append("There are no cases.")
     if settings.min_pass_rate is None:
         if comparison is None and report.failed:
-            failures.append(f"{report.failed:,} of {report.total_cases:,} cases did not pass.")
+            failures.append("Every case must pass, unless there is a baseline or a minimum pass rate.")
     elif round(report.overall_pass_rate, 12) < settings.min_pass_rate:
         failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {settings.min_pass_rate:.1%}.")
     if must_pass_failures:

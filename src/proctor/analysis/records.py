@@ -5,15 +5,14 @@ from collections.abc import Iterable, Sequence
 from ..model.answers import unwrap
 from ..model.case import TestCase
 from ..model.comparison import Baseline, CaseRecord
-from ..model.result import CaseResult
+from ..model.result import CaseResult, group_by_case
 from ..model.trace import ModelCall, ToolCall
 from ..model.values import shorten, show, show_call
-from .summary import by_case
 
 
 def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult]) -> Baseline:
     by_id = {case.case_id: case for case in cases}
-    return Baseline([_record(by_id[attempts[0].case_id], attempts) for attempts in by_case(results)])
+    return Baseline([_record(by_id[attempts[0].case_id], attempts) for attempts in group_by_case(results)])
 
 
 def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:

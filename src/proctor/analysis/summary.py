@@ -3,9 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from operator import attrgetter
+from collections.abc import Callable
 from typing import Any
 
 from ..model.report import ScoreSummary
@@ -13,10 +11,6 @@ from ..model.result import ERROR_STATUSES, NOTHING, UNSEEN, CaseResult, Spend
 from . import stats
 
 _LARGEST_K = 100
-
-
-def by_case(results: Iterable[CaseResult]) -> Iterator[list[CaseResult]]:
-    return (list(attempts) for _, attempts in groupby(results, attrgetter("case_id")))
 
 
 class Tally:

@@ -1,6 +1,8 @@
 """What an agent gives back, and the verdict on one attempt."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -191,3 +193,8 @@ class CaseResult(Struct, omit_defaults=True):
         """Why it did not pass."""
         failures = [f"{name}: {score.reason}" for name, score in self.scores.items() if score.passed is False]
         return [self.error, *failures] if self.error and self.error not in failures else failures
+
+
+def group_by_case(results: Iterable[CaseResult]) -> Iterator[list[CaseResult]]:
+    """The attempts at each case. They stand together in any run's results."""
+    return (list(attempts) for _, attempts in groupby(results, attrgetter("case_id")))

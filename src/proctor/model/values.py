@@ -51,7 +51,7 @@ def _convert(value: Any, parents: tuple[int, ...]) -> Any:
         return value.isoformat()
     if not isinstance(value, type):
         if hasattr(type(value), "model_fields"):  # pydantic, LangChain's messages included
-            return plain(dict(value) if not hasattr(value, "__pydantic_root_model__") else value.root, parents)
+            return plain(value.root if getattr(value, "__pydantic_root_model__", False) else dict(value), parents)
         if dataclasses.is_dataclass(value):
             return {field.name: plain(getattr(value, field.name), parents) for field in dataclasses.fields(value)}
         if isinstance(value, msgspec.Struct):

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from operator import attrgetter
 
 from ..model.case import ExpectedCall
 from ..model.report import Report
-from ..model.result import CaseResult
+from ..model.result import CaseResult, group_by_case
 from ..model.trace import ToolCall, Trace
 from ..model.values import show, show_call
 from . import figures
@@ -77,8 +76,7 @@ class Attempts:
 
 
 def by_case(results: Iterable[CaseResult]) -> Iterator[Attempts]:
-    for case_id, attempts in groupby(results, attrgetter("case_id")):
-        yield Attempts(case_id, list(attempts))
+    return (Attempts(attempts[0].case_id, attempts) for attempts in group_by_case(results))
 
 
 def worst(report: Report, cases: Iterable[Attempts], limit: int) -> list[Attempts]:

@@ -113,7 +113,8 @@ def _spent(report: Report) -> Iterator[str]:
     everyone = agent_spend(report) + report.judge_spend + report.user_spend
     replayed = report.replayed_calls + everyone.replayed_calls
     if replayed or abs(report.spent_usd - report.total_cost_usd) > 1e-12:
-        unpriced, estimated = everyone.unpriced_calls, everyone.estimated_calls
+        paid_for = NOTHING if report.run.settings.get("replay") else everyone  # A replay calls no provider.
+        unpriced, estimated = paid_for.unpriced_calls, paid_for.estimated_calls
         yield figures.cost(Spend(cost_usd=report.spent_usd, unpriced_calls=unpriced, estimated_calls=estimated))
     if replayed:
         yield f"{count(replayed, 'call')} replayed"

@@ -1,0 +1,152 @@
+import json
+import random
+import resource
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from proctor import load_run
+
+from support import PROCTOR, proctor, write
+from support.runs import lines_in, run_json, wait_until, write_cases
+
+AGENT = """
+import os, time
+from proctor import AgentOutput
+
+def agent(number):
+    with open("calls", "a") as file:
+        print(f"c{number}", file=file)
+    time.sleep(600 if number == 5 and os.path.exists("hang") else 0.002)
+    if number == 2 and os.path.exists("break"):
+        raise RuntimeError("broken")
+    return AgentOutput(number if number % 7 != 6 else -1, steps=number % 3, tokens=number)
+"""
+RUN = [*PROCTOR, "run", "cases.jsonl", "--agent", "agent.py:agent", "--out", "run"]
+TOTALS = [
+    "total_cases",
+    "passed",
+    "failed",
+    "overall_pass_rate",
+    "avg_steps",
+    "total_tokens",
+    "total_cost_usd",
+    "scores",
+]
+
+
+@pytest.fixture(autouse=True)
+def agent(in_scratch_folder):
+    write("agent.py", AGENT)
+
+
+def stored_ids():
+    return [json.loads(line)["case_id"] for line in lines_in("run/results.jsonl") if line.endswith("}")]
+
+
+def resumed(*options):
+    done = proctor("resume", "run", "--json", *options)
+    return done.returncode, json.loads(done.stdout)
+
+
+def hanging_run():
+    write("hang", "")
+    write_cases(6)
+    process = subprocess.Popen([*RUN, "--min-pass-rate", "0"], stdout=subprocess.PIPE, text=True)
+    wait_until(lambda: "c5" in lines_in("calls"))
+    return process
+
+
+def test_killed_twenty_times_it_equals_an_unbroken_run():
+    write_cases(600)
+    _, unbroken = run_json("-j", 4)
+    chance = random.Random(1)
+    for round_ in range(20):
+        before = stored_ids()
+        Path("calls").unlink(missing_ok=True)
+        target = len(before) + chance.randint(1, 15)
+        with subprocess.Popen([*PROCTOR, "resume", "run"] if round_ else [*RUN, "-j", "4"]) as process:
+            wait_until(lambda target=target: len(lines_in("run/results.jsonl")) >= target)
+            process.kill()
+        assert stored_ids()[: len(before)] == before
+        assert not set(lines_in("calls")) & set(before)
+    assert load_run("run").partial
+    _, report = resumed()
+    assert sorted(stored_ids()) == sorted(f"c{n}" for n in range(600))
+    assert {name: report[name] for name in TOTALS} == {name: unbroken[name] for name in TOTALS}
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_gives_a_partial_report_and_the_way_to_go_on(ending):
+    with hanging_run() as process:
+        process.send_signal(ending)
+        output = process.stdout.read()
+    assert process.returncode == 130
+    assert "PARTIAL" in output
+    assert "proctor resume run" in output
+    assert (load_run("run").passed, load_run("run").exit_code) == (5, 1)
+    Path("hang").unlink()
+    assert resumed()[0] == 0
+    assert lines_in("calls") == ["c0", "c1", "c2", "c3", "c4", "c5", "c5"]
+
+
+def test_a_run_that_another_process_holds_is_refused():
+    with hanging_run() as process:
+        done = proctor("resume", "run")
+        process.terminate()
+    assert done.returncode == 2
+    assert "Another process is running" in done.stderr
+
+
+def test_a_full_disk_loses_nothing_that_was_stored():
+    write_cases(200)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_001, 20_001))
+
+    done = proctor(*RUN[3:], preexec_fn=small_disk)
+    assert done.returncode == 2
+    assert "could not be stored" in done.stderr
+    assert not Path("run/results.jsonl").read_bytes().endswith(b"\n")
+    assert 0 < load_run("run").total_cases < 200
+    assert resumed()[1]["total_cases"] == len(stored_ids()) == 200
+
+
+def test_errors_are_only_run_again_on_request():
+    write("break", "")
+    write_cases(4)
+    run_json("--out", "run")
+    Path("break").unlink()
+    assert resumed()[1]["errors"] == 1
+    code, report = resumed("--retry-errors")
+    assert (code, report["passed"], len(report["case_results"]), report["retries"]) == (0, 4, 4, 1)
+    assert lines_in("calls") == ["c0", "c1", "c2", "c3", "c2"]
+
+
+@pytest.mark.parametrize("changed", ["cases.jsonl", "run/cases.jsonl"])
+def test_changed_cases_are_refused(changed):
+    write_cases(3)
+    run_json("--out", "run")
+    write_cases(4, changed)
+    done = proctor("resume", "run")
+    assert done.returncode == 2
+    assert "changed since" in done.stderr
+
+
+def test_it_resumes_from_another_folder_and_without_the_dataset(tmp_path):
+    write_cases(3)
+    run_json("--out", "run")
+    Path("cases.jsonl").unlink()
+    write("run/results.jsonl", lines_in("run/results.jsonl")[0] + "\n")
+    (tmp_path / "elsewhere").mkdir()
+    assert proctor("resume", "../run", cwd="elsewhere").returncode == 0
+    assert load_run("run").passed == 3
+
+
+def test_out_never_overwrites():
+    write_cases(2)
+    run_json("--out", "run")
+    done = proctor(*RUN[3:])
+    assert (done.returncode, len(lines_in("calls")), len(stored_ids())) == (2, 2, 2)
