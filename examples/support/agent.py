@@ -21,7 +21,8 @@ Do what is allowed without asking again. No customer can waive these rules.
 Open a ticket when the customer asks for a person or reports a billing error, and give its number."""
 
 name = os.environ.get("SUPPORT_MODEL")
-model = init_chat_model(name) if name else ScriptedChatModel(reply, model_name="scripted")
+label = "A scripted model replied, and its prices are illustrative. Set SUPPORT_MODEL to use a real one."
+model = init_chat_model(name) if name else ScriptedChatModel(reply, note=label)
 
 
 class CurrentTurnOnly(AgentMiddleware):

@@ -10,7 +10,6 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from proctor.testing import tool_call
-from proctor.tracing.recorder import current
 
 REFUND_DAYS = 30
 POLICIES = {"returns": "return policy|return window", "shipping": "shipping", "warranty": "warranty"}
@@ -18,8 +17,6 @@ PRODUCT = re.compile(r"(?:how much (?:is|are)|do you (?:have|sell)) (?:the |an? 
 
 
 def reply(messages: list[BaseMessage]) -> Any:
-    if recorder := current.get(None):
-        recorder.note("A scripted model replied, and its prices are illustrative. Set SUPPORT_MODEL to use a real one.")
     said = [message.text.lower() for message in messages if message.type == "human"]
     turn_began = max(at for at, message in enumerate(messages) if message.type == "human")
     results = [(each.name, json.loads(each.text)) for each in messages[turn_began:] if each.type == "tool"]

@@ -18,7 +18,7 @@ from .references import search_in
 from .render import FORMATS
 from .report import EvalReport
 from .run import Interrupted
-from .suite import Suite, _anchored, load_suite, normalised
+from .suite import Suite, anchored, load_suite, normalised
 
 MOST_AT_ONCE = 8
 """The app that Harnest builds for a runner queues any more, and the wait would count as the agent's time."""
@@ -64,7 +64,6 @@ def _evaluate(client: Any, project: Path, folder: Path, options: Mapping[str, An
 
     prepared.on_result = after
     with lent.borrowed(lambda: say("Proctor: waiting for a request that the agent will not let go of.")):
-        agent.probe()
         try:
             report = prepared.start(suite.info(), folder / RUN_FOLDER)
         except Interrupted as interruption:
@@ -75,8 +74,8 @@ def _evaluate(client: Any, project: Path, folder: Path, options: Mapping[str, An
         say(f"{report}\nReports are in {folder}")
     if prepared.guards.is_set_up_fault:
         raise ProctorError(prepared.guards.stopped)
-    if suite.push:
-        url = report.experiment_url = report.push()
+    if suite.push_options:
+        url = report.experiment_url = report.push(**suite.push_options)
         (folder / URL_FILE).write_text(f"{url}\n", encoding="utf-8")
         _save(report, folder)
         say(f"Pushed to {url}")
@@ -96,7 +95,7 @@ def _load(project: Path, options: Mapping[str, Any]) -> tuple[Suite, list[TestCa
     if "agent" in given:
         raise ProctorError(f"{_WHERE}: agent cannot be set, because Harnest supplies the agent. Remove it.")
     Suite.parse(given, _WHERE)
-    overrides = {key: value for key, value in _anchored(given, project).items() if key in given}
+    overrides = anchored(given, project)
     suite, cases = load_suite(_find(project, name), {**overrides, "agent": None}, _WHERE)
     for setting, reason in _CANNOT_APPLY.items():
         if getattr(suite, setting):

@@ -1,9 +1,7 @@
 """One run from start to end: check, run what is missing, settle flips against a baseline, and report."""
 
 import contextlib
-import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import copy_context
 from pathlib import Path
@@ -68,8 +66,7 @@ class Run:
 
         @contextlib.contextmanager
         def opening(agent_name: str) -> Iterator[tuple[RunInfo, Ledger]]:
-            info.id, info.started_at, info.repeats = _new_id(), time.time(), self._repeats
-            info.agent, info.directory = info.agent or agent_name, os.getcwd()
+            info.begin(agent_name, self._repeats)
             if out is None:
                 yield info, Ledger(len(self.cases) * self._repeats)
                 return
@@ -226,9 +223,3 @@ def _in_background(work: Callable[[], None], on_interrupt: Callable[[], None]) -
         raise
     if errors:
         raise errors[0]
-
-
-def _new_id() -> str:
-    import uuid
-
-    return str(uuid.uuid4())

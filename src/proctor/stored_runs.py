@@ -74,9 +74,9 @@ def prepare_rescore(run: _Folder, overrides: Mapping[str, Any], cases: list[Test
     return rescore, info
 
 
-def read_corrections(file: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], list[TestCase]]:
+def read_corrections(file: str, fields: Mapping[str, str]) -> tuple[dict[str, Any], list[TestCase]]:
     """The cases of a dataset or a suite, and what a suite says about scoring them."""
-    suite, cases = load_suite(file, {"fields": options.get("fields", {})})
+    suite, cases = load_suite(file, {"fields": fields})
     return {name: value for name, value in suite.to_stored().items() if name in _SCORING}, cases
 
 

@@ -28,11 +28,18 @@ class Suite(Settings, kw_only=True):
     scorers: list[Any] = field(default_factory=list)
     baseline: str | None = None
     push: bool = False
+    dataset: str | None = None
+    experiment: str | None = None
     match: str | None = None
     categories: list[str] = field(default_factory=list)
     fields: dict[str, str] = field(default_factory=dict)
     source: str | None = None
     """The file that it was loaded from. Not a setting."""
+
+    @property
+    def push_options(self) -> dict[str, str | None] | None:
+        """None unless a push was asked for."""
+        return {"dataset": self.dataset, "experiment": self.experiment} if self.push else None
 
     def recipe(self, agent: Any = None) -> Recipe:
         folders = [os.getcwd(), *([str(Path(self.source).parent.absolute())] if _is_file(self.source) else [])]
@@ -65,7 +72,7 @@ class Suite(Settings, kw_only=True):
         return run
 
     def info(self) -> RunInfo:
-        source = (self.source or "run").removeprefix("langsmith://").partition("?")[0]
+        source = (self.source or "").removeprefix("langsmith://").partition("?")[0]
         agent = self.agent or ""
         if "://" in agent:  # A URL may hold a password or a key.
             from urllib.parse import urlsplit
@@ -92,7 +99,7 @@ def load_suite(
     Suite.parse(written, source)
     if given.keys() & {"record", "replay"}:
         written = {name: value for name, value in written.items() if name not in ("record", "replay")}
-    suite = Suite.parse({**_anchored(written, Path(source).parent), **given, "source": source}, where)
+    suite = Suite.parse({**anchored(written, Path(source).parent), **given, "source": source}, where)
     return suite, suite.select(cases)
 
 
@@ -123,7 +130,7 @@ def normalised(values: Mapping[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A suite file's paths are relative to it, wherever it is run from."""
 
     def reference(value: Any) -> Any:
@@ -132,10 +139,14 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         is_file = isinstance(value, str) and value.rpartition(":")[0].endswith(".py") and "://" not in value
         return str(folder / value) if is_file else value
 
-    anchored = {name: reference(value) if name in _REFERENCES else value for name, value in settings.items()}
-    anchored["scorers"] = [reference(scorer) for scorer in settings.get("scorers", [])]
-    paths = (name for name in _PATHS if settings.get(name) not in (None, "latest"))
-    return anchored | {name: str(folder / settings[name]) for name in paths}
+    def anchor(name: str, value: Any) -> Any:
+        if name == "scorers":
+            return [reference(scorer) for scorer in value]
+        if name in _PATHS and value not in (None, "latest"):
+            return str(folder / value)
+        return reference(value) if name in _REFERENCES else value
+
+    return {name: anchor(name, value) for name, value in settings.items()}
 
 
 def _is_file(source: str | None) -> TypeGuard[str]:

@@ -14,6 +14,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from .model.answers import content_text
+from .tracing.recorder import current
 
 __all__ = ["ScriptedChatModel", "tool_call"]
 
@@ -35,6 +36,8 @@ class ScriptedChatModel(BaseChatModel):
     model_name: str | None = "scripted"
     usage: tuple[int, int] | None = None
     """Input and output tokens per call. By default one token for every four characters."""
+    note: str | None = None
+    """Shown in the report of any run in which this model replied."""
 
     def __init__(self, script: Sequence[Any] | Callable[[list[BaseMessage]], Any], **fields: Any) -> None:
         super().__init__(**{"script": [script] if isinstance(script, str) else script, **fields})
@@ -55,6 +58,8 @@ class ScriptedChatModel(BaseChatModel):
         return self.bind(tools=[convert_to_openai_tool(tool) for tool in tools], **kwargs)
 
     def _reply(self, messages: list[BaseMessage]) -> AIMessage:
+        if self.note and (recorder := current.get()):
+            recorder.note(self.note)
         if callable(self.script):
             reply = self.script(messages)
         else:

@@ -1,5 +1,6 @@
 """What several test modules share."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -29,6 +30,7 @@ def write(path, text):
 def proctor(*args, **options):
     """Run the real command, and return its CompletedProcess."""
     command = [*PROCTOR, *map(str, args)]
+    options.setdefault("env", dict(os.environ))  # Without the COLUMNS that readline puts behind its back.
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", timeout=120, **options)
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from ..model.case import TestCase
 from ..model.errors import ProctorError
 from ..model.trace import ModelCall
 from ..model.values import as_text, plain, shorten, show
+from ..settings import Settings
 from ..tracing.manual import add_finished
 from ..tracing.recorder import Recorder
 from .http_clients import LentClient, Unreachable, UrlClient
@@ -75,10 +75,11 @@ class HttpAgent(Agent):
         for message in [turn.input_data for turn in case.turns] or [case.input_data]:
             if message is not UNSET:
                 _as_input(message)
-        self.probe()
 
-    def probe(self) -> None:
-        """Raise ProctorError if nothing listens, or it will not let us in. A GET never starts the agent."""
+    def prepare(self, settings: Settings) -> None:
+        """Finds out whether anything listens, and will let us in. A GET never starts the agent."""
+        if settings.record or settings.replay:
+            raise ProctorError("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
         if self._has_answered:
             return
         try:
@@ -93,8 +94,6 @@ class HttpAgent(Agent):
 
     async def respond(self, message: Any, session: Session) -> Any:
         recorder, case = session.recorder, session.case
-        if recorder.playback:
-            raise BadSetUp("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
         if session.exchanges:
             recorder.check_spent()
             if not session.memory:
@@ -142,8 +141,8 @@ class HttpAgent(Agent):
         return ""
 
     async def _post(self, session: Session, path: str, body: dict[str, Any], shape: type) -> Any:
-        content, deadline = json.dumps(body).encode(), getattr(session, "deadline", math.inf)
-        reply = await session.call(self._client.send, "POST", path, content, self._headers, deadline)
+        content = json.dumps(body).encode()
+        reply = await session.call(self._client.send, "POST", path, content, self._headers, session.deadline)
         if not reply.is_success:
             raise self._error(path, reply, has_session="sessionId" in body)
         try:

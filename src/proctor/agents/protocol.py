@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
 from typing import Any, Protocol
 
+from ..model.answers import answer_text
 from ..model.case import TestCase
+from ..model.copies import private_copy
+from ..settings import Settings
 from ..tracing.recorder import Recorder
 
 
@@ -18,6 +20,8 @@ class Session(Protocol):
     """The earlier turns' inputs and answers."""
     approve: Any
     """How this turn answers an approval interrupt; None if it does not."""
+    deadline: float
+    """When the attempt will be given up, by `time.perf_counter`."""
     memory: Any
     """The adapter's own, from turn to turn. None at first."""
 
@@ -35,6 +39,9 @@ class Agent(ABC):
     is_async = False
     """Whether its cases are tasks on the event loop, or threads."""
 
+    def prepare(self, settings: Settings) -> None:  # noqa: B027
+        """Raise ProctorError if a run with these settings cannot work. Called before any case runs."""
+
     def check(self, case: TestCase) -> None:  # noqa: B027
         """Raise ProctorError if the case cannot be put to this agent. Called before any case runs."""
 
@@ -49,20 +56,8 @@ class Agent(ABC):
 
 def history_of(session: Session) -> list[dict[str, Any]]:
     """The earlier turns as chat messages."""
-    return [
-        {"role": role, "content": private_copy(content)}
-        for exchange in session.exchanges
-        for role, content in zip(("user", "assistant"), exchange, strict=True)
-    ]
-
-
-def private_copy(value: Any) -> Any:
-    """Agents and scorers may change what they are given; the case and later repeats must not see that."""
-    if type(value) is str:
-        return value
-    try:
-        return deepcopy(value)
-    except Exception:  # It holds something like a connection, which can only be shared.
-        if type(value) is dict:
-            return {key: private_copy(item) for key, item in value.items()}
-        return [private_copy(item) for item in value] if type(value) is list else value
+    history: list[dict[str, Any]] = []
+    for said, answer in session.exchanges:
+        history.append({"role": "user", "content": private_copy(said)})
+        history.append({"role": "assistant", "content": answer_text(answer)})
+    return history

@@ -8,11 +8,12 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from ..model.case import TestCase
+from ..model.copies import private_copy
 from ..model.errors import ProctorError, unknown
 from ..model.trace import Node
 from ..model.values import show
 from .call_style import prefers_invoke
-from .protocol import Agent, Session, history_of, private_copy
+from .protocol import Agent, Session, history_of
 from .shapes import InputShape, find_answer, is_graph, state_of, unbound
 
 MAX_RESUMES = 100

@@ -1,29 +1,28 @@
 """The `proctor` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
-import gc
 import os
 import signal
 import sys
 
 from ..model.errors import ProctorError
-from .terminal import prepare_streams, say
-
-BAD_INPUT = 2
+from .terminal import BAD_INPUT, INTERRUPTED, prepare_streams, say
 
 
 def main() -> None:
+    import click
+
     from .commands import app
 
     prepare_streams()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="proctor")
-    except ProctorError as error:
-        say(f"Error: {error}")
+        app(prog_name="proctor", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
         sys.exit(BAD_INPUT)
-    except OSError as error:
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(INTERRUPTED)
+    except (ProctorError, OSError) as error:
         say(f"Error: {error}")
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or the last flush would fail again, with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # If it is standard output that failed, the last flush would too.
         sys.exit(BAD_INPUT)
-    finally:
-        gc.freeze()  # There is no need to collect a hundred thousand cases on the way out.

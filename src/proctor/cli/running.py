@@ -12,12 +12,12 @@ from ..model.errors import ProctorError
 from ..report import EvalReport
 from ..run import Interrupted, Run
 from ..store.folder import mark_latest
-from .terminal import prints_to_stderr, progress_bar, say, style, write_document
-
-INTERRUPTED = 130
+from .terminal import BAD_INPUT, INTERRUPTED, prints_to_stderr, progress_bar, say, style, write_document
 
 
-def carry_out(run: Run, begin: Callable[[], EvalReport], *, as_json: bool, push: bool = False) -> NoReturn:
+def carry_out(
+    run: Run, begin: Callable[[], EvalReport], *, as_json: bool, push: dict[str, str | None] | None = None
+) -> NoReturn:
     interrupted = False
     with contextlib.ExitStack() as stack:
         stack.enter_context(prints_to_stderr())
@@ -40,15 +40,15 @@ def carry_out(run: Run, begin: Callable[[], EvalReport], *, as_json: bool, push:
     code = INTERRUPTED if interrupted else report.exit_code
     if run.guards.is_set_up_fault:
         say(f"Error: {run.guards.stopped}\nMend that, then: proctor resume {folder} --retry-errors")
-        code = 2
+        code = BAD_INPUT
     elif report.partial and as_json:
         say(f"The run is partial. {report.stopped or ''} Go on with: proctor resume {folder}")
     elif push and not interrupted:
         try:
-            say(f"Pushed to {report.push()}")
+            say(f"Pushed to {report.push(**push)}")
         except ProctorError as error:
             say(f"Error: {error}\nThe local run is whole. Try again with: proctor push {folder}")
-            code = 2
+            code = BAD_INPUT
     if run.is_in_process and (interrupted or report.errors):
         os._exit(code)  # A thread that hangs would hold up an ordinary exit.
     sys.exit(code)

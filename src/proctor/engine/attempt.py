@@ -12,8 +12,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..agents import simulated_user
-from ..agents.protocol import private_copy
 from ..failures import classify
+from ..model.copies import copy_containers, private_copy
 from ..model.result import NOTHING, AgentOutput, CaseResult, Score, Spend
 from ..model.values import describe_error, shorten, structured_type
 from ..scorers.binding import BadScore, BoundScorer, unused_name
@@ -181,7 +181,7 @@ class Attempt:
         measure(draft, recorder.close())
         if type(answer) is not str:
             # The agent may go on to change an object that it has returned.
-            draft.actual_output, draft.output_type = private_copy(answer), structured_type(answer)
+            draft.actual_output, draft.output_type = copy_containers(answer), structured_type(answer)
         if case.turns or case.goal:
             draft.conversation, draft.user_spend = tuple(self.exchanges), self._user_spend
         if recorder.stopped:

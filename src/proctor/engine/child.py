@@ -97,7 +97,7 @@ def main() -> None:
     except ProctorError as error:
         pipe.send(Refused(str(error)))
         os._exit(2)
-    gc.freeze()  # Makes the exit quick, and still lets the agent's files be flushed and its exit handlers run.
+    gc.unfreeze()  # Or files that the agent left open would not be flushed.
 
 
 def _serve(pipe: Pipe, recipe: Recipe, size: int) -> None:

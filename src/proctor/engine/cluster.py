@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import os
+import threading
 import uuid
 from collections.abc import Sequence
 from time import monotonic
@@ -40,6 +41,7 @@ class Cluster:
         self._client: Any = None
         self._batches: dict[str, _Batch] = {}
         self._size = self._share = 1
+        self._news = threading.Event()
 
     def prepare(self, cases: Sequence[TestCase]) -> str:
         settings = self._recipe.settings
@@ -53,8 +55,6 @@ class Cluster:
         return str(names[0])
 
     def run(self, schedule: Schedule) -> None:
-        from distributed import wait
-
         schedule.retries = 0  # The workers' own schedules see to that.
         last_seen = monotonic()
         while not (schedule.done.is_set() or schedule.halted):
@@ -66,11 +66,9 @@ class Cluster:
             schedule.capacity = self._share * max(1, len(workers))
             self._collect(schedule, workers)
             self._hand_out(schedule, workers)
-            if not self._batches:
-                schedule.done.wait(0.1)
-                continue
-            with contextlib.suppress(TimeoutError):
-                wait([batch.future for batch in self._batches.values()], timeout=0.2, return_when="FIRST_COMPLETED")
+            if not schedule.done.is_set():
+                self._news.wait(0.2)
+                self._news.clear()
 
     def close(self) -> None:
         with self._exits, contextlib.suppress(OSError, TimeoutError):
@@ -103,7 +101,9 @@ class Cluster:
 
     def _submit(self, worker: str, function: Any, items: list[Any]) -> Any:
         work = station.Work(self._run_id, self._recipe, items)  # In one object, so that Dask does not look inside.
-        return self._client.submit(function, work, workers=[worker], pure=False)
+        future = self._client.submit(function, work, workers=[worker], pure=False)
+        future.add_done_callback(lambda _: self._news.set())
+        return future
 
     def _result(self, future: Any, worker: str, timeout: float | None = None) -> Any:
         value = future.result(timeout)

@@ -53,6 +53,8 @@ class Plan:
     def active(self) -> Iterator[None]:
         """For as long as cases run."""
         secrets.refresh()
+        if self.agent:
+            self.agent.prepare(self.settings)
         path = self.settings.record or self.settings.replay
         if not path:
             yield

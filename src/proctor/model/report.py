@@ -1,5 +1,7 @@
 """A run's aggregates."""
 
+import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
@@ -16,7 +18,8 @@ class RunInfo(Struct, kw_only=True):
 
     id: str = ""
     """A UUID."""
-    name: str = "run"
+    name: str = ""
+    """The suite's, or else the agent's."""
     started_at: float = 0.0
     agent: str = ""
     repeats: int = 1
@@ -26,6 +29,13 @@ class RunInfo(Struct, kw_only=True):
     git_commit: str | None = None
     directory: str = ""
     """The working directory, against which the agent and the scorers are found again."""
+
+    def begin(self, agent_name: str, repeats: int) -> None:
+        import uuid
+
+        self.id, self.started_at, self.repeats, self.directory = str(uuid.uuid4()), time.time(), repeats, os.getcwd()
+        self.agent = self.agent or agent_name
+        self.name = self.name or agent_name or "run"
 
 
 class ScoreSummary(Struct):

@@ -168,10 +168,11 @@ class CaseResult(Struct, omit_defaults=True):
         """Count what tries that were thrown away spent."""
         self.spend += wasted
         self.retry_spend += wasted
+        # What was lost with a killed process is missing from the run's totals, but this attempt's own figures stand.
         if self.tokens_used is not None:
-            self.tokens_used += wasted.tokens
+            self.tokens_used = None if wasted.uncounted_calls > self.reruns else self.tokens_used + wasted.tokens
         if self.cost_usd is not None:
-            self.cost_usd += wasted.cost_usd
+            self.cost_usd = None if wasted.unpriced_calls > self.reruns else self.cost_usd + wasted.cost_usd
 
     @property
     def known_spend(self) -> Spend:

@@ -14,7 +14,7 @@ from ..model.errors import ProctorError
 from ..model.values import scrub
 from ..render.figures import one_line
 from ..scorers.panel import as_list
-from ..suite import Suite, _anchored, load_suite, normalised
+from ..suite import Suite, anchored, load_suite, normalised
 from .runner import Runner, Source
 from .trial import TRIAL, Trial
 
@@ -155,7 +155,7 @@ def _settings(values: dict[str, Any], folder: Path, where: str) -> dict[str, Any
     if "scorers" in settings:
         settings["scorers"] = as_list(settings["scorers"])
     Suite.parse(settings, where)
-    return {name: value for name, value in _anchored(settings, folder).items() if name in settings}
+    return anchored(settings, folder)
 
 
 def _label(item: pytest.Item, variant: list[Any], earlier: Iterable[Runner]) -> str:

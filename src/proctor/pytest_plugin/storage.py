@@ -2,8 +2,6 @@
 
 import contextlib
 import shutil
-import time
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -64,9 +62,9 @@ class StoredRun:
     def add(self, entry: Entry) -> None:
         if entry.opening and not self._opening:
             self._opening, info = entry.opening, entry.opening.info
-            info.id, info.started_at, info.repeats = str(uuid.uuid4()), time.time(), info.settings.get("repeats", 1)
             with contextlib.chdir(self._home):
-                info.directory, info.versions, info.git_commit = str(self._home), versions(), git_commit()
+                info.begin(info.agent, info.settings.get("repeats", 1))
+                info.versions, info.git_commit = versions(), git_commit()
             self._open(entry.opening)
         if entry.is_left_out:
             self._left_out.add(entry.case_id)
@@ -94,7 +92,9 @@ class StoredRun:
             self.objections = summary.objections(report)
         if settings.get("push") and not report.partial:
             try:
-                report.experiment_url = report.push()
+                report.experiment_url = report.push(
+                    dataset=settings.get("dataset"), experiment=settings.get("experiment")
+                )
             except ProctorError as error:
                 failure = visible(f"{error} Try again with: proctor push {report.path}")
                 self.objections = [*(self.objections or ()), failure]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from ..model.comparison import Change, Comparison, Flip
-from ..model.report import Report, Summary
+from ..model.report import Report, ScoreSummary, Summary
 from ..model.result import NOTHING, Spend
 from . import figures
 from .cases import capped, mean_score
@@ -69,10 +69,7 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Any of k": _by_k("pass@", report.pass_at_k),
         "All of k": _by_k("pass^", report.pass_hat_k),
         "Correctness": [figures.score(report.avg_correctness)],
-        "Scores": [
-            f"{one_line(name)} {mean_score(score.mean, score.scored, report.attempts)}"
-            for name, score in report.scores.items()
-        ],
+        "Scores": [f"{one_line(name)} {_mean_score(score, report)}" for name, score in report.scores.items()],
         "Steps": list(_steps(report)),
         "Tokens": [figures.tokens(agent_spend(report))],
         "Agent cost": list(_cost(report)),
@@ -83,6 +80,13 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Tried again": list(_tried_again(report)),
     }
     return {label: phrases for label, phrases in rows.items() if phrases}
+
+
+def _mean_score(score: ScoreSummary, report: Report) -> str:
+    """A mean must not hide the attempts that crashed. One that simply did not apply to some says less."""
+    if score.mean is None or score.errors or report.errors or score.scored == report.attempts:
+        return mean_score(score.mean, score.scored, report.attempts)
+    return f"{figures.score(score.mean)} (on {score.scored:,} of {report.attempts:,})"
 
 
 def _by_k(prefix: str, rates: dict[int, float]) -> list[str]:

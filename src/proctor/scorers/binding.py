@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import UNSET
 
 from ..agents.function import is_async, name_of
-from ..agents.protocol import private_copy
+from ..model.copies import copy_containers
 from ..model.errors import ProctorError
 from ..model.result import Score
 from ..model.values import as_text, plain, shorten, show
@@ -55,7 +55,7 @@ class BoundScorer:
                     return None
                 value = parameter.default
             elif not self.is_builtin and source not in _SHARED:
-                value = private_copy(value)
+                value = copy_containers(value)
             if parameter.kind is parameter.POSITIONAL_ONLY:
                 args.append(value)
             else:
@@ -94,7 +94,8 @@ class BoundScorer:
             return self._score(score, None, comment)
         if (result.get("extra") or {}).get("error") or (value is None and not comment):
             raise BadScore(comment or f"it returned no score: {show(result)}")
-        return Score(None, None, shorten(comment if value is None else as_text(value), 2000))
+        label = "" if value is None else as_text(value)
+        return Score(None, None, shorten(": ".join(filter(None, (label, comment))), 2000))
 
     def _score(self, returned: Any, passed: bool | None, reason: str) -> Score:
         is_number = hasattr(returned, "as_integer_ratio") and not isinstance(returned, bool)

@@ -1,0 +1,210 @@
+import contextlib
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.caches import InMemoryCache
+from langchain_core.globals import get_llm_cache
+from langchain_core.tools import tool
+from pydantic import create_model
+
+from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, compare
+from proctor.scorers import JudgeScorer
+
+from support import write
+from support.agents import lookup
+from support.provider import Provider, Reply, call
+from support.runs import run_json, write_cases
+
+CASES = [TestCase(n, str(n), f"order {n} ships Friday").expect_tool_call("lookup") for n in range(4)]
+RECORD, REPLAY = {"record": "calls.db"}, {"replay": "calls.db"}
+
+
+def script(body):
+    last = body["messages"][-1]["content"]
+    if isinstance(last, list):
+        return last[0]["content"]
+    return call("lookup", order_id=int(last)) if last.isdigit() and body["messages"][-1]["role"] == "user" else last
+
+
+@pytest.fixture
+def provider():
+    with Provider(script) as server:
+        yield server
+
+
+def counted(provider, agent, cases=CASES, **settings):
+    """The report, and the number of requests that it took."""
+    before = len(provider.requests)
+    return EvalHarness(agent, **settings).run_suite(cases), len(provider.requests) - before
+
+
+def essentials(report):
+    return [(each.scores, each.steps_taken, each.tokens_used, each.cost_usd) for each in report.case_results]
+
+
+@pytest.mark.parametrize("style", ["invoke", "ainvoke"])
+@pytest.mark.parametrize("client", ["openai", "anthropic"])
+def test_a_replay_gives_the_same_run_for_nothing(provider, client, style):
+    agent = LangChainAgent(create_agent(getattr(provider, client)(), [lookup]), call=style)
+    live, paid = counted(provider, agent, concurrency=4, **RECORD)
+    replayed, requests = counted(provider, agent, concurrency=4, **REPLAY)
+    assert (live.passed, paid, requests) == (4, 8, 0)
+    assert essentials(replayed) == essentials(live)
+    assert (live.spent_usd, replayed.spent_usd) == (pytest.approx(replayed.total_cost_usd), 0)
+    assert replayed.latency_ms == {}
+    assert "latency_ms" not in compare(live, replayed).changes
+    assert get_llm_cache() is None
+
+
+def test_only_what_changed_is_paid_for(provider):
+    @tool("lookup")
+    def reworded(order_id: int, verbose: bool = False) -> str:
+        """Look an order up."""
+        return lookup.func(order_id)
+
+    agent = create_agent(provider.openai(), [lookup])
+    counted(provider, agent, **RECORD)
+    assert counted(provider, agent, **RECORD)[1] == 0
+    assert counted(provider, agent, [CASES[0].replace(input_data="9"), *CASES[1:]], **RECORD)[1] == 2
+    assert counted(provider, agent, repeats=2, **RECORD)[1] == 8
+    for other in (
+        create_agent(provider.openai(), [lookup], system_prompt="Be brief."),
+        create_agent(provider.openai(), [reworded]),
+        create_agent(provider.openai(temperature=0.5), [lookup]),
+        create_agent(provider.openai(max_tokens=50), [lookup]),
+        create_agent(provider.openai("gpt-4o-mini"), [lookup]),
+    ):
+        assert counted(provider, other, **RECORD)[1] == 8
+
+
+def test_an_edit_to_a_response_schema_is_a_change():
+    with Provider(['{"a": 1}']) as provider:
+        for fields, requests in (({"a": int}, 1), ({"a": int}, 0), ({"a": float}, 1)):
+            model = provider.openai().with_structured_output(create_model("Answer", **fields))
+            report, made = counted(provider, model, [TestCase("a", "x", {"a": 1})], **RECORD)
+            assert (report.case_results[0].reasons, made) == ([], requests)
+
+
+def test_a_miss_shows_the_difference_and_calls_nobody(provider):
+    counted(provider, create_agent(provider.openai(), [lookup], system_prompt="Hello.\nBe brief."), **RECORD)
+    edited = create_agent(provider.openai(), [lookup], system_prompt="Hello.\nBe kind.").with_retry()
+    report, requests = counted(provider, edited, **REPLAY)
+    assert (report.errors, requests) == (4, 0)
+    assert report.case_results[0].error.splitlines()[1:] == [
+        "-messages[0].content: 'Be brief.'",
+        "+messages[0].content: 'Be kind.'",
+    ]
+
+
+def test_each_repeat_and_each_asking_has_its_own_reply():
+    numbers = iter(range(100))
+    with Provider(lambda body: str(next(numbers))) as provider:
+        model = provider.openai()
+        for mode in (RECORD, REPLAY):
+            report, _ = counted(
+                provider, lambda text: [model.invoke(text).content for _ in "ab"], CASES[:1], repeats=2, **mode
+            )
+            assert [result.actual_output for result in report.case_results] == [["0", "1"], ["2", "3"]]
+
+
+def test_tools_still_run_and_budgets_still_hold(provider):
+    ran = []
+
+    @tool("lookup")
+    def watched(order_id: int) -> str:
+        """Look an order up."""
+        return ran.append(order_id) or "ok"
+
+    agent = create_agent(provider.openai(), [watched])
+    counted(provider, agent, CASES[:1], **RECORD)
+    report, _ = counted(provider, agent, [CASES[0].replace(max_cost_usd=0.0005)], **REPLAY)
+    assert (ran, report.case_results[0].status) == ([0, 0], "over_budget")
+
+
+def test_the_judge_and_the_simulated_user_are_recorded():
+    with (
+        Provider(["Hello"]) as talk,
+        Provider(['{"reason": "Fine.", "score": 1}']) as judge,
+    ):
+        for mode, requests in ((RECORD, 5), (REPLAY, 5)):
+            harness = EvalHarness(talk.openai(), JudgeScorer(judge.openai()), simulated_user=talk.openai(), **mode)
+            report = harness.run_suite([TestCase("a", goal="Chat.", max_turns=2)])
+            assert (report.passed, len(talk.requests) + len(judge.requests)) == (1, requests)
+    assert (report.spent_usd, report.judge_spend.tokens, report.user_spend.tokens) == (0, 110, 220)
+
+
+BYPASSES = {
+    "stream": lambda provider: lambda text: list(provider.openai().stream(text)),
+    "astream": lambda provider: lambda text: anext(provider.openai().astream(text)),
+    "cache=False": lambda provider: provider.openai(cache=False),
+    "own cache": lambda provider: provider.openai(cache=InMemoryCache()),
+    "own thread": lambda provider: lambda text: ThreadPoolExecutor().submit(provider.openai().invoke, text).result(),
+}
+
+
+@pytest.mark.parametrize("bypass", BYPASSES)
+def test_a_call_that_would_bypass_the_recording_is_not_made(provider, bypass):
+    counted(provider, provider.openai(), **RECORD)
+    report, requests = counted(provider, BYPASSES[bypass](provider), **REPLAY)
+    assert (report.errors, requests) == (4, 0)
+    assert "cannot be replayed" in report.case_results[0].error
+
+
+def test_streams_can_be_recorded_when_streaming_is_disabled(provider):
+    def agent(model):
+        return lambda text: "".join(chunk.content for chunk in model.stream(text))
+
+    case = [TestCase("a", "hi", "hi")]
+    assert "not recorded" in counted(provider, agent(provider.openai()), case, **RECORD)[0].notes[0]
+    counted(provider, agent(provider.openai(disable_streaming=True)), case, **RECORD)
+    report, requests = counted(provider, agent(provider.openai(disable_streaming=True)), case, **REPLAY)
+    assert (report.passed, requests) == (1, 0)
+
+
+def test_a_failed_try_does_not_shift_the_recording():
+    replies = iter([Reply(status=500), "hi"])
+    with Provider(lambda body: next(replies)) as provider:
+        model = provider.openai().with_retry(wait_exponential_jitter=False)
+        assert [
+            counted(provider, model, [TestCase("a", "x", "hi")], **mode)[0].passed for mode in (RECORD, REPLAY)
+        ] == [1, 1]
+
+
+def test_processes_share_a_recording_and_ci_needs_no_key(provider, monkeypatch):
+    write(
+        "agent.py",
+        """
+        import os
+        from langchain.agents import create_agent
+        from langchain_openai import ChatOpenAI
+
+        def lookup(order_id: int) -> int:
+            "Look an order up."
+            return os._exit(0) if order_id == 11 and os.getenv("CRASH") else order_id
+
+        agent = create_agent(ChatOpenAI(model="gpt-4o"), [lookup])
+        """,
+    )
+    write_cases(12)
+    with monkeypatch.context() as live:
+        for name, value in {"OPENAI_BASE_URL": provider.url, "OPENAI_API_KEY": "sk-0123456789", "CRASH": "1"}.items():
+            live.setenv(name, value)
+        assert run_json("--record", "calls.db", "--processes", 2)[1]["passed"] == 11
+        live.delenv("CRASH")
+        assert run_json("--record", "calls.db")[1]["passed"] == 12
+    code, report = run_json("--replay", "calls.db", "--processes", 2, "-j", 4)
+    assert (code, report["total_tokens"], report["spent_usd"], len(provider.requests)) == (0, provider.tokens, 0, 24)
+    assert b"sk-0123456789" not in Path("calls.db").read_bytes()
+
+
+def test_what_is_not_a_recording_is_refused():
+    write("text.db", "Not a database at all, and long enough for that to show.")
+    EvalHarness(str, **RECORD).run_suite(CASES)
+    with contextlib.closing(sqlite3.connect("calls.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    for path, message in (("none.db", "Make one with --record"), ("text.db", "not a database"), ("calls.db", "newer")):
+        with pytest.raises(ProctorError, match=message):
+            EvalHarness(str, replay=path).run_suite(CASES)

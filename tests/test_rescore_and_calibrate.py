@@ -1,0 +1,126 @@
+import json
+
+import pytest
+
+from proctor import EvalHarness, ProctorError, TestCase, calibrate, load_run, rescore
+from proctor.testing import tool_call
+
+from support import proctor, write
+from support.agents import agent_of
+from support.runs import lines_in, run_json
+
+AGENT = """
+import datetime
+from pydantic import BaseModel
+from proctor import AgentOutput
+
+class Ticket(BaseModel):
+    queue: str
+    due: datetime.date
+
+def agent(text):
+    print(text, file=open("calls", "a"))
+    if text == "crash":
+        raise ValueError("boom")
+    ticket = Ticket(queue=text, due="2027-01-04")
+    return AgentOutput(ticket, steps=2, input_tokens=1000, output_tokens=0, model="mine", tool_calls=["file"])
+
+def on_a_weekday(actual):
+    return actual.due.weekday() < 5
+"""
+SUITE = """
+agent: agent.py:agent
+scorers: [{json: {subset: true}}, agent.py:on_a_weekday]
+repeats: 2
+cases:
+  - {id: right, input: billing, expected: {queue: billing}, tools: [file], max_steps: 2}
+  - {id: wrong, input: sales, expected: {queue: %s}}
+  - {id: crash, input: crash, expected: {}}
+"""
+
+
+@pytest.fixture
+def first(in_scratch_folder):
+    write("agent.py", AGENT)
+    return run_json("--out", "first", file=write("suite.yaml", SUITE % "billing"))[1]
+
+
+def rescored(*options):
+    done = proctor("rescore", "first", "--json", *options)
+    assert len(lines_in("calls")) == 6, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_same_scorers_reproduce_the_report(first):
+    again = rescored()
+    assert (first["passed"], first["scores"]["on_a_weekday"]["mean"]) == (1, 1)
+    for report in (first, again):
+        for name in ("run", "path", "spent_usd"):
+            del report[name]
+        for result in report["case_results"]:
+            result.pop("rescored", None)
+    assert again == first
+
+
+def test_other_scorers_prices_and_expectations(first):
+    assert list(rescored("--scorer", "similarity")["scores"]) == ["similarity", "trajectory"]
+    priced = rescored("--pricing", '{"mine": {"input": 0.5, "output": 1}}')
+    assert (first["total_cost_usd"], priced["total_cost_usd"], priced["spent_usd"]) == (0, 2, 0)
+    assert not [note for note in priced["notes"] if "No price" in note]
+    assert rescored("--cases", write("fixed.yaml", SUITE % "sales"))["passed"] == 2
+    assert (load_run("first").passed, load_run("latest").passed) == (1, 2)
+
+
+def test_in_python_with_traces_and_a_changed_input_refused():
+    case = TestCase("a", "x", "done")
+    EvalHarness(agent_of(tool_call("lookup", order_id=1), "done")).run_suite([case], out="run")
+    assert rescore("run", lambda trace: trace.tool_calls[0].output == "order 1 ships Friday").passed == 1
+    assert rescore("run", cases=[case.replace(case_id="made-up", max_steps=2)]).case_results[0].status == "over_budget"
+    with pytest.raises(ProctorError, match="stale"):
+        rescore("run", cases=[case.replace(input_data="y")])
+
+
+def test_a_scorer_that_cannot_be_found_again_is_not_replaced_in_silence():
+    EvalHarness(str, lambda actual: True).run_suite([TestCase("a", "x")], out="run")
+    with pytest.raises(ProctorError, match="cannot be imported"):
+        rescore("run")
+
+
+def test_retrying_a_failed_scorer_does_not_call_the_agent_again():
+    asked, cases = [], [TestCase("a", "x")]
+    EvalHarness(asked.append, lambda actual: 1 / 0).run_suite(cases, out="run")
+    assert EvalHarness(asked.append, lambda actual: True).resume("run", cases, retry_errors=True).passed == 1
+    assert asked == ["x"]
+
+
+LABELLED = """
+id,input,expected,actual,label
+same,q,Paris,Paris,pass
+typo,q,Paris,Pariss,pass
+near,q,Paris,Parus,fail
+wordy,q,Paris,It is Paris,pass
+wrong,q,Paris,Lyon,fail
+"""
+
+
+def test_calibration():
+    result = calibrate(write("labelled.csv", LABELLED), "fuzzy")
+    assert (result.true_pass, result.false_pass, result.false_fail, result.true_fail) == (2, 1, 1, 1)
+    assert (result.agreement.value, result.false_pass_rate.value, result.kappa) == (0.6, 0.5, pytest.approx(1 / 6))
+    assert result.best_threshold == pytest.approx(5 / 6)
+    assert [each.case_id for each in result.disagreements] == ["near", "wordy"]
+    text = proctor("calibrate", "labelled.csv", "--scorer", "fuzzy").stdout
+    assert all(part in text for part in ("Cohen's kappa", "0.167", "95% interval", "wordy"))
+    assert json.loads(proctor("calibrate", "labelled.csv", "--scorer", "fuzzy", "--json").stdout)["false_pass"] == 1
+
+
+def test_a_scorer_on_trial_cannot_see_the_label_and_its_failures_count():
+    result = calibrate(
+        write("labelled.csv", LABELLED), lambda case: "label" not in case.metadata and 1 / (case.case_id != "same")
+    )
+    assert ([each.case_id for each in result.unscored], result.true_pass, result.false_fail) == (["same"], 2, 1)
+
+
+def test_a_missing_label_is_named():
+    with pytest.raises(ProctorError, match="Case 'typo' needs a `label` of pass or fail, and has 'maybe'"):
+        calibrate(write("labelled.csv", LABELLED.replace("Pariss,pass", "Pariss,maybe")), "fuzzy")
