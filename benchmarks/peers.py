@@ -1,4 +1,4 @@
-"""Proctor beside pydantic-evals, LangSmith's `evaluate` and Inspect. Name rows on the command line to run only those."""
+"""Proctor beside pydantic-evals, LangSmith and Inspect. Name rows on the command line to run only those."""
 
 import sys
 import tempfile
@@ -32,7 +32,7 @@ def cli(file, workload, *options):
 def row(work, figures, unit, target):
     """`figures` are costs, so the ratio is the best peer's over ours."""
     best = min(figures[name] for name in PEERS if name in figures)
-    cells = [unit.format(figures[name]) if name in figures else "not run" for name in ("proctor", *PEERS)]
+    cells = [unit.format(figures[name]) if name in figures else "–" for name in ("proctor", *PEERS)]
     print_row(work, *cells, f"{best / figures['proctor']:.1f}x", target)
 
 
@@ -71,7 +71,14 @@ def graph(folder):
     count = 500
     taken = seconds(in_turn({name: partial(api, name, "graph", count) for name in ["bare", "proctor", *PEERS]}, 5))
     added = {name: (each - taken["bare"]) / count * 1000 for name, each in taken.items()}
-    row(f"Time added to a LangGraph case of {taken['bare'] / count * 1000:.1f} ms", added, "{:.2f} ms", "2x")
+    work = f"Time added to a LangGraph case of {taken['bare'] / count * 1000:.1f} ms"
+    row(work, added, "{:.2f} ms", "none")
+    row(
+        "The same, among those that see its calls",
+        {name: added[name] for name in ("proctor", "langsmith")},
+        "{:.2f} ms",
+        "2x",
+    )
 
 
 def cpu(folder):

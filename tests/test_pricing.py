@@ -1,6 +1,12 @@
+import random
+
+import genai_prices
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, record_model_call
+from proctor.model.trace import ModelCall, Usage
+from proctor.pricing import Prices
 
 from support.agents import attempt
 
@@ -57,3 +63,23 @@ def test_a_total_with_unpriced_calls_is_a_lower_bound():
 def test_bad_rates_are_refused(pricing):
     with pytest.raises(ProctorError, match="USD per 1,000 tokens"):
         EvalHarness(str, pricing=pricing)
+
+
+def test_every_model_in_the_table_costs_what_the_library_says():
+    prices, chance, compared = Prices(), random.Random(0), 0
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            sent = chance.choice([10, 5000, 200_000, 200_001, 900_000])
+            usage = Usage(sent, 700, cache_read=chance.choice([0, sent // 2]), reasoning=chance.choice([0, 300]))
+            prices.price(call := ModelCall(name=model.id, provider=provider.id, usage=usage))
+            if call.cost_usd is not None:
+                counts = genai_prices.Usage(
+                    input_tokens=sent,
+                    output_tokens=700,
+                    cache_read_tokens=usage.cache_read,
+                    output_reasoning_tokens=usage.reasoning,
+                )
+                quote = genai_prices.calc_price(counts, model.id, provider_id=provider.id)
+                assert call.cost_usd == pytest.approx(float(quote.total_price)), call.priced_as
+                compared += 1
+    assert compared > 1000

@@ -1,6 +1,7 @@
 """What one model call costs."""
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -25,13 +26,14 @@ class Rates(Struct, forbid_unknown_fields=True, frozen=True):
     def cost(self, usage: Usage) -> float:
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
-        return (
+        per_thousand = (
             max(0, usage.input_tokens - usage.cache_read - usage.cache_write) * self.input
             + usage.cache_read * read
             + usage.cache_write * write
             + usage.output_tokens * self.output
             + usage.other_tokens * (self.input + self.output) / 2
-        ) / 1000
+        )
+        return round(per_thousand / 1000, 15)  # Or $0.0025 might come out as 0.0024999999999999996.
 
 
 ESTIMATE = Rates(input=0.01, output=0.03)
@@ -64,8 +66,11 @@ class Prices:
             return rates.cost(usage), "estimate" if usage.other_tokens else "pricing"
         if not name:
             return (ESTIMATE.cost(usage), "estimate") if call.source == "reported" else (None, None)
-        cost, entry = _from_table(usage, name, call.provider, call.tier)
-        return cost, "estimate" if entry and usage.other_tokens else entry
+        entry = _look_up(name, call.provider, call.tier)
+        if entry is None:
+            return None, None
+        cost = entry.cost(usage)
+        return cost, None if cost is None else "estimate" if usage.other_tokens else entry.label
 
 
 def _rates(rates: Any, what: str) -> Rates:
@@ -76,26 +81,58 @@ def _rates(rates: Any, what: str) -> Rates:
         raise ProctorError(f"{what} is USD per 1,000 tokens, such as {example}, not {rates!r} ({error}).") from None
 
 
-@functools.lru_cache(maxsize=4096)
-def _from_table(usage: Usage, name: str, provider: str | None, tier: str | None) -> tuple[float | None, str | None]:
-    import genai_prices
+class _Entry:
+    """A model in the genai-prices table. Raises LookupError if there is none."""
 
-    half = usage.other_tokens // 2
-    counts = {
-        "input_tokens": usage.input_tokens + half,
-        "output_tokens": usage.output_tokens + usage.other_tokens - half,
-        "cache_read_tokens": usage.cache_read,
-        "cache_write_tokens": usage.cache_write,
-        "cache_write_1h_tokens": usage.cache_write_1h,
-        "output_reasoning_tokens": usage.reasoning,
-    }
-    try:
-        price = genai_prices.calc_price(
-            genai_prices.Usage(**{key: count for key, count in counts.items() if count}),
-            name,
-            provider_id=provider,
-            price_context={"service_tier": tier} if tier else None,
+    def __init__(self, name: str, provider: str | None, tier: str | None) -> None:
+        import genai_prices
+
+        context = {"service_tier": tier} if tier else None
+        self._usage = genai_prices.Usage
+        self._calculate = functools.partial(
+            genai_prices.calc_price, model_ref=name, provider_id=provider, price_context=context
         )
-    except (LookupError, ValueError):  # An unknown model, or counts that contradict each other.
-        return None, None
-    return float(price.total_price), f"{price.provider.id}/{price.model.id}"
+        found = self._calculate(self._usage(input_tokens=0, output_tokens=0))
+        self.label = f"{found.provider.id}/{found.model.id}"
+        self._flat: Rates | None = None
+        self._flat_below = math.inf
+        if not isinstance(found.model.prices, list):  # A list changes with the date or the hour.
+            self._find_flat_rates({key: price for key, price in vars(found.model_price).items() if price is not None})
+
+    def _find_flat_rates(self, prices: dict[str, Any]) -> None:
+        """The library's arithmetic would double the time that we add to a case. Most calls need little of it."""
+        if {"input_mtok", "output_mtok"} <= prices.keys() and not any(
+            "reason" in key or "req" in key for key in prices
+        ):
+            starts = [tier.start for price in prices.values() for tier in getattr(price, "tiers", ())]
+            self._flat_below = min(starts, default=math.inf)
+            per_thousand = {key: float(getattr(price, "base", price)) / 1000 for key, price in prices.items()}
+            self._flat = Rates(
+                per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok")
+            )
+
+    def cost(self, usage: Usage) -> float | None:
+        is_ordinary = usage.cache_read <= usage.input_tokens and not (usage.cache_write or usage.other_tokens)
+        if self._flat and is_ordinary and usage.input_tokens < self._flat_below:
+            return self._flat.cost(usage)
+        half = usage.other_tokens // 2
+        counts = {
+            "input_tokens": usage.input_tokens + half,
+            "output_tokens": usage.output_tokens + usage.other_tokens - half,
+            "cache_read_tokens": usage.cache_read,
+            "cache_write_tokens": usage.cache_write,
+            "cache_write_1h_tokens": usage.cache_write_1h,
+            "output_reasoning_tokens": usage.reasoning,
+        }
+        try:
+            return float(self._calculate(self._usage(**{key: n for key, n in counts.items() if n})).total_price)
+        except ValueError:  # The counts contradict each other.
+            return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _look_up(name: str, provider: str | None, tier: str | None) -> _Entry | None:
+    try:
+        return _Entry(name, provider, tier)
+    except (LookupError, ValueError):
+        return None

@@ -21,7 +21,7 @@ class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_field
     index: int | None = None
 
 
-class Expectations(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
+class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
     """What a case and a turn have in common. Each method returns a new object."""
 
     tools: tuple[ExpectedCall, ...] | None = None

@@ -18,7 +18,7 @@ _encode = msgspec.json.Encoder().encode
 def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
     """A copy of `value` made of JSON's types. Never raises: what has no such form becomes text."""
     kind = type(value)
-    if kind is str or kind is bool or value is None:
+    if kind is str or kind is bool or value is None or (kind is int and -(2**63) < value < 2**63):
         return value
     if id(value) in _parents:
         return "<cycle>"

@@ -1,7 +1,7 @@
 """Scores the tool calls."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from ..model.case import ExpectedCall, TestCase
 from ..model.errors import unknown
@@ -54,8 +54,9 @@ class TrajectoryScorer(Scorer):
         if trace.tools_hidden and (no_others or case.forbidden_tools):
             return fail("some tool calls are hidden, so their absence cannot be verified")
         wanted = [call for call in case.tools or () if call.name not in self.ignore_tools]
-        faults = self._faults(wanted, made, no_others)
-        if not faults:
+        if self._follows(wanted, made) and not (no_others and len(made) > len(wanted)):
+            return PASS
+        if not (faults := self._faults(wanted, made, no_others)):
             return PASS
         extras = sum(fault.startswith("unexpected") for fault in faults)
         value = 1 - len(faults) / (len(wanted) + extras) if self.partial_credit else 0.0
@@ -82,14 +83,27 @@ class TrajectoryScorer(Scorer):
             faults += [f"unexpected {show_call(call.name, call.args)}" for call in spare.values()]
         return faults
 
+    def _follows(self, wanted: list[ExpectedCall], made: list[ToolCall]) -> bool:
+        """The usual pass, told in one sweep: the calls were made as listed. It needs no search for a pairing."""
+        remaining = iter(made)
+        return all(each.index is None and any(self._accepts(each, call) for call in remaining) for each in wanted)
+
     def _fits(self, wanted: list[ExpectedCall], made: list[ToolCall]) -> list[list[int]]:
-        by_name: dict[str, list[int]] = {}
+        """For each expected call, the calls that it accepts. Only those that share its rarest argument are tried."""
+        having: dict[tuple[Any, ...], list[int]] = {}
         for at, call in enumerate(made):
-            if call.status != "invalid":
-                by_name.setdefault(call.name, []).append(at)
-        return [[at for at in by_name.get(call.name, ()) if self._accepts(call, made[at])] for call in wanted]
+            for trait in self._traits(call):
+                having.setdefault(trait, []).append(at)
+        likely = (min((having.get(trait, []) for trait in self._traits(call)), key=len) for call in wanted)
+        return [[at for at in each if self._accepts(call, made[at])] for call, each in zip(wanted, likely, strict=True)]
+
+    def _traits(self, call: ExpectedCall | ToolCall) -> list[tuple[Any, ...]]:
+        args = {} if self.args == "ignore" else call.args or {}
+        return [(call.name,), *((call.name, *pair) for pair in args.items() if not isinstance(pair[1], dict | list))]
 
     def _accepts(self, wanted: ExpectedCall, made: ToolCall) -> bool:
+        if wanted.name != made.name or made.status == "invalid":
+            return False
         if wanted.args is None or self.args == "ignore":
             return True
         if not wanted.args.items() <= made.args.items():  # Quick, but it takes True for 1.
