@@ -60,6 +60,8 @@ def test_chaining_returns_a_new_case():
         (lambda: EvalHarness(str, concurency=2), "Did you mean 'concurrency'"),
         (lambda: EvalHarness(str, repeats=0), "repeats cannot be 0"),
         (lambda: EvalHarness(lambda: 1), "must take the input"),
+        (lambda: TestCase("a", "x", must_pass="no"), "must_pass cannot be 'no'"),
+        (lambda: EvalHarness(lambda text: (yield text)), "yields"),
         (lambda: EvalHarness(3), "cannot be called"),
         (lambda: EvalHarness(str).run_suite([TestCase("a", 1), TestCase("a", 2)]), "Cases 1 and 2 share the id 'a'"),
         (lambda: EvalHarness(str).run_suite([{"id": "a"}]), "Pass TestCase objects"),

@@ -208,3 +208,10 @@ def test_what_is_not_a_recording_is_refused():
     for path, message in (("none.db", "Make one with --record"), ("text.db", "not a database"), ("calls.db", "newer")):
         with pytest.raises(ProctorError, match=message):
             EvalHarness(str, replay=path).run_suite(CASES)
+
+
+def test_a_time_budget_goes_by_the_recorded_time():
+    with Provider(["hi"], delay=1) as provider:
+        cases = [TestCase("a", "x", "hi", max_latency_ms=900)]
+        for mode in (RECORD, REPLAY):
+            assert counted(provider, provider.openai(), cases, **mode)[0].case_results[0].status == "over_budget"

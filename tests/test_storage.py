@@ -167,3 +167,28 @@ def test_a_damaged_or_newer_run_is_named():
     write("run/manifest.json", '{"format": 99}')
     with pytest.raises(ProctorError, match="newer Proctor"):
         load_run("run")
+
+
+def test_ordinary_words_in_secret_variables_break_nothing(monkeypatch):
+    for name, value in {"DB_PASSWORD": "password", "SORT_KEY": "category", "ODD_TOKEN": "latency_ms"}.items():
+        monkeypatch.setenv(name, value)
+    EvalHarness(str, processes=1).run_suite(
+        [TestCase("reset-password", "category", "category", category="c")], out="run"
+    )
+    result = load_run("run").case_results[0]
+    assert (result.case_id, result.actual_output, result.category, result.passed) == (
+        "reset-password",
+        "category",
+        "c",
+        True,
+    )
+
+
+def test_a_case_is_the_same_case_when_it_is_built_or_read_again():
+    def cases():
+        return [TestCase("a", [AIMessage("hi")], "x", None, "c", None, timeout=5, thresholds={"exact": 1})]
+
+    harness = EvalHarness(lambda messages: "x")
+    harness.run_suite(cases(), out="run")
+    assert harness.run_suite(cases(), baseline="run").comparison.edited == []
+    assert harness.resume("run", load_run("run").cases).passed == 1

@@ -73,7 +73,7 @@ class EvalHarness:
         import asyncio
         from contextvars import copy_context
 
-        from .engine import loop
+        from . import loop
 
         run = self._run(cases)
         run.loop = loop.borrow_running_loop()

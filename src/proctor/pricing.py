@@ -50,6 +50,10 @@ class Prices:
         elif pricing:
             self._for_all = _rates(pricing, "pricing")
 
+    def load(self) -> None:
+        if not self._for_all:
+            _look_up("gpt-4o", None, None)
+
     def price(self, call: ModelCall) -> None:
         """Set the call's `cost_usd` and `priced_as`."""
         call.cost_usd, call.priced_as = self._quote(call)

@@ -133,7 +133,7 @@ class Run:
         if settings.dask:
             from .engine.cluster import Cluster
 
-            return Cluster(self._recipe)
+            return Cluster(self._recipe, self.guards.halt)
         if settings.processes:
             from .engine.supervisor import Supervisor
 

@@ -29,6 +29,7 @@ _NOT_RESCORED = (
     "dask",
     "fail_fast",
     "max_cost_growth",
+    "max_total_cost",
     "push",
     "record",
     "replay",

@@ -333,9 +333,8 @@ def test_redirects_are_not_followed():
 @pytest.mark.parametrize("setting", ["record", "replay"])
 def test_recordings_never_call_a_served_agent(setting):
     EvalHarness(graph, record="calls").run_case(ANY)
-    result, requests = against(done(said("hi")), **{setting: "calls"})
-    assert (result.status, requests) == ("error", [])
-    assert "cannot be recorded or replayed" in result.error
+    with pytest.raises(ProctorError, match="cannot be recorded or replayed"):
+        against(done(said("hi")), **{setting: "calls"})
 
 
 def test_a_timeout_at_the_command_line_sends_no_other_case_twice():

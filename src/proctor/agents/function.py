@@ -33,6 +33,8 @@ class FunctionAgent(Agent):
         self.is_async = is_async(function)
         self._wanted: list[str] = []
         self._takes_text = False
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise ProctorError(f"The agent {self.name} yields. Wrap it in a function that returns the whole answer.")
         try:
             signature = inspect.signature(function)
         except ValueError:  # Some built-ins have none.

@@ -9,7 +9,7 @@ from contextvars import ContextVar, copy_context
 from time import perf_counter
 from typing import Any
 
-from ..engine.loop import borrow_running_loop
+from ..loop import borrow_running_loop
 from ..model.errors import ProctorError
 from ..tracing.recorder import Recorder, current
 

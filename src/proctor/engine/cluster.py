@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..model.values import describe_error
 from . import station
 from .jobs import Job, Recipe
 from .schedule import Schedule
+from .supervisor import START_LIMIT
 
 WAIT_FOR_WORKERS = 60.0
 _BATCH_SECONDS = 1.0
@@ -34,8 +35,8 @@ class _Batch(Struct):
 
 
 class Cluster:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, halt: threading.Event) -> None:
+        self._recipe, self._halt = recipe, halt
         self._run_id = uuid.uuid4().hex
         self._exits = contextlib.ExitStack()
         self._client: Any = None
@@ -51,6 +52,7 @@ class Cluster:
         loading = [
             self._submit(worker, station.prepare, [] if at else list(cases)) for at, worker in enumerate(workers)
         ]
+        self._wait_until(lambda: all(future.done() for future in loading), START_LIMIT, "has not loaded the agent")
         names = [self._result(future, worker) for future, worker in zip(loading, workers, strict=True)]
         return str(names[0])
 
@@ -88,10 +90,16 @@ class Cluster:
             target = self._exits.enter_context(cluster)
         try:
             self._client = self._exits.enter_context(Client(target, timeout=10, set_as_default=False))
-            self._client.wait_for_workers(1, timeout=WAIT_FOR_WORKERS)
         except (OSError, ValueError, TimeoutError) as error:
             raise ProctorError(f"Cannot use the Dask cluster at {address}: {describe_error(error)}") from None
+        self._wait_until(lambda: bool(self._workers()), WAIT_FOR_WORKERS, "has no worker")
         return self._workers()
+
+    def _wait_until(self, condition: Callable[[], bool], seconds: float, problem: str) -> None:
+        deadline = monotonic() + seconds
+        while not condition():
+            if self._halt.wait(0.05) or monotonic() > deadline:
+                raise ProctorError(f"The Dask cluster {problem} after {seconds:g} s. See its workers' logs.")
 
     def _workers(self) -> list[str]:
         try:

@@ -59,7 +59,7 @@ class Crew:
         self._last_pulse = perf_counter()
 
     def loop(self) -> "asyncio.AbstractEventLoop":
-        from .loop import shared_loop
+        from ..loop import shared_loop
 
         return self._borrowed_loop or shared_loop()
 
@@ -157,7 +157,7 @@ class Crew:
 
     def _replace_loop(self) -> None:
         """A case that has been given up still blocks it, and nothing else can start."""
-        from .loop import abandon_shared_loop
+        from ..loop import abandon_shared_loop
 
         self.disband()
         self._sleeping.clear()

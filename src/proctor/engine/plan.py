@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -55,6 +56,8 @@ class Plan:
         secrets.refresh()
         if self.agent:
             self.agent.prepare(self.settings)
+        if "langchain_core" in sys.modules:
+            self._warm_up()
         path = self.settings.record or self.settings.replay
         if not path:
             yield
@@ -65,6 +68,12 @@ class Plan:
         self._recording = Recording(path, offline=bool(self.settings.replay))
         with contextlib.closing(self._recording), installed(self._recording), _placeholder_keys(self.settings):
             yield
+
+    def _warm_up(self) -> None:
+        """What tracing loads on first use would otherwise count as the first cases' latency."""
+        from ..tracing import handler  # noqa: F401
+
+        self.prices.load()
 
     def playback(self, job: Job, role: str) -> "Playback | None":
         if (recording := self._recording) is None:

@@ -14,8 +14,8 @@ from ..settings import Settings
 from .guards import Guards
 from .jobs import Job, Outcome
 
-_GROWTH = 0.25
-"""Each rate limit takes one place away and each success gives this much back, so it settles at one refusal in five."""
+_GROWTH = 1 / 3
+"""Each rate limit takes one place away and each success gives this much back, so it settles at one refusal in four."""
 
 
 class Schedule:

@@ -73,9 +73,10 @@ def _used(result: CaseResult) -> Used:
     return Used(
         result.steps_taken if result.steps_known and not result.trace.tools_hidden else None,
         None if result.trace.tools_hidden else len(result.tool_calls),
-        result.tokens_used,
-        result.cost_usd,
-        result.latency_ms,
+        # Budgets are for one try. A stored result's figures also hold the tries that were thrown away.
+        result.tokens_used and result.tokens_used - result.retry_spend.tokens,
+        result.cost_usd and result.cost_usd - result.retry_spend.cost_usd,
+        result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls),
     )
 
 

@@ -115,7 +115,7 @@ class TaskWorker(BaseWorker):
         self._soon(create)
 
     async def call(self, context: Context, function: Callable[..., Any], *args: Any) -> Any:
-        from . import loop
+        from .. import loop
 
         result = await self._loop.run_in_executor(loop.executor, context.run, function, *args)
         return await self.wait(context, result) if isawaitable(result) else result

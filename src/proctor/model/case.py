@@ -142,6 +142,20 @@ class TestCase(_Additions):
             for name, limit in zip(_LIMITS, limits, strict=True):
                 if limit is not None:
                     _check_limit(name, limit)
+                    setattr(self, name, _LIMITS[name](limit))  # 5 is stored as 5.0, and must not look edited then.
+        if type(self.metadata) is not dict or self.must_pass is not False or self.goal or self.state or self.thresholds:
+            self._check_additions()
+
+    def _check_additions(self) -> None:
+        """A value of the wrong type would be stored, and then keep the run from opening."""
+        if self.metadata is None or isinstance(self.metadata, Mapping):
+            self.metadata = dict(self.metadata or {})
+        kinds = {"metadata": dict, "must_pass": bool, "goal": str | None, "state": dict | None}
+        for name, kind in (kinds | {"thresholds": dict[str, float] | None}).items():
+            try:
+                msgspec.convert(getattr(self, name), kind)
+            except msgspec.ValidationError as error:
+                raise ProctorError(f"{name} cannot be {getattr(self, name)!r}: {error}.") from None
 
     @property
     def is_conversation(self) -> bool:
@@ -149,8 +163,9 @@ class TestCase(_Additions):
 
     def storable(self) -> "TestCase":
         """This case with its values as plain data."""
-        simple = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)
-        if simple and not (self.metadata or self.tools or self.state or self.approve or self.scorers):
+        is_text = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)
+        holds_objects = self.metadata or self.tools or self.state or self.approve or self.scorers or self.thresholds
+        if is_text and not holds_objects:
             return self
         return msgspec.convert(plain(self), TestCase)
 

@@ -18,7 +18,7 @@ class RunInfo(Struct, kw_only=True):
 
     id: str = ""
     """A UUID."""
-    name: str = ""
+    name: str = "run"
     """The suite's, or else the agent's."""
     started_at: float = 0.0
     agent: str = ""

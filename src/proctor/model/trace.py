@@ -79,6 +79,8 @@ class ModelCall(Span, kw_only=True, tag="model"):
     """Answered by the agent's own LLM cache, so it cost nothing."""
     replayed: bool = False
     """Answered from a recording: it counts towards what the agent costs, but this run did not pay for it."""
+    recorded_ms: float = 0.0
+    """How long a replayed call took when it was recorded. A time budget counts that."""
 
 
 ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]

@@ -51,7 +51,7 @@ def _convert(value: Any, parents: tuple[int, ...]) -> Any:
         return value.isoformat()
     if not isinstance(value, type):
         if hasattr(type(value), "model_fields"):  # pydantic, LangChain's messages included
-            return plain(value.root if getattr(value, "__pydantic_root_model__", False) else dict(value), parents)
+            return plain(value.root if getattr(value, "__pydantic_root_model__", False) else _fields(value), parents)
         if dataclasses.is_dataclass(value):
             return {field.name: plain(getattr(value, field.name), parents) for field in dataclasses.fields(value)}
         if isinstance(value, msgspec.Struct):
@@ -60,6 +60,13 @@ def _convert(value: Any, parents: tuple[int, ...]) -> Any:
         if hasattr(value, "tolist"):  # NumPy
             return plain(value.tolist(), parents)
     return str(value)
+
+
+def _fields(model: Any) -> dict[str, Any]:
+    fields = dict(model)
+    if "response_metadata" in fields and str(fields.get("id")).startswith("lc_"):
+        del fields["id"]  # LangChain makes one up for every message, so no two cases would ever be the same.
+    return fields
 
 
 def structured_type(value: Any) -> str | None:
@@ -77,6 +84,10 @@ def scrub(data: Any) -> Any:
         return {scrub(key): scrub(item) for key, item in data.items()}
     if isinstance(data, list | tuple):
         return [scrub(item) for item in data]
+    if isinstance(data, msgspec.Struct):  # Field by field, since their names are ours and must stay.
+        fields = ((name, getattr(data, name)) for name in data.__struct_fields__)
+        changed = {name: clean for name, value in fields if (clean := scrub(value)) != value and value != ()}
+        return msgspec.structs.replace(data, **changed)
     return data
 
 
@@ -88,7 +99,7 @@ def to_json(record: Any) -> bytes:
             return json
     except UnicodeEncodeError:
         pass
-    return _encode(scrub(msgspec.to_builtins(record)))
+    return _encode(scrub(record))
 
 
 def as_text(value: Any) -> str:

@@ -49,7 +49,7 @@ class Trial:
         __tracebackhide__ = True
         from contextvars import copy_context
 
-        from ..engine import loop
+        from .. import loop
 
         running = loop.borrow_running_loop()
         await running.run_in_executor(loop.executor, copy_context().run, self._run, agent, running)

@@ -12,7 +12,7 @@ from ..model.values import plain
 from .replies import read_raw_usage, read_usage, to_message
 
 REPLAYED = "proctor_replayed"
-"""The key in `generation_info` by which a recording marks its replies."""
+"""The key in `generation_info` by which a recording marks its replies. Its value is how long they took, in ms."""
 _TRUNCATED = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
 _CUT_OFF = {"APITimeoutError", "TimeoutError", "TimeoutException", "ReadError", "RemoteProtocolError"}
 
@@ -67,7 +67,7 @@ class ModelRun:
         call.output = to_message(message) if message else {"role": "assistant", "content": generation.text}
         self.message_id = getattr(message, "id", None) or str(id(self))
         metadata = getattr(message, "usage_metadata", None) or {}
-        call.replayed = bool(details.get(REPLAYED))
+        call.replayed, call.recorded_ms = REPLAYED in details, details.get(REPLAYED, 0.0)
         call.cached = metadata.get("total_cost") == 0 and not call.replayed  # How LangChain marks a cache hit.
         call.usage = Usage() if call.cached else read_usage(metadata) or read_raw_usage(details.get("token_usage"))
 

@@ -32,6 +32,7 @@ class Recorder:
     tool_calls = 0
     tokens = 0
     cost_usd = 0.0
+    recorded_ms = 0.0
     closed = False
     tools_hidden = False
     notes: tuple[str, ...] = ()
@@ -68,7 +69,11 @@ class Recorder:
             self.notes += (text,)
 
     def charge(self, call: ModelCall) -> None:
+        began = perf_counter()
         self.prices.price(call)
+        if (took := perf_counter() - began) > 0.001:  # Loading the price table is not the agent's latency.
+            self.origin += took
+        self.recorded_ms += call.recorded_ms
         self.tokens += call.usage.total if call.usage else 0
         self.cost_usd += call.cost_usd or 0.0
         if call.usage and call.cost_usd is None:
@@ -99,7 +104,7 @@ class Recorder:
             self.stop("over_budget", f"Stopped: {reason}")
 
     def _used(self, steps: int, tool_calls: int) -> Used:
-        return Used(steps, tool_calls, self.tokens, self.cost_usd, self.now_ms())
+        return Used(steps, tool_calls, self.tokens, self.cost_usd, self.now_ms() + self.recorded_ms)
 
     def close(self) -> Trace:
         """The trace so far, as a copy that threads which outlive the attempt cannot change."""

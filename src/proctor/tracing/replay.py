@@ -6,6 +6,7 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from time import perf_counter
 from typing import Any
 
 from langchain_core.caches import BaseCache
@@ -29,7 +30,7 @@ class Playback:
         self._scope = scope_of(case_id, repeat, role)
         self._asked: Counter[str] = Counter()
         """A request that is made twice in one attempt has two answers."""
-        self._missed: dict[str, list[str]] = {}
+        self._missed: dict[str, list[tuple[str, float]]] = {}
 
     def check_call(self, recorder: Recorder) -> None:
         """Called as a model call begins, to catch those that will not consult the cache."""
@@ -44,19 +45,21 @@ class Playback:
             key = f"{digest}/{self._asked[digest]}"
             self._asked[digest] += 1
         if (reply := self._recording.get(self._scope, key)) is not None:
-            return [_load(generation) for generation in json.loads(reply)]
+            stored = json.loads(reply)
+            return [_load(generation, stored["ms"]) for generation in stored["generations"]]
         if self.offline:
             recorder.stop(
                 "error", f"A model call is not in the recording. {self._recording.explain_miss(self._scope, request)}"
             )
-        self._missed.setdefault(request, []).append(key)
+        self._missed.setdefault(request, []).append((key, perf_counter()))
         return None
 
     def update(self, request: str, generations: Sequence[Generation]) -> None:
-        if keys := self._missed.get(request):
+        if misses := self._missed.get(request):
             # The first miss, so that a reply which took several tries is found by the first try next time.
-            reply = json.dumps(scrub([_dump(generation) for generation in generations]))
-            self._recording.put(self._scope, keys.pop(0), request, reply)
+            key, asked_at = misses.pop(0)
+            reply = {"ms": round((perf_counter() - asked_at) * 1000, 3), "generations": list(map(_dump, generations))}
+            self._recording.put(self._scope, key, request, json.dumps(scrub(reply)))
 
 
 class _Cache(BaseCache):
@@ -129,8 +132,8 @@ def _dump(generation: Generation) -> Any:
     return plain({"text": generation.text, "info": generation.generation_info})
 
 
-def _load(stored: dict[str, Any]) -> Generation:
-    info = {**(stored["info"] or {}), REPLAYED: True}
+def _load(stored: dict[str, Any], ms: float) -> Generation:
+    info = {**(stored["info"] or {}), REPLAYED: ms}
     if "message" in stored:
         return ChatGeneration(message=messages_from_dict([stored["message"]])[0], generation_info=info)
     return Generation(text=stored["text"], generation_info=info)

@@ -15,8 +15,9 @@ from ..model.values import plain, scrub
 
 # How a model is reached, as opposed to what it is asked. CI has other addresses, and no keys.
 _TRANSPORT = re.compile(
-    r"api_key|token$|secret|password|credential|base_url|api_base|api_url|endpoint|proxy|headers|organization"
-    r"|timeout|max_retries|client$|^metadata$|^tags$|^callbacks$|^cache$|^verbose$|^rate_limiter$|^profile$"
+    r"api_key|(^|api_?|auth_|access_|session_|ad_)token$|secret|password|credential|base_url|api_base|api_url|endpoint|proxy"
+    r"|headers|organization|timeout|max_retries|client$|^metadata$|^tags$"
+    r"|^callbacks$|^cache$|^verbose$|^rate_limiter$|^profile$"
 )
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
