@@ -43,6 +43,13 @@ def cycle():
     return items
 
 
+def tangle():
+    nodes = [[] for _ in range(30)]
+    for node in nodes:
+        node.extend(nodes)
+    return nodes
+
+
 def deep():
     value = []
     for _ in range(5000):
@@ -95,6 +102,10 @@ def test_any_answer_can_be_stored_and_shown(processes, monkeypatch):
 def test_any_value_becomes_strict_json(value):
     stored = json.loads(to_json(plain(value)), parse_constant=pytest.fail)
     assert json.loads(to_json(plain(stored))) == stored
+
+
+def test_objects_that_all_point_at_each_other_are_cut_short():
+    assert b"<repeated too often>" in to_json(plain(tangle()))
 
 
 def test_a_stored_run_gives_the_same_report():

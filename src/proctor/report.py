@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import astuple
+
 from .analysis import compare as comparing
 from .analysis.gate import apply_gate
 from .analysis.records import snapshot
@@ -14,7 +16,7 @@ from .model.case import TestCase
 from .model.comparison import Baseline, Comparison
 from .model.errors import ProctorError
 from .model.report import CategorySummary, Report, RunInfo
-from .model.result import UNSEEN, group_by_case
+from .model.result import UNSEEN, CaseResult, group_by_case
 from .settings import Settings
 from .store.baseline import dump_baseline, read_baseline, without_latency
 from .store.folder import RunFolder
@@ -65,6 +67,19 @@ class EvalReport(Report):
         return push(self, **options)
 
 
+class RunComparison(Comparison):
+    def __str__(self) -> str:
+        from .render.text import comparison_text
+
+        return comparison_text(self)
+
+
+def _compare(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult] | None = None) -> Comparison:
+    """`confirmations` is None when the new run had no baseline, and so never ran a flip again."""
+    found = comparing.compare(base, new, confirmations or (), flips_were_rerun=confirmations is not None)
+    return RunComparison(*astuple(found))
+
+
 def build_report(
     cases: Sequence[TestCase], ledger: Ledger, info: RunInfo, baseline: Baseline | None, stopped: str | None = None
 ) -> EvalReport:
@@ -103,8 +118,7 @@ def build_report(
         confirmations=confirmations,
     )
     if baseline and not missing:
-        new = snapshot(cases, results)
-        report.comparison = comparing.compare(baseline, new, confirmations, flips_were_rerun=True)
+        report.comparison = _compare(baseline, snapshot(cases, results), confirmations)
     report.notes = [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report, settings)
     apply_gate(report, settings, must_pass_failures)
     return report
@@ -156,8 +170,8 @@ def compare(base: RunLike, new: RunLike) -> Comparison:
     if isinstance(new, str | os.PathLike) and not Path(new).is_file():
         new = load_run(new)
     if isinstance(new, Report) and new.comparison:  # Its extra attempts are evidence against any baseline.
-        return comparing.compare(before, as_baseline(new), new.confirmations, flips_were_rerun=True)
-    return comparing.compare(before, as_baseline(new))
+        return _compare(before, as_baseline(new), new.confirmations)
+    return _compare(before, as_baseline(new))
 
 
 def _open_for_writing(path: Path) -> Any:

@@ -1,6 +1,4 @@
 import json
-import random
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,9 +9,9 @@ from proctor.testing import tool_call
 from support import proctor, public_data, write
 from support.agents import agent_of
 from support.runs import run_json, write_cases
+from support.simulation import simulate, tau_bench_rates
 
 CASES = [TestCase(n, n, True, category="even" if n % 2 == 0 else "odd") for n in range(50)]
-RUNS = 300
 
 
 def run(failing=(), cases=CASES, baseline=None, tokens=100, **settings):
@@ -23,23 +21,9 @@ def run(failing=(), cases=CASES, baseline=None, tokens=100, **settings):
     return EvalHarness(agent, **settings).run_suite(cases, baseline=baseline)
 
 
-def simulate(before, after):
-    """The verdicts of seeded runs, and their attempts as a multiple of one pass."""
-    chance, verdicts, attempts = random.Random(2), Counter(), 0
-    for _ in range(RUNS):
-        base = EvalHarness(lambda n: chance.random() < before[n], repeats=5).run_suite(CASES)
-        report = EvalHarness(lambda n: chance.random() < after[n]).run_suite(CASES, baseline=base)
-        verdicts.update([report.comparison.verdict, "gate passed" if report.exit_code == 0 else "gate failed"])
-        attempts += 50 + len(report.confirmations)
-    return {name: verdicts[name] / RUNS for name in ("regressed", "improved", "gate passed")}, attempts / RUNS / 50
-
-
 @pytest.mark.parametrize("rate", [0.95, 0.5, "tau-bench"])
 def test_an_unchanged_agent_is_rarely_called_regressed(rate):
-    rates = [rate] * 50
-    if rate == "tau-bench":
-        records = json.loads(public_data("tau-bench/gpt-4o-airline.json").read_text(encoding="utf-8"))
-        rates = [sum(each["reward"] for each in records if each["task_id"] == task) / 4 for task in range(50)]
+    rates = tau_bench_rates(public_data("tau-bench/gpt-4o-airline.json")) if rate == "tau-bench" else [rate] * 50
     shares, _ = simulate(rates, rates)
     assert shares["regressed"] <= 0.05
     assert shares["improved"] <= 0.05
@@ -94,6 +78,7 @@ def test_the_other_gates_still_apply():
 def test_verdicts_without_another_run(before, after, verdict):
     comparison = compare(run(before), run(after))
     assert comparison.verdict == verdict
+    assert str(comparison).startswith(f"Against the baseline: {verdict.upper()}")
     assert ("--baseline" in comparison.explanation) == (verdict == "inconclusive")
 
 

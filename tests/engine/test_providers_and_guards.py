@@ -149,3 +149,12 @@ def test_a_wrong_key_stops_the_run_early_with_its_cause():
 
 def test_an_agents_own_errors_do_not_stop_the_run():
     assert EvalHarness(lambda n: 1 / 0).run_suite(TestCase(n, n, n) for n in range(12)).errors == 12
+
+
+def test_nor_do_the_repeats_of_one_case():
+    def agent(number):
+        if not number:
+            raise refusal(403)
+        return number
+
+    assert EvalHarness(agent, repeats=6).run_suite(TestCase(n, n, n) for n in range(2)).passed == 1

@@ -19,8 +19,8 @@ class Guards:
         self._max_cost = settings.max_total_cost if settings else None
         self._fail_fast = bool(settings and settings.fail_fast)
         self._spent = 0.0
-        self._first_errors: list[str] | None = [] if settings else None
-        """The kind of each error so far, until a case shows that the set-up works."""
+        self._first_errors: dict[str, str] | None = {} if settings else None
+        """The kind of each case's error so far, until a case shows that the set-up works."""
 
     @property
     def are_watching(self) -> bool:
@@ -51,8 +51,8 @@ class Guards:
             self._stop(f"Case {result.case_id!r} did not pass, and fail_fast is set.")
         if (errors := self._first_errors) is None:
             return
-        errors.append((result.error or "").partition(":")[0])
-        if not (outcome.failure and outcome.failure.kind in ("set_up", "connection")) or errors[0] != errors[-1]:
+        errors[result.case_id] = (result.error or "").partition(":")[0]
+        if not (outcome.failure and outcome.failure.kind in ("set_up", "connection")) or len(set(errors.values())) > 1:
             self._first_errors = None
         elif len(errors) == SET_UP_STREAK:
             self._stop(f"The first {SET_UP_STREAK} cases all died of the same set-up error: {result.error}")

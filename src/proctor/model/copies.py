@@ -16,12 +16,17 @@ def private_copy(value: Any) -> Any:
 def copy_containers(value: Any) -> Any:
     """New lists and dicts around the same objects, which may be large, or equal only to themselves."""
     try:
-        return _copy(value)
-    except RecursionError:
+        return _copy(value, {})
+    except RecursionError:  # A cycle.
         return value
 
 
-def _copy(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copy(item) for key, item in value.items()}
-    return [_copy(item) for item in value] if type(value) is list else value
+def _copy(value: Any, copies: dict[int, Any]) -> Any:
+    if type(value) is not dict and type(value) is not list:
+        return value
+    if id(value) not in copies:
+        if type(value) is dict:
+            copies[id(value)] = {key: _copy(item, copies) for key, item in value.items()}
+        else:
+            copies[id(value)] = [_copy(item, copies) for item in value]
+    return copies[id(value)]

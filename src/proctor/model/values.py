@@ -12,54 +12,72 @@ import msgspec
 from . import secrets
 
 MAX_DEPTH = 100
+MAX_REVISITS = 200_000
 _encode = msgspec.json.Encoder().encode
 
 
-def plain(value: Any, _parents: tuple[int, ...] = ()) -> Any:
+def plain(value: Any) -> Any:
     """A copy of `value` made of JSON's types. Never raises: what has no such form becomes text."""
-    kind = type(value)
-    if kind is str or kind is bool or value is None or (kind is int and -(2**63) < value < 2**63):
-        return value
-    if id(value) in _parents:
-        return "<cycle>"
-    if len(_parents) >= MAX_DEPTH:
-        return "<nested too deeply>"
-    try:
-        return _convert(value, (*_parents, id(value)))
-    except Exception:
-        return f"<unreadable {kind.__name__}>"
+    return value if type(value) is str or value is None else _Walk().visit(value)
 
 
-def _convert(value: Any, parents: tuple[int, ...]) -> Any:
-    if isinstance(value, enum.Enum):
-        return plain(value.value, parents)
-    if isinstance(value, str):
-        return str.__str__(value)
-    if isinstance(value, int):
-        return int(value) if value.bit_length() < 14_000 else hex(value)  # Python will not print longer ones
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else str(float(value))
-    if isinstance(value, Mapping):
-        return {key if type(key) is str else as_text(key): plain(item, parents) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item, parents) for item in value]
-    if isinstance(value, Set):
-        return sorted((plain(item, parents) for item in value), key=repr)
-    if isinstance(value, bytes | bytearray):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, datetime.date | datetime.time):
-        return value.isoformat()
-    if not isinstance(value, type):
-        if hasattr(type(value), "model_fields"):  # pydantic, LangChain's messages included
-            return plain(value.root if getattr(value, "__pydantic_root_model__", False) else _fields(value), parents)
-        if dataclasses.is_dataclass(value):
-            return {field.name: plain(getattr(value, field.name), parents) for field in dataclasses.fields(value)}
-        if isinstance(value, msgspec.Struct):
-            fields = msgspec.structs.asdict(value)
-            return plain({name: item for name, item in fields.items() if item is not msgspec.UNSET}, parents)
-        if hasattr(value, "tolist"):  # NumPy
-            return plain(value.tolist(), parents)
-    return str(value)
+class _Walk:
+    def __init__(self) -> None:
+        self._path: set[int] = set()
+        self._seen: dict[int, Any] = {}
+        self._revisits = 0
+
+    def visit(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str or kind is bool or value is None or (kind is int and -(2**63) < value < 2**63):
+            return value
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else str(float(value))
+        if (key := id(value)) in self._path:
+            return "<cycle>"
+        if len(self._path) >= MAX_DEPTH:
+            return "<nested too deeply>"
+        if key in self._seen:  # A few objects that all point at each other have more paths than can be written out.
+            self._revisits += 1
+            if self._revisits > MAX_REVISITS:
+                return "<repeated too often>"
+        self._seen[key] = value
+        self._path.add(key)
+        try:
+            return self._convert(value)
+        except Exception:
+            return f"<unreadable {kind.__name__}>"
+        finally:
+            self._path.remove(key)
+
+    def _convert(self, value: Any) -> Any:
+        if isinstance(value, dict | Mapping):
+            return {key if type(key) is str else as_text(key): self.visit(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.visit(item) for item in value]
+        if isinstance(value, Set):
+            return sorted(map(self.visit, value), key=repr)
+        if isinstance(value, enum.Enum):
+            return self.visit(value.value)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if isinstance(value, int):
+            return int(value) if value.bit_length() < 14_000 else hex(value)  # Python will not print longer ones
+        if isinstance(value, bytes | bytearray):
+            return value.decode(errors="backslashreplace")
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        return str(value) if isinstance(value, type) else self.visit(_contents(value))
+
+
+def _contents(value: Any) -> Any:
+    if hasattr(type(value), "model_fields"):  # pydantic, LangChain's messages included
+        return value.root if getattr(value, "__pydantic_root_model__", False) else _fields(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, msgspec.Struct):
+        return {name: item for name, item in msgspec.structs.asdict(value).items() if item is not msgspec.UNSET}
+    return value.tolist() if hasattr(value, "tolist") else str(value)  # NumPy, or else anything
 
 
 def _fields(model: Any) -> dict[str, Any]:
