@@ -7,6 +7,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
 from langchain_core.globals import get_llm_cache
+from langchain_core.language_models import FakeListLLM
 from langchain_core.tools import tool
 from pydantic import create_model
 
@@ -215,3 +216,9 @@ def test_a_time_budget_goes_by_the_recorded_time():
         cases = [TestCase("a", "x", "hi", max_latency_ms=900)]
         for mode in (RECORD, REPLAY):
             assert counted(provider, provider.openai(), cases, **mode)[0].case_results[0].status == "over_budget"
+
+
+def test_a_text_completion_model_is_replayed_with_its_steps():
+    model, cases = FakeListLLM(responses=["first", "second"]), [TestCase("a", "x", "first", max_steps=1)]
+    live, replayed = (EvalHarness(model, **mode).run_suite(cases) for mode in (RECORD, REPLAY))
+    assert (replayed.passed, replayed.replayed_calls, essentials(replayed)) == (1, 1, essentials(live))

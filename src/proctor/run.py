@@ -157,7 +157,7 @@ class Run:
 
     def _confirm_flips(self, executor: Executor, ledger: Ledger) -> None:
         """Run each flipped case again until it passes once, or has failed too often for chance."""
-        if not self.baseline or self.answers or ledger.missing():
+        if not self.baseline or self.answers or ledger.missing() or all(each.passed for each in ledger.results()):
             return
         new = snapshot(self.cases, ledger.results())
         if has_clearly_dropped(self.baseline, new):

@@ -13,7 +13,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase
@@ -155,3 +155,13 @@ def test_of_a_returned_state_only_the_last_message_is_the_answer():
     graph = agent_of("no idea")
     result = attempt(lambda text: graph.invoke({"messages": [("user", text)]}), "Say Paris", contains="Paris")
     assert result.reasons == ["keyword: missing 'Paris' in 'no idea'"]
+
+
+def test_a_graph_that_adds_no_message_does_not_answer_with_the_question():
+    class Notes(MessagesState):
+        verdict: str
+
+    graph = StateGraph(Notes).add_node("judge", lambda state: {"verdict": "no"}).add_edge(START, "judge").compile()
+    for agent in (graph, lambda text: graph.invoke({"messages": [("user", text)]})):
+        assert not attempt(agent, "Say Paris", contains="Paris").passed
+        assert attempt(agent, "Say Paris", expected_output={"verdict": "no"}).passed

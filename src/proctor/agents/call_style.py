@@ -10,7 +10,8 @@ from .shapes import is_graph
 def prefers_invoke(runnable: Any) -> bool:
     """It is made of ordinary functions alone, or `ainvoke` would only fail after a call had been paid for."""
     if not (is_graph(runnable) and hasattr(runnable, "builder")):
-        return not hasattr(runnable, "ainvoke") or (hasattr(runnable, "func") and not hasattr(runnable, "afunc"))
+        is_function = getattr(runnable, "func", None) and not hasattr(runnable, "afunc")
+        return bool(is_function) or not hasattr(runnable, "ainvoke")
     parts = [spec.runnable for spec in runnable.builder.nodes.values()]
     if any(_is_sync_only(getattr(part, "_awrap_tool_call", None)) for part in parts):
         return True

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.prompts import BasePromptTemplate
 
 from ..failures import class_names
-from ..model.answers import content_text
+from ..model.answers import content_text, is_from_user
 from ..model.errors import ProctorError
 from ..model.values import as_text, show
 
@@ -118,6 +118,8 @@ def find_answer(output: Any) -> Any:
         return state["structured_response"]
     if isinstance(state.get("messages"), list) and state["messages"]:
         output = state["messages"][-1]
+        if is_from_user(output):  # The graph put its reply elsewhere, and the question must not pass for it.
+            return {key: value for key, value in state.items() if key != "messages"}
         if isinstance(output, Mapping) and "content" in output:
             return content_text(output["content"])
         return output[1] if _is_pair(output) else find_answer(output)

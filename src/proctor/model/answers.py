@@ -21,14 +21,22 @@ def unwrap(answer: Any) -> Any:
     if not isinstance(data, dict):
         return data
     messages = data.get("messages")
-    if isinstance(messages, list) and messages and _is_message(messages[-1]):
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    if is_from_user(last):
+        return {key: value for key, value in data.items() if key != "messages"}
+    if isinstance(last, dict) and _is_message(last):
         structured = data.get("structured_response")
-        return content_text(messages[-1]["content"]) if structured is None else structured
+        return content_text(last["content"]) if structured is None else structured
     return content_text(data["content"]) if _is_message(data) else data
 
 
 def answer_text(answer: Any) -> str:
     return answer if type(answer) is str else as_text(unwrap(answer))
+
+
+def is_from_user(message: Any) -> bool:
+    fields = message if isinstance(message, dict) else getattr(message, "__dict__", {})
+    return fields.get("type") == "human" or fields.get("role") == "user"
 
 
 def _is_message(data: Any) -> bool:

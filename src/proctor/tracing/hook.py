@@ -52,7 +52,8 @@ class _AfterImport:
 
         def exec_module(module: Any) -> None:
             execute(module)
-            self._then(module)
+            if module.__name__ == _MODULE:  # Some loaders serve many modules.
+                self._then(module)
 
         loader.exec_module = exec_module
         return spec

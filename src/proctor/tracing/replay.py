@@ -9,13 +9,17 @@ from collections.abc import Iterator, Sequence
 from time import perf_counter
 from typing import Any
 
+import msgspec
 from langchain_core.caches import BaseCache
 from langchain_core.globals import get_llm_cache, set_llm_cache
 from langchain_core.messages import message_to_dict, messages_from_dict
 from langchain_core.outputs import ChatGeneration, Generation
+from msgspec.structs import replace
 
+from ..model.trace import ModelCall
 from ..model.values import plain, scrub
 from ..store.recording import Recording, scope_of
+from .manual import add_finished
 from .model_run import REPLAYED
 from .recorder import Recorder, Stop, current
 from .request_key import calling_model, describe_request
@@ -46,6 +50,11 @@ class Playback:
             self._asked[digest] += 1
         if (reply := self._recording.get(self._scope, key)) is not None:
             stored = json.loads(reply)
+            if "call" in stored:  # A text-completion model fires no callback when its cache answers.
+                with recorder.lock:
+                    recorder.admit(tool=False)
+                call = msgspec.convert(stored["call"], ModelCall)
+                add_finished(recorder, replace(call, parent=None, replayed=True, recorded_ms=stored["ms"]))
             return [_load(generation, stored["ms"]) for generation in stored["generations"]]
         if self.offline:
             recorder.stop(
@@ -54,11 +63,15 @@ class Playback:
         self._missed.setdefault(request, []).append((key, perf_counter()))
         return None
 
-    def update(self, request: str, generations: Sequence[Generation]) -> None:
+    def update(self, recorder: Recorder, request: str, generations: Sequence[Generation]) -> None:
         if misses := self._missed.get(request):
             # The first miss, so that a reply which took several tries is found by the first try next time.
             key, asked_at = misses.pop(0)
             reply = {"ms": round((perf_counter() - asked_at) * 1000, 3), "generations": list(map(_dump, generations))}
+            if not isinstance(generations[0], ChatGeneration):
+                said = {"role": "assistant", "content": generations[0].text}
+                calls = (span for span in reversed(recorder.spans) if isinstance(span, ModelCall))
+                reply["call"] = plain(next((call for call in calls if call.output == said), ModelCall(name="")))
             self._recording.put(self._scope, key, request, json.dumps(scrub(reply)))
 
 
@@ -83,7 +96,7 @@ class _Cache(BaseCache):
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
         recorder = current.get()
         if recorder and recorder.playback:
-            recorder.playback.update(describe_request(prompt, llm_string), return_val)
+            recorder.playback.update(recorder, describe_request(prompt, llm_string), return_val)
 
     async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
         return self.lookup(prompt, llm_string)
