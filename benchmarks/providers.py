@@ -64,7 +64,8 @@ def replay(folder):
         with Provider(script, delay=0.5) as provider:
             live, first = run(folder, provider, "graph", *options, "--record", f"{processes}.db")
             provider.requests.clear()
-            again, second = run(folder, provider, "graph", *options, "--replay", f"{processes}.db")
+            replays = [run(folder, provider, "graph", *options, "--replay", f"{processes}.db") for _ in range(3)]
+        again, second = sorted(replays, key=lambda each: each[0])[1]
         assert all(first[name] == second[name] for name in ("scores", "avg_steps", "total_tokens"))
         cells = f"{live:.1f} s", f"{again:.2f} s", f"{live / again:.1f}x", len(provider.requests)
         print_row(f"--processes {processes}", *cells)

@@ -101,6 +101,7 @@ def main() -> None:
 
 
 def _serve(pipe: Pipe, recipe: Recipe, size: int) -> None:
+    gc.disable()  # Imports make many objects and little garbage. Collecting it would be a fifth of their time.
     plan = Plan(recipe)
     if not recipe.settings.ambient_tracing:
         silence_langsmith_everywhere()
@@ -110,6 +111,7 @@ def _serve(pipe: Pipe, recipe: Recipe, size: int) -> None:
             plan.check(cases)
         pipe.send(Checked())
         gc.freeze()  # What the imports made is here to stay, so collections need not walk through it.
+        gc.enable()
         crew = Crew(plan, pipe, size)
         finished = threading.Event()
         # The thread that imported a sync agent also calls it, for the sake of things like SQLite connections.

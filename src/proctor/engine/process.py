@@ -54,6 +54,7 @@ class Child:
         )
         self._outbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._is_ended = False
+        self._family: list[int] | None = None
         self.jobs: dict[int, Job] = {}
         """Sent and not finished, by slot, in the order in which it takes them."""
         self.drafts: dict[int, CaseResult] = {}
@@ -76,19 +77,21 @@ class Child:
         return f"was killed by {signal.Signals(-code).name}" if -code in set(signal.Signals) else f"got signal {-code}"
 
     def dismiss(self) -> None:
-        """Let it exit in its own way, and then end whatever is left."""
-        family = reaper.family_of(self._process.pid)
+        """Ask it to exit in its own way. `kill` gives it time for that, and then ends whatever is left."""
+        self._family = reaper.family_of(self._process.pid)
         self.send(pack(None))
-        exited = threading.Thread(target=self._process.wait, daemon=True)  # wait(timeout) polls, and that is slow.
-        exited.start()
-        exited.join(_TIME_TO_EXIT)
-        self.kill(family)
 
-    def kill(self, family: list[int] | None = None) -> None:
+    def kill(self) -> None:
         if self._is_ended:
             return
         self._is_ended = True
-        reaper.end(self._process.pid, reaper.family_of(self._process.pid) if family is None else family)
+        if self._family is None:
+            self._family = reaper.family_of(self._process.pid)
+        else:
+            exited = threading.Thread(target=self._process.wait, daemon=True)  # wait(timeout) polls, and that is slow.
+            exited.start()
+            exited.join(_TIME_TO_EXIT)
+        reaper.end(self._process.pid, self._family)
         self._process.wait()
         self._outbox.put(b"")
         with self._reaper:

@@ -67,6 +67,7 @@ class Supervisor:
         for child in self._children:
             if child.is_ready and not (child.jobs or child.is_retiring or self._halt.is_set()):
                 child.dismiss()
+        for child in self._children:
             child.kill()
         self._children.clear()
 
