@@ -21,7 +21,8 @@ wheel: .venv/with-dev
 # Compiled first, as an installed copy would be.
 bench: .venv/with-bench
 	$(BIN)/python -m compileall -q src benchmarks
-	set -e; for name in peers providers features gate push harnest pytest_plugin; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in peers providers supervision features gate page push harnest pytest_plugin; do \
+		$(BIN)/python benchmarks/$$name.py; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -113,9 +113,13 @@ def test_a_client_without_a_queue(server, report):
 def test_delayed_reads(server, client, report, lag, monkeypatch):
     monkeypatch.setattr(connection, "PATIENCE", 2.0 if lag < 0.2 else 0.3)
     server.lag = lag
-    push(report, client=client)
     if lag < 0.2:
+        push(report, client=client)
         assert set(server.received.values()) == {1}
+    else:
+        with suppress(ProctorError):  # It may run out of patience, and then a second push has to finish the job.
+            push(report, client=client)
+        time.sleep(lag)
     server.lag = 0
     push(report, client=client)
     assert_exactly_once(server)
