@@ -66,6 +66,15 @@ def test_a_sync_agent_is_called_on_the_thread_that_imported_it_and_may_exit_clea
     assert lines_in("log") == ["bye"]
 
 
+@pytest.mark.parametrize("prefix", ["", "async "])
+def test_files_that_the_agent_leaves_open_are_flushed(prefix):
+    write("agent.py", f"log = open('log', 'a')\n{prefix}def agent(n):\n    print(n, file=log)\n    return n")
+    write_cases(4)
+    for _ in range(3):
+        run_json("-j", 4)
+    assert len(lines_in("log")) == 12
+
+
 FAMILY = """
 import os, re, subprocess, sys
 

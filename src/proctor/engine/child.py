@@ -117,10 +117,22 @@ def _serve(pipe: Pipe, recipe: Recipe, size: int) -> None:
         # The thread that imported a sync agent also calls it, for the sake of things like SQLite connections.
         worker = crew.enlist_this_thread() if size == 1 and not crew.uses_loop else None
         for target in (_listen, _watch):
-            threading.Thread(target=target, args=(pipe, crew, finished), daemon=True).start()
+            threading.Thread(target=target, args=(pipe, crew, finished), name="proctor-worker", daemon=True).start()
         if worker:
             worker.work()
         finished.wait()
+        _wait_for_workers(crew)
+
+
+def _wait_for_workers(crew: Crew) -> None:
+    """A thread that is frozen by the exit keeps the agent's globals alive, and so its open files are never flushed."""
+    for thread in threading.enumerate():
+        if thread.name == "proctor-worker":
+            thread.join(1)
+    if crew.uses_loop:
+        import asyncio
+
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0.001), crew.loop()).result()
 
 
 def _listen(pipe: Pipe, crew: Crew, finished: threading.Event) -> None:
