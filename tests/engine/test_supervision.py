@@ -36,13 +36,14 @@ def test_the_guilty_case_is_found_among_many_quick_ones():
         assert report["total_cases"] == 3000
 
 
-def test_a_scorer_that_hangs_the_process_is_blamed_and_the_answer_kept():
+@pytest.mark.parametrize("earlier", [[], ["--scorer", "fuzzy"]], ids=["alone", "after a quick scorer"])
+def test_a_scorer_that_hangs_the_process_is_blamed_and_the_answer_kept(earlier):
     write("agent.py", "def agent(text):\n    return text")
     write("cases.csv", f"id,input,expected\nslow,{'a' * 60}b,(a+)+$\nfine,aa,(a+)+$\n")
-    _, report = run_json("--scorer", "regex", "--timeout", 1, file="cases.csv")
+    _, report = run_json(*earlier, "--scorer", "regex", "--timeout", 1, file="cases.csv")
     assert [(each["status"], each["actual_output"][-2:]) for each in report["case_results"]] == [
         ("scorer_error", "ab"),
-        ("passed", "aa"),
+        ("failed" if earlier else "passed", "aa"),
     ]
 
 

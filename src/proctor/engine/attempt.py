@@ -52,7 +52,8 @@ class Attempt:
     _draft: CaseResult | None = None
     _aside: Recorder | None = None
     """Traces the scorer or the simulated user that is running, apart from the agent."""
-    _scoring: tuple[int | None, str] = (None, "scorer")
+    _scoring: tuple[int | None, str] | None = None
+    """The turn and the name of the latest scorer that might hang or crash."""
     _judge_spend = _user_spend = NOTHING
 
     def __init__(self, job: Job, plan: Plan, worker: Worker) -> None:
@@ -101,7 +102,7 @@ class Attempt:
             waited_for.stopped = "timeout", "Timed out."
         limit = f"{self.job.scorer_timeout(self._plan.settings) or 0:g} s. Raise scorer_timeout if it needs longer."
         if self._draft:
-            turn, name = self._scoring
+            turn, name = self._scoring or (None, "scorer")
             self._scores.setdefault(name, []).append((turn, Score(None, False, f"it did not finish within {limit}")))
             self._judge_spend += self._spent_aside()
             return Outcome(self._conclude(self._draft))
@@ -212,7 +213,7 @@ class Attempt:
             if scorer.instant:
                 returned = scorer.function(*args, **kwargs)
             else:
-                if not self._scores:
+                if self._scoring is None:
                     self._worker.scoring(self.job, draft)
                 self._scoring = turn, scorer.name
                 context = self._begin_aside(f"scorer:{scorer.name}:{turn}")
