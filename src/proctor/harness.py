@@ -50,7 +50,7 @@ class EvalHarness:
         )
         self.settings = Settings.parse(settings, "EvalHarness")
         self._recipe = Recipe(agent_fn, as_list(scorer), self.settings)
-        self._plan = None if self.settings.processes or self.settings.dask else Plan(self._recipe)
+        self._plan = Plan(self._recipe) if self.settings.is_in_process else None
 
     def run_case(self, case: TestCase) -> CaseResult:
         """One attempt, whatever `repeats` is."""

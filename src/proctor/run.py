@@ -56,7 +56,7 @@ class Run:
         self.guards = Guards(recipe.settings)
         self._recipe, self._repeats = recipe, recipe.settings.repeats
         self._report: EvalReport | None = None
-        self.is_in_process = not (recipe.settings.processes or recipe.settings.dask)
+        self.is_in_process = recipe.settings.is_in_process
 
     def start(self, info: RunInfo, out: Path | None = None) -> EvalReport:
         if out:
@@ -112,7 +112,7 @@ class Run:
                         self._report = build_report(self.cases, ledger, info, self.baseline, self.guards.stopped)
 
         try:
-            if getattr(executor, "needs_this_thread", lambda _: False)(self.cases):
+            if executor.needs_this_thread(self.cases):
                 work()
             else:
                 _in_background(work, on_interrupt=self.interrupt)

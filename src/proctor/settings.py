@@ -75,6 +75,10 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=T
         return stored
 
     @property
+    def is_in_process(self) -> bool:
+        return not (self.processes or self.dask)
+
+    @property
     def in_flight(self) -> int:
         """Every process gets at least one case at a time, or there would be no point in starting it."""
         return max(self.concurrency, self.processes or 0)

@@ -21,10 +21,9 @@ from ..tracing.manual import add_finished
 from ..tracing.recorder import Recorder
 from .http_clients import LentClient, Unreachable, UrlClient
 from .http_wire import Action, Response, add_calls, answer_of
-from .protocol import Agent, Session
+from .protocol import MAX_RESUMES, Agent, Session
 
 TOKEN_VARIABLE, HEADER_PREFIX = "PROCTOR_AGENT_TOKEN", "PROCTOR_AGENT_HEADER_"
-MAX_RESUMES = 100
 _PROBE_SECONDS = 5.0
 _DECISIONS = {True: "approve", False: "deny", "approve": "approve", "deny": "deny"}
 

@@ -10,6 +10,9 @@ from ..model.copies import private_copy
 from ..settings import Settings
 from ..tracing.recorder import Recorder
 
+MAX_RESUMES = 100
+"""The most approvals that an adapter answers in one turn."""
+
 
 class Session(Protocol):
     """One attempt, as its agent sees it. Everything in it is fresh for each attempt."""

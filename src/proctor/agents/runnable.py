@@ -13,10 +13,9 @@ from ..model.errors import ProctorError, unknown
 from ..model.trace import Node
 from ..model.values import show
 from .call_style import prefers_invoke
-from .protocol import Agent, Session, history_of
+from .protocol import MAX_RESUMES, Agent, Session, history_of
 from .shapes import InputShape, find_answer, is_graph, state_of, unbound
 
-MAX_RESUMES = 100
 _CALL_STYLES = ("auto", "invoke", "ainvoke")
 
 

@@ -25,7 +25,7 @@ def compare(
     before = {record.id: record for record in base.cases}
     after = {record.id for record in new.cases}
     pairs = _pairs(base, new)
-    flips = find_flips(base, new, confirmations)
+    flips = _flips(pairs, confirmations)
     changes = _changes(pairs)
     categories: dict[str, list[_Pair]] = {}
     for pair in pairs:
@@ -61,7 +61,10 @@ def check_overlap(base: Baseline, digests: Iterable[tuple[str, str]]) -> None:
 
 
 def find_flips(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult]) -> list[Flip]:
-    pairs = _pairs(base, new)
+    return _flips(_pairs(base, new), confirmations)
+
+
+def _flips(pairs: list[_Pair], confirmations: Sequence[CaseResult]) -> list[Flip]:
     recovered = {result.case_id for result in confirmations if result.passed}
     extra = Counter(result.case_id for result in confirmations)
     return [

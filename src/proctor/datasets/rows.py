@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from ..model.case import TestCase
+from ..model.case import LABELS, TestCase
 from ..model.errors import ProctorError
 from ..model.values import plain, show
 from .columns import Column, Columns, Mismatch
 from .fields import NULLABLE, Notation, mapping
 
 MAX_PROBLEMS = 20
-_LABELS = ("category", "metadata", "must_pass", "unchecked")
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -140,7 +139,7 @@ class CaseList:
 
 def _content_id(values: dict[str, Any]) -> str:
     """The first words of the input, then a hash of what is asked and checked. Other rows have no part in it."""
-    content = {field: value for field, value in values.items() if field not in _LABELS}
+    content = {field: value for field, value in values.items() if field not in LABELS}
     try:
         encoded = _encode(content)
     except (TypeError, ValueError):

@@ -183,7 +183,7 @@ class Attempt:
         if type(answer) is not str:
             # The agent may go on to change an object that it has returned.
             draft.actual_output, draft.output_type = copy_containers(answer), structured_type(answer)
-        if case.turns or case.goal:
+        if case.is_conversation:
             draft.conversation, draft.user_spend = tuple(self.exchanges), self._user_spend
         if recorder.stopped:
             return unanswered(draft, *recorder.stopped)
@@ -240,7 +240,7 @@ class Attempt:
         else:
             scores = {name: parts[0][1] for name, parts in list(self._scores.items())}
         result = conclude(draft, self.case, scores)
-        if self._judge_spend != result.judge_spend:
+        if self._judge_spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
             result.judge_spend = self._judge_spend
         return result
 

@@ -101,7 +101,7 @@ def main() -> None:
 
 
 def _serve(pipe: Pipe, recipe: Recipe, size: int) -> None:
-    gc.disable()  # Imports make many objects and little garbage. Collecting it would be a fifth of their time.
+    gc.disable()  # Imports make many objects and little garbage, so collecting during them is wasted time.
     plan = Plan(recipe)
     if not recipe.settings.ambient_tracing:
         silence_langsmith_everywhere()

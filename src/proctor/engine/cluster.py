@@ -19,7 +19,7 @@ from ..model.errors import ProctorError
 from ..model.result import NOTHING
 from ..model.values import describe_error
 from . import station
-from .jobs import Job, Recipe
+from .jobs import Executor, Job, Recipe
 from .schedule import Schedule
 from .supervisor import START_LIMIT
 
@@ -34,7 +34,7 @@ class _Batch(Struct):
     began: float
 
 
-class Cluster:
+class Cluster(Executor):
     def __init__(self, recipe: Recipe, halt: threading.Event) -> None:
         self._recipe, self._halt = recipe, halt
         self._run_id = uuid.uuid4().hex

@@ -54,6 +54,10 @@ class Outcome(Struct, array_like=True):
 class Executor(Protocol):
     """Somewhere for cases to run."""
 
+    def needs_this_thread(self, cases: Sequence[TestCase]) -> bool:
+        """Whether `run` must be called on the caller's own thread."""
+        return False
+
     def prepare(self, cases: Sequence[TestCase]) -> str:
         """Load the agent and the scorers, check the cases against them, and return the agent's name."""
 

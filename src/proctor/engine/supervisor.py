@@ -5,21 +5,19 @@ import math
 import queue
 import sys
 import threading
-import time
 from collections.abc import Sequence
 from time import monotonic
 
 import msgspec
-from msgspec.structs import replace
 
 from ..model.case import TestCase
 from ..model.errors import ProctorError
 from ..model.result import CaseResult, Score
-from .jobs import Job, Outcome, Recipe, always_checked
+from .jobs import Executor, Job, Outcome, Recipe, always_checked
 from .messages import Answered, Checked, Finished, Loaded, Message, Refused, Retiring
 from .process import Child, Inbox, pack
 from .schedule import Schedule
-from .verdict import conclude, unanswered
+from .verdict import conclude, lost
 
 START_LIMIT = 300.0
 _GRACE = 0.5
@@ -29,7 +27,7 @@ _CASES_PER_MESSAGE = 1000
 _decode = msgspec.json.Decoder(Message).decode_lines
 
 
-class Supervisor:
+class Supervisor(Executor):
     def __init__(self, recipe: Recipe, halt: threading.Event) -> None:
         self._settings, self._halt = recipe.settings, halt
         self._count = recipe.settings.processes or 1
@@ -175,9 +173,9 @@ class Supervisor:
         if draft := child.drafts.get(job.slot):
             cause = "hung and had to be killed" if child.is_hung else child.cause_of_death()
             return conclude(draft, job.case, {"scorer": Score(None, False, f"its process {cause}.")})
-        timeout = (job.timeout(self._settings) or 0) if child.is_hung else 0
-        blank = CaseResult(job.case.case_id, False, 0.0, None, 0, None, timeout * 1000, None, started_at=time.time())
-        blank = replace(blank, category=job.case.category, repeat=job.repeat, confirmation=job.confirmation)
         if child.is_hung:
-            return unanswered(blank, "timeout", f"Timed out after {timeout:g} s, and its process had to be killed.")
-        return unanswered(blank, "error", f"The agent's process {child.cause_of_death()}.")
+            timeout = job.timeout(self._settings) or 0
+            return lost(
+                job, "timeout", f"Timed out after {timeout:g} s, and its process had to be killed.", timeout * 1000
+            )
+        return lost(job, "error", f"The agent's process {child.cause_of_death()}.")

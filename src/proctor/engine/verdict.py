@@ -1,11 +1,14 @@
 """Turns what an agent did, and what the scorers said, into a result."""
 
+import time
+
 from msgspec.structs import replace
 
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent, unverifiable
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, CaseResult, Score, Spend, Status
 from ..model.trace import Trace
+from .jobs import Job
 
 NOTHING_CHECKED = "Nothing was checked. Give the case an expected value or an expectation, or add a scorer."
 
@@ -28,6 +31,13 @@ def measure(result: CaseResult, trace: Trace) -> None:
 
 def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
     return replace(result, passed=False, status=status, error=error, answered=False)
+
+
+def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0) -> CaseResult:
+    """The result of an attempt that left nothing behind."""
+    blank = CaseResult(job.case.case_id, False, 0.0, None, 0, None, latency_ms, None, started_at=time.time())
+    blank = replace(blank, category=job.case.category, repeat=job.repeat, confirmation=job.confirmation)
+    return unanswered(blank, status, error)
 
 
 def conclude(draft: CaseResult, case: TestCase, scores: dict[str, Score]) -> CaseResult:

@@ -12,6 +12,9 @@ from msgspec.structs import asdict
 from .errors import ProctorError
 from .values import plain, scrub, to_json
 
+LABELS = ("category", "metadata", "must_pass", "unchecked")
+"""The fields that describe a case, and are no part of what it asks or checks."""
+
 
 class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_fields=True):
     """`args=None` accepts any arguments. `index` pins the call to a position, counted from 0."""
@@ -172,7 +175,7 @@ class TestCase(_Additions):
     def digest(self) -> str:
         """Changes when the question or its checks change; the id, category and metadata are only labels."""
         data = msgspec.to_builtins(self.storable())
-        for label in ("case_id", "category", "metadata", "must_pass", "unchecked"):
+        for label in ("case_id", *LABELS):
             data.pop(label, None)
         data = msgspec.json.decode(to_json(data))
         return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]

@@ -1,13 +1,12 @@
 """One case as one test: how its attempts become the test's outcome, and the test's outcome part of the run."""
 
-import time
 from typing import TYPE_CHECKING, Any
 
 import pytest
 from msgspec import UNSET
-from msgspec.structs import replace
 
-from ..engine.verdict import conclude, unanswered
+from ..engine.jobs import Job
+from ..engine.verdict import conclude, lost
 from ..model.case import TestCase
 from ..model.errors import ProctorError
 from ..model.result import CaseResult, Score
@@ -124,6 +123,4 @@ class Trial:
         return to_json(entry).decode()
 
     def _errors(self, reason: str) -> list[CaseResult]:
-        blank = CaseResult(self.case.case_id, False, 0.0, None, 0, None, 0.0, None, category=self.case.category)
-        blank = unanswered(replace(blank, started_at=time.time()), "error", reason)
-        return [replace(blank, repeat=repeat) for repeat in range(self.runner.suite.repeats)]
+        return [lost(Job(repeat, self.case, repeat), "error", reason) for repeat in range(self.runner.suite.repeats)]

@@ -20,9 +20,6 @@ class Ledger:
         else:
             self._results[slot] = result
 
-    def get(self, slot: int) -> CaseResult | None:
-        return self._results[slot]
-
     def missing(self) -> Sequence[int]:
         return [slot for slot, result in enumerate(self._results) if result is None]
 

@@ -71,10 +71,6 @@ class FileLedger(Ledger):
         if self._originals is not None and not result.confirmation:
             self._originals[slot] = result
 
-    def get(self, slot: int) -> CaseResult | None:
-        offset = self._offsets[slot]
-        return None if offset < 0 else StoredResults(self._path, [offset])[0]
-
     def missing(self) -> Sequence[int]:
         return array("q", (slot for slot, offset in enumerate(self._offsets) if offset < 0))
 
