@@ -47,7 +47,7 @@ def with_evaluate():
 def with_proctor():
     from proctor import EvalHarness, load_cases
 
-    for module in ("proctor.datasets.langsmith", "langsmith.resources"):  # otherwise imported on first use
+    for module in ("proctor.langsmith.pull", "langsmith.resources"):  # otherwise imported on first use
         importlib.import_module(module)
     return lambda: EvalHarness(target, [exact, short]).run_suite(load_cases("langsmith://bench"), out="run").push()
 

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from proctor.suite import Suite
+from proctor.config.suite import Suite
 
 from support import ROOT, write
 
@@ -51,4 +51,4 @@ def test_links_lead_somewhere(page):
 
 def test_every_setting_is_documented():
     text = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert [name for name in Suite.__struct_fields__ if f"`{name}`" not in text] == ["source"]
+    assert [name for name in Suite.model_fields if f"`{name}`" not in text] == ["source"]

@@ -24,8 +24,10 @@ both_kinds = pytest.mark.parametrize("kind", [lambda function: function, as_asyn
 
 
 def test_the_top_level_names():
-    names = "AgentOutput CaseResult EvalHarness EvalReport LangChainAgent ProctorError Score TestCase Turn calibrate"
-    names += " compare load_cases load_run record_model_call record_tool_call rescore"
+    names = "Agent AgentOutput CaseResult EvalHarness EvalReport Interrupted LangChainAgent ProctorError Score Scorer"
+    names += (
+        " TestCase ToolCall Trace Turn calibrate compare load_cases load_run record_model_call record_tool_call rescore"
+    )
     assert proctor.__all__ == [getattr(proctor, name).__name__ for name in names.split()]
 
 
@@ -64,7 +66,7 @@ def test_chaining_returns_a_new_case():
         (lambda: EvalHarness(lambda text: (yield text)), "yields"),
         (lambda: EvalHarness(3), "cannot be called"),
         (lambda: EvalHarness(str).run_suite([TestCase("a", 1), TestCase("a", 2)]), "Cases 1 and 2 share the id 'a'"),
-        (lambda: EvalHarness(str).run_suite([{"id": "a"}]), "Pass TestCase objects"),
+        (lambda: EvalHarness(str).run_suite([{"id": "a"}]), "row 1: none of 'id' is the input"),
     ],
 )
 def test_mistakes_are_named(build, message):

@@ -36,7 +36,7 @@ def test_the_starter_needs_no_optional_dependency():
     done = proctor("run", "suite.yaml", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0
-    assert "proctor.engine.child" in imported
+    assert "proctor.engine.executors.process.child" in imported
     assert not imported & {"langchain", "langgraph", "distributed", "pytest"}
 
 
@@ -69,6 +69,13 @@ def test_the_schema_accepts_our_suites_and_their_cases(schema, path):
     suite = read(path)
     schema.validate(suite)
     schema.validate({**suite, "cases": read(path.parent / suite["cases"])})
+
+
+def test_the_schema_says_each_thing_once(schema):
+    lines = [line.strip(" ,") for line in Path("suite.schema.json").read_text().splitlines()]
+    described = [line for line in lines if '"description"' in line]
+    assert len(lines) < 150
+    assert len(described) == len(set(described))
 
 
 @pytest.mark.parametrize("typo", [{"repeat": 3}, {"scorer": "fuzy"}, {"timeout": "soon"}, {"cases": [{"tools": 3}]}])

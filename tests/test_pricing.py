@@ -6,7 +6,7 @@ from genai_prices.data_snapshot import get_snapshot
 
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, record_model_call
 from proctor.model.trace import ModelCall, Usage
-from proctor.pricing import Prices
+from proctor.tracing.pricing import Prices
 
 from support.agents import attempt
 

@@ -145,7 +145,7 @@ def test_a_baseline_excuses_known_failures_and_noise_but_not_a_break():
     os.remove("calls")
 
     done = run_pytest("--proctor", "baseline=baseline.json", FLAKY="two")
-    assert (done.returncode, calls()) == (0, ["one", "two", "two", "wrong"])
+    assert (done.returncode, calls()) == (0, ["one", "two", "wrong", "two"])
     assert load_run("latest").comparison.verdict == "unchanged"
 
     done = run_pytest("--proctor", "baseline=baseline.json", BROKEN="two")
@@ -153,6 +153,32 @@ def test_a_baseline_excuses_known_failures_and_noise_but_not_a_break():
     from_pytest = load_run("latest").comparison
     proctor("run", "shout.eval.yaml", "--baseline", "baseline.json", env={**os.environ, "BROKEN": "two"})
     assert (from_pytest.verdict, from_pytest.flips) == ("regressed", load_run("latest").comparison.flips)
+
+
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
+@pytest.mark.parametrize("broken", [1, 10])
+def test_it_pays_for_the_same_attempts_as_the_command(broken, workers):
+    ids = [f"c{number}" for number in range(10)]
+    write_suite(*ids)
+    proctor("run", "shout.eval.yaml", "--out", "base")
+    write("agent.py", AGENT.replace('text == os.environ.get("BROKEN")', f"text in {ids[:broken]}"))
+
+    os.remove("calls")
+    assert proctor("run", "shout.eval.yaml", "--baseline", "base").returncode == 1
+    from_command, paid = load_run("latest").comparison, sorted(calls())
+    os.remove("calls")
+    done = run_pytest("--proctor", "baseline=base", *workers)
+    assert (done.returncode, sorted(calls()), load_run("latest").comparison.flips) == (1, paid, from_command.flips)
+    assert (len(paid) == 10) == (broken == 10)
+    assert sorted(name for name, outcome in done.outcomes.items() if outcome == "failure") == ["(gate)", *ids[:broken]]
+
+
+def test_a_repeated_option_is_honoured_or_refused():
+    write_suite("one", "two", "three")
+    assert list(run_pytest("--proctor", "match=one", "--proctor", "match=two").outcomes) == ["one", "two"]
+    assert "takes one value" in run_pytest("--proctor", "repeats=2", "--proctor=repeats=3").stdout
+    assert run_pytest("--proctor", "repeats=3", PYTEST_ADDOPTS="--proctor repeats=2").returncode == 0
+    assert load_run("latest").attempts == 9
 
 
 def test_a_cost_cap_skips_the_rest_and_fails_the_session():
@@ -308,6 +334,35 @@ def test_each_marked_test_and_each_variant_has_its_own_run():
     assert list(run_pytest("-k", "digits and marker").outcomes) == ["test_marker_agent[b]"]
 
 
+@pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
+def test_a_flip_is_confirmed_with_fresh_fixtures(workers):
+    write_tests(
+        "one two six",
+        """
+        import os
+
+        @pytest.fixture
+        def agent(case):
+            print("set-up", file=open(case.case_id, "a"))
+            is_wrong = case.case_id == os.environ.get("BROKEN") or (
+                case.case_id == os.environ.get("FLAKY") and len(open(case.case_id).readlines()) == 2
+            )
+            yield lambda text: "?" if is_wrong else text.upper()
+            print("tear-down", file=open("log", "a"))
+
+        @pytest.mark.proctor(CASES)
+        def test_shout(evaluate, agent):
+            evaluate(agent)
+        """,
+    )
+    run_pytest()
+    done = run_pytest("--proctor", "baseline=latest", *workers, BROKEN="one", FLAKY="two")
+    report = load_run("latest")
+    assert (done.returncode, report.comparison.broke, report.comparison.flaky) == (1, ["one"], ["two"])
+    assert [done.outcomes[f"test_shout[{name}]"] for name in ("one", "two", "six")] == ["failure", "skipped", "passed"]
+    assert len(Path("log").read_text().split()) == 6 + len(report.confirmations)
+
+
 def test_where_agents_run():
     write_tests(
         "one two",
@@ -402,7 +457,7 @@ def test_a_session_without_suites_imports_and_writes_nothing():
         def test_it(request):
             assert request.config.pluginmanager.has_plugin("proctor")
             ours = {name for name in sys.modules if name.startswith(("proctor", "msgspec", "langchain", "yaml"))}
-            assert ours == {"proctor", "proctor._version", "proctor.pytest_plugin", "proctor.pytest_plugin.keeper"}
+            assert {name.split(".")[-1] for name in ours} == {"proctor", "_util", "version", "pytest_plugin", "session"}
         """,
     )
     done = run_pytest()

@@ -1,8 +1,11 @@
+import functools
 import json
+import re
 
 import pytest
 
-from proctor import EvalHarness, ProctorError, TestCase, calibrate, load_run, rescore
+from proctor import EvalHarness, ProctorError, TestCase, calibrate, load_cases, load_run, rescore
+from proctor.scorers import FuzzyScorer, RegexScorer
 from proctor.testing import tool_call
 
 from support import proctor, write
@@ -124,3 +127,79 @@ def test_a_scorer_on_trial_cannot_see_the_label_and_its_failures_count():
 def test_a_missing_label_is_named():
     with pytest.raises(ProctorError, match="Case 'typo' needs a `label` of pass or fail, and has 'maybe'"):
         calibrate(write("labelled.csv", LABELLED.replace("Pariss,pass", "Pariss,maybe")), "fuzzy")
+
+
+def counts(result):
+    return result.true_pass, result.false_pass, result.false_fail, result.true_fail
+
+
+def test_a_cases_own_scorers_and_expectations_are_not_what_is_measured():
+    cases = load_cases(write("labelled.csv", LABELLED))
+    others = [case.replace(scorers=("exact",), thresholds={"exact": 1}, contains="nowhere") for case in cases]
+    assert counts(calibrate(others, "fuzzy")) == counts(calibrate(others, FuzzyScorer())) == (2, 1, 1, 1)
+    strict = [case.replace(scorers=({"fuzzy": {"threshold": 1}},)) for case in cases]
+    assert counts(calibrate(strict, "fuzzy")) == (1, 0, 2, 2)
+    assert counts(calibrate(strict, {"fuzzy": {"threshold": 0.8}})) == (2, 1, 1, 1)
+
+
+def test_with_repeats_an_answer_passes_only_if_every_one_does():
+    seen = []
+
+    def unsteady(case):
+        seen.append(case.case_id)
+        return case.case_id != "same" or seen.count("same") == 1
+
+    result = calibrate(write("labelled.csv", LABELLED), unsteady, repeats=2)
+    assert (counts(result), len(seen)) == ((2, 2, 1, 0), 10)
+
+
+def test_a_suites_rubric_and_model_are_the_ones_measured():
+    write("evals/labelled.csv", LABELLED)
+    write(
+        "evals/judges.py",
+        """
+        from proctor.testing import ScriptedChatModel
+        model = ScriptedChatModel(lambda chat: '{"score": %d}' % ("Mentions a city" in chat[0].text))
+        """,
+    )
+    suite = "agent: gone.py:agent\njudge_model: judges.py:model\nbaseline: gone.json\ncases: labelled.csv\nscorers: %s"
+    write("evals/suite.yaml", suite % "[exact, {judge: {rubric: Mentions a city}}]")
+    assert counts(calibrate("evals/suite.yaml", "judge")) == (3, 2, 0, 0)
+    assert json.loads(proctor("calibrate", "evals/suite.yaml", "--scorer", "judge", "--json").stdout)["true_pass"] == 3
+
+    write("evals/two.yaml", suite % "[{judge: {name: rude}}, {judge: {name: city, rubric: Mentions a city}}]")
+    assert counts(calibrate("evals/two.yaml", "city")) == (3, 2, 0, 0)
+    with pytest.raises(ProctorError, match="has 2 judge scorers"):
+        calibrate("evals/two.yaml", "judge")
+
+
+@pytest.mark.parametrize(
+    "scorer",
+    [
+        RegexScorer(re.compile("^paris$", re.IGNORECASE | re.MULTILINE)),
+        RegexScorer(re.compile("paris"), ignore_case=True),
+        {"regex": {"pattern": re.compile("(?i) p a r i s  # the capital", re.VERBOSE)}},
+    ],
+)
+def test_a_compiled_pattern_scores_the_same_again(scorer):
+    cases = [TestCase("yes", "It is\nParis"), TestCase("no", "re.compile")]
+    live = EvalHarness(str, scorer).run_suite(cases, out="run")
+    assert [each.scores for each in live.case_results] == [each.scores for each in rescore("run").case_results]
+    assert [each.passed for each in live.case_results] == [True, False]
+
+
+def loose(actual):
+    return True
+
+
+def test_a_wrapper_is_not_rescored_as_the_function_whose_name_it_took():
+    strict = functools.wraps(loose)(lambda actual: False)
+    EvalHarness(str, strict).run_suite([TestCase("a", "x")], out="run")
+    with pytest.raises(ProctorError, match="cannot be imported"):
+        rescore("run")
+
+
+def test_a_pattern_that_format_1_stored_as_its_repr_is_not_used():
+    EvalHarness(str, {"regex": {"pattern": "re.compile('x')"}}).run_suite([TestCase("a", "x")], out="run")
+    with pytest.raises(ProctorError, match="Pass it again from Python"):
+        rescore("run")

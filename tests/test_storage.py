@@ -12,8 +12,8 @@ from langchain_core.tools import tool
 from pydantic import BaseModel, SecretStr
 
 from proctor import EvalHarness, ProctorError, TestCase, load_run
+from proctor._util.values import plain, to_json
 from proctor.model.trace import MAX_PAYLOAD
-from proctor.model.values import plain, to_json
 from proctor.render import FORMATS
 from proctor.testing import tool_call
 

@@ -1,31 +1,40 @@
 """Evaluate agents: does it work, what does it cost, did this change break it?"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ._version import __version__ as __version__
+from ._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from .agents.runnable import LangChainAgent
-    from .calibrating import calibrate
-    from .datasets import load_cases
+    from ._util.errors import ProctorError
+    from .agents.langchain.runnable import LangChainAgent
+    from .agents.protocol import Agent
+    from .config.cases import load_cases
     from .harness import EvalHarness
     from .model.case import TestCase, Turn
-    from .model.errors import ProctorError
     from .model.result import AgentOutput, CaseResult, Score
-    from .report import EvalReport, compare, load_run
-    from .stored_runs import rescore
+    from .model.trace import ToolCall, Trace
+    from .runs.calibrate import calibrate
+    from .runs.lifecycle import Interrupted
+    from .runs.report import EvalReport, compare, load_run
+    from .runs.rescore import rescore
+    from .scorers.base import Scorer
     from .tracing.manual import record_model_call, record_tool_call
 
 __all__ = [
+    "Agent",
     "AgentOutput",
     "CaseResult",
     "EvalHarness",
     "EvalReport",
+    "Interrupted",
     "LangChainAgent",
     "ProctorError",
     "Score",
+    "Scorer",
     "TestCase",
+    "ToolCall",
+    "Trace",
     "Turn",
     "calibrate",
     "compare",
@@ -37,16 +46,20 @@ __all__ = [
 ]
 
 # Each name is imported when it is first used: the CLI, its children and the pytest plugin all pay for this module.
-_HOMES = {
-    "agents.runnable": ("LangChainAgent",),
-    "calibrating": ("calibrate",),
-    "datasets": ("load_cases",),
+_NAMES_BY_MODULE = {
+    "_util.errors": ("ProctorError",),
+    "agents.langchain.runnable": ("LangChainAgent",),
+    "agents.protocol": ("Agent",),
+    "config.cases": ("load_cases",),
     "harness": ("EvalHarness",),
     "model.case": ("TestCase", "Turn"),
-    "model.errors": ("ProctorError",),
     "model.result": ("AgentOutput", "CaseResult", "Score"),
-    "report": ("EvalReport", "compare", "load_run"),
-    "stored_runs": ("rescore",),
+    "model.trace": ("ToolCall", "Trace"),
+    "runs.calibrate": ("calibrate",),
+    "runs.lifecycle": ("Interrupted",),
+    "runs.report": ("EvalReport", "compare", "load_run"),
+    "runs.rescore": ("rescore",),
+    "scorers.base": ("Scorer",),
     "tracing.manual": ("record_model_call", "record_tool_call"),
 }
 
@@ -57,10 +70,10 @@ def __dir__() -> list[str]:
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         if name in ("scorers", "testing"):
             return import_module(f".{name}", __name__)
-        for module, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 return globals().setdefault(name, getattr(import_module(f".{module}", __name__), name))
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,102 +3,107 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Never
 
-from msgspec.structs import asdict, replace
-
-from .engine.jobs import Recipe
-from .engine.plan import Plan
-from .model.case import TestCase
-from .model.errors import ProctorError
-from .model.report import RunInfo
+from ._util.errors import ProctorError
+from .config.cases import CaseLike, as_cases
+from .config.settings import DEFAULTS, Settings
+from .config.suite import Suite
+from .engine.executors.local import LocalExecutor
+from .engine.loaded import LoadedRun
 from .model.result import CaseResult
-from .report import EvalReport, RunLike, as_baseline
-from .run import Run
-from .scorers.panel import as_list
-from .settings import Settings
+from .runs.lifecycle import Run
+from .runs.report import EvalReport, RunLike
+from .runs.resume import ResumedRun
 from .store.folder import RunFolder
-from .suite import Suite
 
-_Folder = str | os.PathLike[str]
+if TYPE_CHECKING:
+    import asyncio
+
+StrPath = str | os.PathLike[str]
 
 
 class EvalHarness:
     """Runs an agent against cases.
 
-    `agent_fn` is a function, a LangChain runnable, a URL, or a reference such as `"agent.py:graph"`.
-    `scorer` is one or a list, and `pricing` is USD per 1,000 tokens. `timeout` is in seconds per case.
-    The other keywords are the settings of a suite file, which docs/settings.md lists.
+    `agent_fn` is a function, a LangChain runnable, a URL, a chat model's name, or a reference such as
+    `"agent.py:graph"`. `scorer` is one or a list, `pricing` is USD per 1,000 tokens, and `timeout` is seconds per case.
+    Each keyword is the setting of that name in docs/settings.md.
     """
 
     def __init__(
         self,
-        agent_fn: Any,
-        scorer: Any = None,
-        pricing: Mapping[str, Any] | None = None,
-        timeout: float | None = 30.0,
+        agent_fn: object,
+        scorer: object = None,
+        pricing: Mapping[str, object] | None = DEFAULTS.pricing,
+        timeout: float | None = DEFAULTS.timeout,
         *,
-        concurrency: int = 1,
-        repeats: int = 1,
-        pass_threshold: float = 1.0,
-        **settings: Any,
+        scorer_timeout: float | None = DEFAULTS.scorer_timeout,
+        concurrency: int = DEFAULTS.concurrency,
+        repeats: int = DEFAULTS.repeats,
+        pass_threshold: float = DEFAULTS.pass_threshold,
+        processes: int | None = DEFAULTS.processes,
+        dask: str | None = DEFAULTS.dask,
+        retries: int = DEFAULTS.retries,
+        tools_safe_to_repeat: bool = DEFAULTS.tools_safe_to_repeat,
+        max_total_cost: float | None = DEFAULTS.max_total_cost,
+        fail_fast: bool = DEFAULTS.fail_fast,
+        min_pass_rate: float | None = DEFAULTS.min_pass_rate,
+        max_cost_growth: float | None = DEFAULTS.max_cost_growth,
+        record: StrPath | None = DEFAULTS.record,
+        replay: StrPath | None = DEFAULTS.replay,
+        judge_model: object = DEFAULTS.judge_model,
+        simulated_user: object = DEFAULTS.simulated_user,
+        ambient_tracing: bool = DEFAULTS.ambient_tracing,
+        **misspelt: Never,
     ) -> None:
+        settings = {name: value for name, value in locals().items() if name in Settings.model_fields}
+        if misspelt:  # Caught here so that the error can suggest the right name.
+            Settings.parse(misspelt, "EvalHarness")
+            settings |= misspelt
         if agent_fn is None:
             raise ProctorError("The agent is None. Pass a function, a runnable or a URL.")
-        settings.update(
-            pricing=pricing, timeout=timeout, concurrency=concurrency, repeats=repeats, pass_threshold=pass_threshold
-        )
-        self.settings = Settings.parse(settings, "EvalHarness")
-        self._recipe = Recipe(agent_fn, as_list(scorer), self.settings)
-        self._plan = Plan(self._recipe) if self.settings.is_in_process else None
+        self.settings = Suite.parse({**settings, "agent": agent_fn, "scorers": scorer}, "EvalHarness")
+        spec = self.settings.to_spec()
+        self._loaded = LoadedRun(spec) if spec.is_in_process else None
 
-    def run_case(self, case: TestCase) -> CaseResult:
-        """One attempt, whatever `repeats` is."""
-        run = self._run([case], replace(self._recipe, settings=replace(self.settings, repeats=1)))
-        report = run.start(RunInfo())
+    def run_case(self, case: CaseLike) -> CaseResult:
+        """One attempt, whatever `repeats` is. It has no gate, so the gate's settings do not apply."""
+        suite = self.settings.replace(repeats=1, min_pass_rate=None, max_cost_growth=None)
+        report = self._execute(Run(suite, as_cases([case])))
         if not report.case_results:
             raise ProctorError(report.stopped or "The case did not run.")
         return report.case_results[0]
 
     def run_suite(
-        self, cases: Iterable[TestCase], *, out: _Folder | None = None, baseline: RunLike | None = None
+        self, cases: Iterable[CaseLike], *, out: StrPath | None = None, baseline: RunLike | None = None
     ) -> EvalReport:
         """Files are written only when there is an `out` folder. A `baseline` sets the report's `comparison`."""
-        return self._start(self._run(cases), out, baseline)
+        return self._execute(self._new_run(cases, out, baseline))
 
     async def arun_suite(
-        self, cases: Iterable[TestCase], *, out: _Folder | None = None, baseline: RunLike | None = None
+        self, cases: Iterable[CaseLike], *, out: StrPath | None = None, baseline: RunLike | None = None
     ) -> EvalReport:
         """Like `run_suite`, with async agents and scorers on the caller's event loop."""
         import asyncio
-        from contextvars import copy_context
 
-        from . import loop
+        from ._util.loop import run_beside_loop
 
-        run = self._run(cases)
-        run.loop = loop.borrow_running_loop()
+        run = self._new_run(cases, out, baseline)
         try:
-            return await run.loop.run_in_executor(loop.executor, copy_context().run, self._start, run, out, baseline)
+            return await run_beside_loop(lambda loop: self._execute(run, loop))
         except asyncio.CancelledError:
             run.interrupt()
             raise
 
-    def resume(self, run: _Folder, cases: Iterable[TestCase], *, retry_errors: bool = False) -> EvalReport:
+    def resume(self, run: StrPath, cases: Iterable[CaseLike], *, retry_errors: bool = False) -> EvalReport:
         """Run what a stored run of these same cases is missing."""
-        folder = RunFolder.open(run)
-        if folder.info.repeats != self.settings.repeats:
-            raise ProctorError(f"{folder.path} was begun with repeats={folder.info.repeats}. Use the same here.")
-        return self._run(cases).resume(folder, retry_errors=retry_errors)
+        return self._execute(ResumedRun(RunFolder.open(run), self.settings, as_cases(cases), retry_errors=retry_errors))
 
-    def _run(self, cases: Iterable[TestCase], recipe: Recipe | None = None) -> Run:
-        if isinstance(cases, str | os.PathLike | TestCase):
-            raise ProctorError("Pass a list of cases. load_cases(path) reads one from a file.")
-        run = Run(recipe or self._recipe, list(cases))
-        run.plan = self._plan
-        return run
+    def _new_run(self, cases: Iterable[CaseLike], out: StrPath | None, baseline: RunLike | None) -> Run:
+        folder = None if out is None else Path(out)
+        return Run(self.settings, as_cases(cases), out=folder, baseline=baseline, keep_objects=bool(self._loaded))
 
-    def _start(self, run: Run, out: _Folder | None, baseline: RunLike | None) -> EvalReport:
-        agent = self._recipe.agent if isinstance(self._recipe.agent, str) else None
-        info = Suite(**asdict(self.settings), agent=agent, scorers=self._recipe.scorers).info()
-        run.baseline = None if baseline is None else as_baseline(baseline)
-        return run.start(info, None if out is None else Path(out))
+    def _execute(self, run: Run, loop: "asyncio.AbstractEventLoop | None" = None) -> EvalReport:
+        executor = LocalExecutor(self._loaded, loop) if self._loaded else None
+        return run.execute(executor)

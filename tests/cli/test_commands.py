@@ -52,6 +52,11 @@ def test_cases_can_be_selected():
     assert run_json("-k", "Y", "--category", "short", file="cases.csv")[1]["case_results"][0]["case_id"] == "bye"
 
 
+def test_each_of_several_texts_selects_its_cases():
+    report = run_json("-k", "hi", "-k", "CITY", file="cases.csv")[1]
+    assert [result["case_id"] for result in report["case_results"]] == ["hi", "city"]
+
+
 def test_a_suites_paths_are_its_own_and_flags_beat_it():
     write("evals/local.py", "def reverse(text):\n    return text[::-1]\ndef short(actual):\n    return len(actual) < 3")
     write(
@@ -85,6 +90,13 @@ def test_a_suites_paths_are_its_own_and_flags_beat_it():
         ([*RUN, "--record", "a", "--replay", "b"], "exclude each other"),
         ([*RUN, "--replay", "none.db"], "no recording"),
         ([*RUN, "--out", "agent.py/run"], "Cannot write the run folder"),
+        ([*RUN, "--agent", "other.py:agent"], "'--agent': it takes one value"),
+        ([*RUN, "--timeout", 1, "--timeout", 2], "'--timeout': it takes one value"),
+        ([*RUN, "--field", "input=id", "--field", "input=category"], "input is given two columns"),
+        ([*RUN, "-k", "hi", "-k", "zzz"], "No case has 'zzz'"),
+        ([*RUN, "--max-cost-growth", 0.1], "needs a baseline"),
+        (["run", "cases.csv", "--agent", "openai:gpt-4o-mini"], "Cannot create the agent openai:gpt-4o-mini"),
+        (["report", "-o", "report.csv"], "No report format has the suffix of report.csv"),
         (["report", "latest"], "No run has been made"),
         (["resume", "nowhere"], "not a run folder"),
     ],

@@ -3,9 +3,8 @@ import json
 import pytest
 from msgspec import UNSET
 
-from proctor.datasets import load_cases
+from proctor import ProctorError, load_cases
 from proctor.model.case import ExpectedCall, Turn
-from proctor.model.errors import ProctorError
 
 from support import public_data, write
 

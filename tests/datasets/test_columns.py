@@ -1,10 +1,9 @@
 import pytest
 from msgspec import UNSET
 
-from proctor.datasets import load_cases
+from proctor import ProctorError, load_cases
 from proctor.datasets.rows import cases_from_rows
 from proctor.model.case import TestCase
-from proctor.model.errors import ProctorError
 
 from support import write
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from msgspec import UNSET
 
-from proctor.datasets import load_cases, load_file
+from proctor import ProctorError
+from proctor.config.cases import load_cases, load_file
 from proctor.model.case import ExpectedCall, TestCase, Turn
-from proctor.model.errors import ProctorError
 
 from support import write
 

@@ -11,12 +11,13 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from proctor.datasets import case_schema, load_cases
+from proctor import ProctorError, load_cases
+from proctor._util.values import to_json
+from proctor.config.schema import suite_schema
 from proctor.datasets.fields import READERS
 from proctor.model.case import ExpectedCall, TestCase, Turn
-from proctor.model.errors import ProctorError
-from proctor.model.values import to_json
 
+CASE_SCHEMA = {"$ref": "#/$defs/Case", "$defs": suite_schema()["$defs"]}
 AWKWARD = [
     "007",
     "no",
@@ -99,7 +100,7 @@ def test_every_field_can_be_written_and_is_in_the_schema():
     assert (
         set(READERS)
         == set(TestCase.__struct_fields__)
-        == set(case_schema()["properties"]) - {"id", "input", "expected"}
+        == set(CASE_SCHEMA["$defs"]["Case"]["properties"]) - {"id", "input", "expected"}
     )
 
 
@@ -109,7 +110,7 @@ def test_stored_cases_and_json_read_back(cases):
     Path("cases.json").write_text(json.dumps({"cases": rows_of(cases)}))
     assert load_cases("cases.jsonl") == load_cases("cases.json") == cases
     for row in rows_of(cases):
-        jsonschema.Draft202012Validator(case_schema()).validate(row)
+        jsonschema.Draft202012Validator(CASE_SCHEMA).validate(row)
 
 
 @given(suites(values))
@@ -138,8 +139,8 @@ def test_xlsx_reads_back(cases):
 
 @pytest.mark.parametrize("row", [{"max_steps": "many"}, {"tools": [{"args": {}}]}, {"turns": [{"input": 1, "x": 2}]}])
 def test_the_schema_rejects_mistakes(row):
-    jsonschema.Draft202012Validator.check_schema(case_schema())
-    assert not jsonschema.Draft202012Validator(case_schema()).is_valid(row)
+    jsonschema.Draft202012Validator.check_schema(CASE_SCHEMA)
+    assert not jsonschema.Draft202012Validator(CASE_SCHEMA).is_valid(row)
 
 
 KEYS = [

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from proctor.datasets import load_cases
+from proctor import ProctorError, load_cases
 from proctor.model.case import ExpectedCall, TestCase, Turn
-from proctor.model.errors import ProctorError
 
 from support import write
 

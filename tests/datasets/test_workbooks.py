@@ -3,9 +3,8 @@ import datetime
 import openpyxl
 import pytest
 
-from proctor.datasets import load_cases
+from proctor import ProctorError, load_cases
 from proctor.model.case import TestCase
-from proctor.model.errors import ProctorError
 
 from support import write
 

@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from proctor import AgentOutput, EvalHarness, TestCase
-from proctor.failures import Failure, classify
+from proctor._util.failures import Failure, classify
 
 from support import proctor, write
 from support.agents import lookup
@@ -73,7 +73,7 @@ def test_failures_are_told_apart():
     wrapped.__cause__ = refusal(429, **{"Retry-After": "2"})
     assert classify(wrapped) == classify(ExceptionGroup("", [wrapped])) == Failure("rate_limit", 2)
     assert 50 < classify(refusal(503, **{"Retry-After": formatdate(time.time() + 60, usegmt=True)})).retry_after <= 60
-    assert not classify(refusal(429, **{"Retry-After": "86400"})).passing
+    assert not classify(refusal(429, **{"Retry-After": "86400"})).is_transient
     assert [classify(error) for error in (ValueError("429"), SystemExit(500), refusal(404))] == [None] * 3
 
 

@@ -31,7 +31,7 @@ def reading():
 
 @pytest.fixture
 def server(reading, setenv, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 0.15)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 0.15)
     with LangSmithServer(reading) as server:
         setenv(**server.env)
         yield server

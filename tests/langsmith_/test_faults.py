@@ -11,9 +11,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from proctor import EvalHarness, TestCase, load_run
+from proctor import EvalHarness, ProctorError, TestCase, load_run
 from proctor.langsmith import connection, experiment, push, readback
-from proctor.model.errors import ProctorError
 from proctor.model.trace import ToolCall, Trace
 
 from support import PROCTOR, proctor, write
@@ -70,7 +69,7 @@ def assert_exactly_once(server, attempts=ATTEMPTS, runs_each=2):
 @under(READINGS)
 @pytest.mark.parametrize("faults", FAULTS.values(), ids=FAULTS)
 def test_one_or_two_pushes_ride_out(server, client, report, faults, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 0.1)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 0.1)
     for fault in faults:
         server.fail(*fault)
     with suppress(ProctorError):
@@ -89,7 +88,7 @@ def test_older_servers(server, client, report):
 
 
 def test_a_read_back_that_is_cut_off(server, client, report, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 5.0)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 5.0)
     server.fail("query", "drop", times=3)
     push(report, client=client)
     assert_exactly_once(server)
@@ -111,7 +110,7 @@ def test_a_client_without_a_queue(server, report):
 @under(READINGS)
 @pytest.mark.parametrize("lag", [0.1, 0.5], ids=["within patience", "beyond it"])
 def test_delayed_reads(server, client, report, lag, monkeypatch):
-    monkeypatch.setattr(connection, "PATIENCE", 2.0 if lag < 0.2 else 0.3)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 2.0 if lag < 0.2 else 0.3)
     server.lag = lag
     if lag < 0.2:
         push(report, client=client)
@@ -145,7 +144,7 @@ def test_a_kill_midway(server, monkeypatch):
 
     server.faults.clear()
     server.lag = 0.1
-    monkeypatch.setattr(connection, "PATIENCE", 0.3)
+    monkeypatch.setattr(connection, "WRITE_TIMEOUT", 0.3)
     push(load_run("run"))
     assert_exactly_once(server, 400, runs_each=1)
 
@@ -168,7 +167,7 @@ def test_a_push_that_failed_long_ago_is_not_waited_for(server, client):
     server.fail("multipart", 422, times=2)
     with pytest.raises(ProctorError):
         push(report, client=client)
-    time.sleep(connection.PATIENCE)
+    time.sleep(connection.WRITE_TIMEOUT)
     server.requests.clear()
     push(report, client=client)
     assert sum("query" in sent.line for sent in server.requests) == 2  # one before sending, one after

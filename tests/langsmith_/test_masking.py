@@ -5,8 +5,7 @@ import re
 import pytest
 from langsmith.anonymizer import create_anonymizer
 
-from proctor import EvalHarness, TestCase, load_cases
-from proctor.model.errors import ProctorError
+from proctor import EvalHarness, ProctorError, TestCase, load_cases
 
 EMAIL = "mallory@example.com"
 

@@ -3,8 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from proctor import EvalHarness, TestCase, load_cases, load_run
-from proctor.model.errors import ProctorError
+from proctor import EvalHarness, ProctorError, TestCase, load_cases, load_run
 
 
 def fill(client, count, name="qa"):

@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langsmith import Client, evaluate
 
-from proctor import AgentOutput, EvalHarness, TestCase, load_cases, load_run
+from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, load_cases, load_run
 from proctor.langsmith import check_access, push
-from proctor.langsmith.runs import Attempt, derived_id, feedback_key
-from proctor.model.errors import ProctorError
+from proctor.langsmith.upload import AttemptUpload, derived_id, feedback_key
 from proctor.model.result import CaseResult
 from proctor.testing import ScriptedChatModel, tool_call
 
@@ -355,7 +354,7 @@ def test_ids_are_version_7_and_keys_fit(seconds, text):
 
 @given(st.floats(0, 4e9), st.floats(1e9, 4e9))
 def test_any_start_time_is_moved_into_the_window(started, now):
-    attempt = Attempt(CaseResult("a", True, 1.0, "", 0, 0, 1.0, None, started_at=started), uuid.uuid4())
+    attempt = AttemptUpload(CaseResult("a", True, 1.0, "", 0, 0, 1.0, None, started_at=started), uuid.uuid4())
     now = moment("1970-01-01") + timedelta(seconds=now)
     assert abs(now - attempt.start_by(now)) < timedelta(hours=24)
 

@@ -9,7 +9,7 @@ import zlib
 import pytest
 from render.records import HOSTILE, Counting, report, result, saturated
 
-from proctor.model.errors import ProctorError
+from proctor import ProctorError
 from proctor.render import FORMATS, render
 from proctor.render.html import notebook_html
 

@@ -144,7 +144,7 @@ def test_a_large_run_is_listed_a_page_at_a_time(visit):
 def test_a_run_with_no_results_still_opens(visit):
     page = visit(report([], missing_attempts=3, path="runs/1"))
     assert page.inner_text("#outcome") == "PARTIAL"
-    assert "proctor resume runs/1" in page.inner_text(".objections")
+    assert "proctor resume runs/1" in page.inner_text(".failure-reasons")
 
 
 def test_the_notebook_fragment_leaves_its_host_alone(browser):

@@ -7,10 +7,10 @@ from decimal import Decimal
 import numpy
 import pytest
 
-from proctor import AgentOutput, EvalHarness, ProctorError, Score, TestCase
+from proctor import AgentOutput, EvalHarness, ProctorError, Score, Scorer, TestCase
 from proctor.scorers import FuzzyScorer
 
-from support.agents import attempt
+from support.agents import attempt, scripted
 
 
 def scored(scorer, **case):
@@ -134,3 +134,31 @@ def test_scorers_with_one_name_are_both_kept_and_cannot_change_the_answer():
         TestCase("a", "x")
     )
     assert (list(result.scores), result.passed, result.actual_output) == (["scorer", "scorer_2"], True, ["x"])
+
+
+@pytest.mark.parametrize("base", [Scorer, FuzzyScorer])
+def test_a_subclass_is_timed_and_its_spend_is_counted(base):
+    release = threading.Event()
+
+    class Careful(base):
+        def __call__(self, actual):
+            scripted("fine").invoke(actual)
+            return Score(1.0) if actual == "quick" else release.wait(30)
+
+    report = EvalHarness(str, Careful(), timeout=0.3).run_suite(TestCase(text, text) for text in ("quick", "slow"))
+    release.set()
+    assert [result.status for result in report.case_results] == ["passed", "scorer_error"]
+    assert report.judge_spend.tokens == 220
+
+
+def test_a_subclass_may_opt_out_of_supervision():
+    class SameThread(Scorer):
+        instant = True
+
+        def __call__(self, actual):
+            return actual == threading.get_ident()
+
+    async def agent(text):
+        return threading.get_ident()
+
+    assert EvalHarness(agent, SameThread()).run_case(TestCase("a", "x")).scores == {"SameThread": Score(1.0, True)}

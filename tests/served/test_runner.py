@@ -14,7 +14,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langsmith import utils
 
-from proctor.references import load
+from proctor._util.imports import import_object
 from proctor.render import FORMATS
 from proctor.testing import ScriptedChatModel, tool_call
 
@@ -84,7 +84,7 @@ def test_a_suite_is_a_name_or_a_path(harnest, suite):
         ({"concurency": 2}, "Did you mean 'concurrency'"),
         ({"timeout": -1}, "timeout cannot be -1"),
         ({"scorers": ["exat"]}, "Did you mean 'exact'"),
-        ({"baseline": 5}, "baseline cannot be 5"),
+        ({"baseline": [5]}, "baseline cannot be [5]"),
         ({"baseline": "latest"}, "Name a baseline file"),
         ({"baseline": "gone.json"}, "gone.json"),
         ({"agent": "x.py:y"}, "Harnest supplies the agent"),
@@ -178,7 +178,7 @@ def test_a_case_that_blocks_the_app_costs_the_next_one_nothing(harnest):
 
 def test_the_runner_outwaits_a_request_that_will_not_be_cancelled(harnest, monkeypatch, capsys):
     monkeypatch.setattr("proctor.harnest._SETTLE_SECONDS", 0)
-    monkeypatch.setattr("proctor.agents.http_clients._PATIENCE", 0.01)
+    monkeypatch.setattr("proctor.agents.http.clients._QUIET_WAIT_SECONDS", 0.01)
     run = harnest([GOOD, case("dawdle deaf 1.5", timeout=0.3)])
     assert (run.statuses, run.seen.running) == (["passed", "timeout"], 0)
     assert "waiting for a request" in capsys.readouterr().err
@@ -272,7 +272,7 @@ def test_the_example(monkeypatch):
     project = copytree(ROOT / "examples" / "harnest", Path("example"))
     harnest_host.install()
     monkeypatch.setitem(sys.modules, "harnest.agent", types.SimpleNamespace(tool=tool))
-    tools = [load("example/tools/get_order.py:get_order", "tool")]
+    tools = [import_object("example/tools/get_order.py:get_order", "tool")]
     agent = create_agent(ScriptedChatModel(reply), tools, system_prompt=(project / "instructions.md").read_text())
     runners = yaml.safe_load((project / "config.yaml").read_text())["spec"]["evaluation"]["runners"]
     _, folder, code = harnest_host.evaluate(lambda: create_app(agent), project, runners)

@@ -13,10 +13,13 @@ PROCTOR = [sys.executable, "-m", "proctor"]
 
 
 def public_data(name):
-    """A file or folder of public data that is kept beside the checkout. Skips the test where it is absent."""
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
+    """A file or folder of public data that is kept beside the checkout. Skips the test only where none is kept."""
+    shared = ROOT.parent / "shared"
+    if not shared.exists():
         pytest.skip(f"public data {name} is not in ../shared/data")
+    path = shared / "data" / name
+    if not path.exists():
+        pytest.fail(f"../shared exists, and lacks data/{name}")
     return path
 
 

@@ -67,7 +67,7 @@ def test_langchain_imported_during_the_first_case_is_traced():
             return ScriptedChatModel(["hi"], usage=(3, 4)).invoke(text)
 
         EvalHarness(str.upper).run_case(TestCase("plain", "x", "X"))
-        print([name for name in ("langchain_core", "langsmith", "pydantic", "asyncio") if name in sys.modules])
+        print([name for name in ("langchain_core", "langsmith", "asyncio") if name in sys.modules])
         print(EvalHarness(agent).run_case(TestCase("a", "x", "hi")).tokens_used)
         """,
     )
@@ -132,7 +132,7 @@ def test_scorers_run_outside_the_agents_trace():
 
 
 def test_a_fault_in_the_handler_marks_the_trace_incomplete(monkeypatch):
-    monkeypatch.setattr("proctor.tracing.handler.requested_calls", lambda message: 1 / 0)
+    monkeypatch.setattr("proctor.tracing.langchain.handler.requested_calls", lambda message: 1 / 0)
     result = attempt(agent_of(tool_call("wipe"), "done"), tools=[])
     assert not result.passed
     assert "incomplete: on_llm_end failed with ZeroDivisionError" in notes(result)

@@ -5,33 +5,26 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from .._util.classes import is_async, name_of
+from .._util.copies import private_copy
+from .._util.errors import ProctorError
 from ..model.case import TestCase
-from ..model.errors import ProctorError
-from .protocol import Agent, Session, history_of
+from .protocol import Agent, Session
 
-_OFFERED = ("history", "session_id")
-
-
-def is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-
-
-def name_of(function: Any) -> str:
-    function = function.func if isinstance(function, functools.partial) else function
-    return getattr(function, "__name__", type(function).__name__)
+_CONVERSATION_PARAMETERS = {"history", "session_id"}
 
 
 class FunctionAgent(Agent):
-    """Its first parameter gets the input. It may also ask, by name, for `history` or `session_id`.
+    """Its first parameter gets the input. It may also ask, by name, for `history`, `session_id` or `state`.
 
-    One that asks for neither is given a conversation as the list of its messages so far.
+    One that asks for neither of the first two is given a conversation as the list of its messages so far.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
         self.name = name_of(function)
         self.is_async = is_async(function)
-        self._wanted: list[str] = []
+        self._function = function
+        self._wanted: dict[str, inspect.Parameter] = {}
         self._takes_text = False
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ProctorError(f"The agent {self.name} yields. Wrap it in a function that returns the whole answer.")
@@ -40,7 +33,7 @@ class FunctionAgent(Agent):
         except ValueError:  # Some built-ins have none.
             return
         parameters = list(signature.parameters.values())
-        self._wanted = [parameter.name for parameter in parameters[1:] if parameter.name in _OFFERED]
+        self._wanted = {each.name: each for each in parameters[1:] if each.name in (*_CONVERSATION_PARAMETERS, "state")}
         try:
             signature.bind(None, **dict.fromkeys(self._wanted))
         except TypeError as error:
@@ -49,6 +42,7 @@ class FunctionAgent(Agent):
                 "If it builds the agent, pass what it returns."
             ) from None
         self._takes_text = parameters[0].annotation in (str, "str")
+        self.takes_state = "state" in self._wanted
 
     def check(self, case: TestCase) -> None:
         if self._takes_text and self._gets_messages(case):
@@ -57,17 +51,28 @@ class FunctionAgent(Agent):
                 "Add a `history` parameter for the earlier messages, or `session_id` if it keeps them itself."
             )
 
-    async def respond(self, message: Any, session: Session) -> Any:
+    async def respond(self, message: object, session: Session) -> object:
         function = self._function
         if self._wanted:
-            import uuid
-
-            session.memory = session.memory or str(uuid.uuid4())
-            offered = {"history": history_of(session), "session_id": session.memory}
-            function = functools.partial(function, **{name: offered[name] for name in self._wanted})
-        elif self._gets_messages(session.case):
-            message = [*history_of(session), {"role": "user", "content": message}]
-        return await (session.wait(function(message)) if self.is_async else session.call(function, message))
+            function = functools.partial(function, **self._keywords(session))
+        if self._gets_messages(session.case):
+            message = [*session.history(), {"role": "user", "content": message}]
+        if self.is_async:
+            return await session.wait(function(message))
+        return await session.call(function, message)
 
     def _gets_messages(self, case: TestCase) -> bool:
-        return (len(case.turns) > 1 or case.goal is not None) and not self._wanted
+        is_several_turns = len(case.turns) > 1 or case.goal is not None
+        return is_several_turns and not self._wanted.keys() & _CONVERSATION_PARAMETERS
+
+    def _keywords(self, session: Session) -> dict[str, object]:
+        import uuid
+
+        if session.memory is None:  # One id and one state for all the turns of an attempt.
+            session.memory = {"session_id": str(uuid.uuid4()), "state": private_copy(session.case.state or {})}
+        offered = {"history": session.history(), **session.memory}
+        keywords = {name: offered[name] for name in self._wanted}
+        has_own_state = self.takes_state and self._wanted["state"].default is not inspect.Parameter.empty
+        if has_own_state and not session.case.state:
+            del keywords["state"]
+        return keywords

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
-from ..model.answers import answer_text
 from ..model.case import TestCase
-from ..model.copies import private_copy
-from ..settings import Settings
+from ..model.trace import Message
 from ..tracing.recorder import Recorder
+
+T = TypeVar("T")
 
 MAX_RESUMES = 100
 """The most approvals that an adapter answers in one turn."""
@@ -19,48 +19,50 @@ class Session(Protocol):
 
     case: TestCase
     recorder: Recorder
-    exchanges: list[tuple[Any, Any]]
-    """The earlier turns' inputs and answers."""
-    approve: Any
+    exchanges: list[tuple[object, object]]
+    """The input and the output of each earlier turn."""
+    approve: object
     """How this turn answers an approval interrupt; None if it does not."""
-    deadline: float
-    """When the attempt will be given up, by `time.perf_counter`."""
     memory: Any
     """The adapter's own, from turn to turn. None at first."""
 
-    def call(self, function: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+    @property
+    def deadline(self) -> float:
+        """When the attempt will be given up, by `time.perf_counter`."""
+
+    def history(self) -> list[Message]:
+        """The earlier turns as chat messages."""
+
+    def call(self, function: Callable[..., T], *args: object) -> Awaitable[T]:
         """Run blocking code under this attempt's trace. A result that is awaitable is awaited too."""
 
-    def wait(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
+    def wait(self, awaitable: Awaitable[T]) -> Awaitable[T]:
         """Await async code under this attempt's trace."""
 
 
 class Agent(ABC):
-    """An adapter. `respond` may be driven without an event loop, so it awaits nothing but the session's two methods."""
+    """An adapter. `respond` may be driven without an event loop, so it awaits nothing but `call` and `wait`."""
 
     name = "agent"
     is_async = False
     """Whether its cases are tasks on the event loop, or threads."""
+    takes_state = False
+    """Whether it passes a case's `state` on. If not, such a case is refused."""
+    is_recordable = True
+    """Whether its model calls are made in this process, where they can be recorded and replayed."""
+    returns_whole_output = False
+    """Whether `respond` gives a framework's whole output, of which the result keeps only the answer."""
 
-    def prepare(self, settings: Settings) -> None:  # noqa: B027
-        """Raise ProctorError if a run with these settings cannot work. Called before any case runs."""
+    def prepare(self) -> None:  # noqa: B027
+        """Raise ProctorError if the agent is not ready. Called before any case runs."""
 
     def check(self, case: TestCase) -> None:  # noqa: B027
         """Raise ProctorError if the case cannot be put to this agent. Called before any case runs."""
 
     def checks_inputs(self) -> bool:
-        """Whether `check` needs to see every case, and not only conversations."""
+        """Whether `check` needs to see every case, and not only conversations and those with a state."""
         return False
 
     @abstractmethod
-    async def respond(self, message: Any, session: Session) -> Any:
-        """The answer to one turn: a bare value or an AgentOutput. To pause, set `session.recorder.paused`."""
-
-
-def history_of(session: Session) -> list[dict[str, Any]]:
-    """The earlier turns as chat messages."""
-    history: list[dict[str, Any]] = []
-    for said, answer in session.exchanges:
-        history.append({"role": "user", "content": private_copy(said)})
-        history.append({"role": "assistant", "content": answer_text(answer)})
-    return history
+    async def respond(self, message: Any, session: Session) -> object:
+        """The reply to one turn: a bare value or an AgentOutput. To pause, call `session.recorder.set_paused_at`."""

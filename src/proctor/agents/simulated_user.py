@@ -1,9 +1,13 @@
 """A chat model that plays a user with a goal."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ..model.answers import answer_text
+from .._util.values import as_text
+from ..model.answers import extract_answer
+from ..model.trace import Message
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 MAX_TURNS = 10
 DONE = "[DONE]"
@@ -15,10 +19,17 @@ Write only this person's next message. Keep it short and natural, and never play
 Once the goal is reached, or clearly cannot be, reply with {done} and nothing else."""
 
 
-async def next_message(model: Any, goal: str, exchanges: Sequence[tuple[Any, Any]]) -> str | None:
+async def next_message(model: "BaseChatModel", goal: str, history: list[Message]) -> str | None:
     """What the user says next, or None when they have finished."""
     messages = [("system", _INSTRUCTIONS.format(goal=goal, done=DONE)), ("user", "Hello, how can I help?")]
-    for said, answered in exchanges:  # From where this model sits, the agent is the one who asks.
-        messages += [("assistant", answer_text(said)), ("user", answer_text(answered) or "(no reply)")]
-    reply = answer_text(await model.ainvoke(messages)).strip()
-    return None if DONE in reply or not reply else reply
+    for message in history:
+        # The roles are swapped, since this model writes the user's side.
+        if message["role"] == "user":
+            messages.append(("assistant", as_text(message["content"])))
+        else:
+            messages.append(("user", message["content"] or "(no reply)"))
+    reply = await model.ainvoke(messages)
+    text = as_text(extract_answer(reply)).strip()
+    if DONE in text or not text:
+        return None
+    return text

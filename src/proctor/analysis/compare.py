@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
+from .._util.errors import ProctorError
 from ..model.comparison import Baseline, CaseRecord, Change, Comparison, Flip, Verdict
-from ..model.errors import ProctorError
 from ..model.result import CaseResult
 from . import stats
 

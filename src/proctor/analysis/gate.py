@@ -1,26 +1,28 @@
 """Decides whether a run passes."""
 
 from ..model.report import Report
-from ..settings import Settings
 
 
-def apply_gate(report: Report, settings: Settings, must_pass_failures: list[str]) -> None:
-    """Set the report's `gate_failures` and `exit_code`."""
-    comparison, failures = report.comparison, []
+def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
+    """Set the report's `gate_failures` and `exit_code`, by the settings that its run stored."""
+    comparison = report.comparison
+    min_pass_rate = report.run.settings.get("min_pass_rate")
+    max_cost_growth = report.run.settings.get("max_cost_growth")
+    failures = []
     if report.partial:
         failures.append(f"The run is partial: {report.missing_attempts:,} attempts are missing.")
     elif not report.total_cases:
         failures.append("There are no cases.")
-    if settings.min_pass_rate is None:
+    if min_pass_rate is None:
         if comparison is None and report.failed:
             failures.append("Every case must pass, unless there is a baseline or a minimum pass rate.")
-    elif round(report.overall_pass_rate, 12) < settings.min_pass_rate:
-        failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {settings.min_pass_rate:.1%}.")
+    elif round(report.overall_pass_rate, 12) < min_pass_rate:
+        failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {min_pass_rate:.1%}.")
     if must_pass_failures:
         more = f" and {len(must_pass_failures) - 10} more" if len(must_pass_failures) > 10 else ""
         failures.append(f"Marked must_pass, and did not: {', '.join(must_pass_failures[:10])}{more}.")
-    if comparison and settings.max_cost_growth is not None:
-        failures += _cost_growth(report, settings.max_cost_growth)
+    if comparison and max_cost_growth is not None:
+        failures += _cost_growth(report, max_cost_growth)
     if comparison and comparison.verdict == "regressed":
         failures.append("The run has regressed from its baseline.")
     report.exit_code = 1 if failures else 0

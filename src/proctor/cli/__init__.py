@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
 from .terminal import BAD_INPUT, INTERRUPTED, prepare_streams, say
 
 

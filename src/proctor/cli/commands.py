@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
-from click import argument, option
+from click import argument
 
-from .._version import __version__
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
+from .._util.version import __version__
+from ..engine.executors.process.launch import spare_child
 from . import options as shared
-from .options import given
-from .terminal import prints_to_stderr, say, style, write_document
+from .options import given, option
+from .terminal import prints_to_stderr, say, show_report, style, write_document
 
 
 def _examples(*commands: str) -> str:
@@ -40,9 +40,9 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.concurrency
 @shared.processes
 @option("--dask", metavar="ADDRESS", help="A Dask scheduler, or local.")
-@option("--timeout", type=float, metavar="S", help="Seconds per case; 0 for none. Default: 30.")
-@option("--repeats", type=int, metavar="K", help="Attempts per case. Default: 1.")
-@option("-k", "match", metavar="TEXT", help="Only cases with this in their id.")
+@option("--timeout", type=float, metavar="S", help="Seconds per case; 0 for none.")
+@shared.repeats
+@option("-k", "match", multiple=True, metavar="TEXT", help="Only cases with this in their id. May be repeated.")
 @option("--category", "categories", multiple=True, metavar="NAME", help="Only this category. May be repeated.")
 @shared.min_pass_rate
 @option("--baseline", metavar="RUN", help="Gate on regressions from this run or baseline file.")
@@ -58,22 +58,25 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.experiment
 @shared.out
 @shared.as_json
-def run(file: str, out: Path | None, as_json: bool, **options: Any) -> None:
+def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
     """Run an agent against cases, store the results, and report.
 
     FILE is a suite, a dataset, or langsmith://NAME.
     """
-    from ..store.folder import new_folder
-    from ..suite import load_suite
-    from .running import carry_out
+    settings = given(options)
+    if settings.get("timeout") == 0:
+        settings["timeout"] = None
+    with spare_child():
+        from ..config.loading import load_suite
+        from ..config.suite import Suite
+        from ..runs.lifecycle import Run
+        from ..store.folder import new_folder
+        from .running import execute
 
-    suite, cases = load_suite(file, given(options) | ({"timeout": None} if options["timeout"] == 0 else {}))
-    if not cases:
-        raise ProctorError(f"{file} holds no cases. Each needs at least an input.")
-    suite.processes = 1 if suite.processes is None else suite.processes
-    prepared, info = suite.new_run(cases), suite.info()
-    folder = out or new_folder(info.name)
-    carry_out(prepared, lambda: prepared.start(info, folder), as_json=as_json, push=suite.push_options)
+        suite, cases = load_suite(file, Suite.parse(settings, "Options"))
+        if not cases:
+            raise ProctorError(f"{file} holds no cases. Each needs at least an input.")
+        execute(Run(suite.supervised(), cases, out=out or new_folder(suite.run_name)), as_json=as_json)
 
 
 @command("resume latest --retry-errors")
@@ -84,39 +87,40 @@ def run(file: str, out: Path | None, as_json: bool, **options: Any) -> None:
 @shared.processes
 @shared.max_total_cost
 @shared.as_json
-def resume(run: str, retry_errors: bool, as_json: bool, **options: Any) -> None:
+def resume(run: str, retry_errors: bool, as_json: bool, **options: object) -> None:
     """Run what a stored run is missing.
 
     RUN is a run folder, or latest. It keeps the settings that it began with.
     """
+    from ..config.suite import Suite
+    from ..runs.resume import ResumedRun
     from ..store.folder import RunFolder
-    from ..stored_runs import prepare_resume
-    from .running import carry_out
+    from .running import execute
 
     folder = RunFolder.open(run)
-    if Path(folder.info.directory).is_dir() and not Path.cwd().samefile(folder.info.directory):
+    started_in = Path(folder.info.directory)
+    here = None
+    if started_in.is_dir() and not started_in.samefile("."):
+        here = Path.cwd()
         folder.path = folder.path.absolute()
-        os.chdir(folder.info.directory)
-    suite, prepared = prepare_resume(folder, {"processes": folder.info.settings.get("processes", 1), **given(options)})
-    push = suite.push_options
-    carry_out(prepared, lambda: prepared.resume(folder, retry_errors=retry_errors), as_json=as_json, push=push)
+        os.chdir(started_in)
+    overrides = Suite.parse(given(options), "Options", here)
+    execute(ResumedRun.from_folder(folder, overrides, retry_errors=retry_errors), as_json=as_json)
 
 
 @command("report latest --format html -o report.html")
 @shared.run
-@option("--format", metavar="NAME", help="text, json, html, junit or markdown. Default: by the file's suffix, or text.")
+@option("--format", metavar="NAME", help="text, json, html, junit or markdown. Default: by the file's suffix.")
 @option("--output", "-o", type=Path, metavar="FILE", help="Default: standard output.")
 def report(run: str, format: str | None, output: Path | None) -> None:
     """Show a stored run, in any format."""
-    from ..render import FORMATS
-    from ..report import load_run
-    from .running import show_report
+    from ..render import format_of
+    from ..runs.report import load_run
 
-    by_suffix = {Path(file).suffix: name for name, file in FORMATS.items()}
-    format = format or by_suffix.get(output.suffix if output else "", "text")
     if output is None:
-        show_report(load_run(run), format)
+        show_report(load_run(run), format or "text")
     else:
+        format = format or format_of(output)
         load_run(run).save(output, format)
         say(f"Wrote {output}")
 
@@ -132,7 +136,7 @@ def compare(base: str, new: str, as_json: bool) -> None:
     """
     from ..render.json import comparison_json
     from ..render.text import comparison_text
-    from ..report import compare
+    from ..runs.report import compare
 
     comparison = compare(base, new)
     if as_json:
@@ -144,11 +148,12 @@ def compare(base: str, new: str, as_json: bool) -> None:
 
 @command("baseline latest -o baseline.json")
 @shared.run
-@option("--output", "-o", type=Path, default="baseline.json", metavar="FILE", help="Default: baseline.json.")
-def baseline(run: str, output: Path) -> None:
+@option("--output", "-o", type=Path, metavar="FILE", help="Default: baseline.json.")
+def baseline(run: str, output: Path | None) -> None:
     """Save a run as one small file for --baseline."""
-    from ..report import load_run
+    from ..runs.report import load_run
 
+    output = output or Path("baseline.json")
     load_run(run).save_baseline(output)
     say(f"Wrote {output}")
 
@@ -158,7 +163,7 @@ def baseline(run: str, output: Path) -> None:
 @shared.scorers
 @option("--cases", metavar="FILE", help="Corrected cases. A suite file also gives its scorers and prices.")
 @shared.fields
-@option("--pricing", callback=shared.read_json, metavar="JSON", help='Such as {"input": 0.001, "output": 0.004}.')
+@option("--pricing", type=shared.read_json, metavar="JSON", help='Such as {"input": 0.001, "output": 0.004}.')
 @shared.judge_model
 @shared.concurrency
 @shared.processes
@@ -167,18 +172,26 @@ def baseline(run: str, output: Path) -> None:
 @shared.replay
 @shared.out
 @shared.as_json
-def rescore(run: str, cases: str | None, out: Path | None, as_json: bool, **options: Any) -> None:
+def rescore(run: str, cases: str | None, out: Path | None, as_json: bool, **options: object) -> None:
     """Score stored answers again, as a new run.
 
     The agent is not called. What is not given stays as it was in RUN.
     """
-    from ..store.folder import new_folder
-    from ..stored_runs import prepare_rescore, read_corrections
-    from .running import carry_out
+    with spare_child():
+        from ..config.suite import Suite
+        from ..runs.report import load_run
+        from ..runs.rescore import prepare_rescore, read_corrections
+        from ..store.folder import new_folder
+        from .running import execute
 
-    written, corrected = read_corrections(cases, options["fields"]) if cases else ({}, None)
-    prepared, info = prepare_rescore(run, {"processes": 1, **written, **given(options)}, corrected)
-    carry_out(prepared, lambda: prepared.start(info, out or new_folder(info.name)), as_json=as_json)
+        overrides = Suite.parse(given(options), "Options").supervised()
+        corrected = None
+        if cases:
+            overrides, corrected = read_corrections(cases, overrides)
+        elif overrides.fields:
+            raise ProctorError("--field names a column of the file given with --cases, and there is none.")
+        stored = load_run(run)
+        execute(prepare_rescore(stored, overrides, corrected, out or new_folder(stored.run.name)), as_json=as_json)
 
 
 @command("calibrate labelled.csv --scorer fuzzy")
@@ -187,17 +200,18 @@ def rescore(run: str, cases: str | None, out: Path | None, as_json: bool, **opti
 @shared.fields
 @shared.judge_model
 @shared.concurrency
+@shared.repeats
 @shared.record
 @shared.replay
 @shared.as_json
-def calibrate(file: str, scorer: str, as_json: bool, **options: Any) -> None:
+def calibrate(file: str, scorer: str, as_json: bool, **options: object) -> None:
     """Measure how far a scorer agrees with your labels.
 
     FILE is a dataset with two more columns: actual (the answer) and label (pass or fail).
     """
-    from ..calibrating import calibrate
-    from ..model.values import to_json
+    from .._util.values import to_json
     from ..render.calibration import calibration_text
+    from ..runs.calibrate import calibrate
 
     with prints_to_stderr():
         result = calibrate(file, scorer, processes=1, **given(options))
@@ -211,15 +225,16 @@ def calibrate(file: str, scorer: str, as_json: bool, **options: Any) -> None:
 @shared.run
 @shared.dataset
 @shared.experiment
-def push(run: str, **names: str | None) -> None:
+def push(run: str, dataset: str | None, experiment: str | None) -> None:
     """Publish a stored run to LangSmith.
 
     It reads the experiment back to check that everything arrived, and prints its URL.
     """
-    from ..report import load_run
+    from ..runs.report import load_run
 
     stored = load_run(run)
-    print(stored.push(**{what: name or stored.run.settings.get(what) for what, name in names.items()}))
+    settings = stored.run.settings
+    print(stored.push(dataset=dataset or settings.get("dataset"), experiment=experiment or settings.get("experiment")))
 
 
 @command("init evals")
@@ -234,8 +249,6 @@ def init(folder: Path) -> None:
 @command("schema > suite.schema.json")
 def schema() -> None:
     """Print the JSON Schema of suite files, for editors."""
-    import json
+    from ..config.schema import schema_text
 
-    from ..suite import suite_schema
-
-    print(json.dumps(suite_schema(), indent=2))
+    write_document([schema_text()])

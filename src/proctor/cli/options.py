@@ -1,47 +1,63 @@
 """The options that several commands share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from click import BadParameter, argument, option
+import click
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
+def option(*names: str, **attributes: Any) -> Decorator:
+    """Like click's, but one that takes a single value refuses a second, where click would keep only the last."""
+    if attributes.get("multiple") or attributes.get("is_flag"):
+        return click.option(*names, **attributes)
+    return click.option(*names, multiple=True, callback=_single_value, **attributes)
+
+
+def given(options: Mapping[str, object]) -> dict[str, object]:
     """The options that were set, so that the others keep the value from the suite file or the stored run."""
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in options.items()
-        if value is not False and value not in (None, (), {})
-    }
+    return {name: value for name, value in options.items() if value is not False and value not in (None, (), {})}
 
 
-def read_json(context: Any, parameter: Any, text: str | None) -> Any:
+def read_json(text: str) -> object:
     import json
 
     try:
-        return text and json.loads(text)
+        return json.loads(text)
     except ValueError as error:
-        raise BadParameter(f"it must be JSON, in quotes: {error}.") from None
+        raise click.BadParameter(f"it must be JSON, in quotes: {error}.") from None
 
 
-def _read_fields(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[str, str]:
-    parts = [pair.partition("=") for pair in pairs]
-    if not all(field and column for field, _, column in parts):
-        raise BadParameter("write it as FIELD=COLUMN, such as input=question.")
-    return {field: column for field, _, column in parts}
+def _single_value(context: click.Context, parameter: click.Parameter, values: tuple[object, ...]) -> object:
+    if any(value != values[0] for value in values):
+        raise click.BadParameter(f"it takes one value, and was given {len(values)}. Keep one.")
+    return values[0] if values else None
 
 
-run = argument("run", default="latest")
-agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, or a URL.")
+def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for pair in pairs:
+        field, _, column = pair.partition("=")
+        if not (field and column):
+            raise click.BadParameter("write it as FIELD=COLUMN, such as input=question.")
+        if columns.setdefault(field, column) != column:
+            raise click.BadParameter(f"{field} is given two columns. Keep one.")
+    return columns
+
+
+run = click.argument("run", default="latest")
+agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, a URL, or provider:model.")
 scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )
 fields = option(
     "--field", "fields", multiple=True, callback=_read_fields, metavar="FIELD=COLUMN", help="Where a field is found."
 )
-concurrency = option("--concurrency", "-j", type=int, metavar="N", help="Cases in flight. Default: 1.")
-processes = option("--processes", type=int, metavar="N", help="Child processes; 0 stays in this one. Default: 1.")
+concurrency = option("--concurrency", "-j", type=int, metavar="N", help="Cases in flight.")
+processes = option("--processes", type=int, metavar="N", help="Child processes; 0 stays in this one.")
+repeats = option("--repeats", type=int, metavar="K", help="Attempts per case.")
 judge_model = option("--judge-model", metavar="MODEL", help="For the judge scorer, such as openai:gpt-4o-mini.")
 min_pass_rate = option("--min-pass-rate", type=float, metavar="R", help="From 0 to 1. Default: every case must pass.")
 max_total_cost = option("--max-total-cost", type=float, metavar="USD", help="Start no case after spending this much.")

@@ -1,12 +1,11 @@
 """The files that `proctor init` writes."""
 
-import json
 import os
 import shlex
 from pathlib import Path
 
-from ..model.errors import ProctorError
-from ..suite import suite_schema
+from .._util.errors import ProctorError
+from ..config.schema import schema_text
 
 _SUITE = """\
 # yaml-language-server: $schema=suite.schema.json
@@ -76,8 +75,7 @@ def agent(question: str) -> str:
 
 def write_starter(folder: Path) -> str:
     """Write the files, unless any of them is there already, and return what to tell the user."""
-    schema = json.dumps(suite_schema(), indent=2) + "\n"
-    files = {"suite.yaml": _SUITE, "cases.yaml": _CASES, "agent.py": _AGENT, "suite.schema.json": schema}
+    files = {"suite.yaml": _SUITE, "cases.yaml": _CASES, "agent.py": _AGENT, "suite.schema.json": schema_text()}
     if taken := [str(folder / name) for name in files if os.path.lexists(folder / name)]:
         other = shlex.quote(str(folder / "evals"))
         raise ProctorError(

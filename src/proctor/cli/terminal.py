@@ -6,10 +6,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, TypedDict
 
-BAD_INPUT, INTERRUPTED = 2, 130
+if TYPE_CHECKING:
+    from ..model.report import Report
+
+BAD_INPUT = 2
+INTERRUPTED = 130
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -20,18 +24,33 @@ def prepare_streams() -> None:
 
 
 def say(text: str) -> None:
-    from ..model.values import scrub
+    from .._util.values import scrub
 
     print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], scrub(text)), file=sys.stderr, flush=True)
 
 
-def style() -> dict[str, Any]:
+class Style(TypedDict):
+    color: bool
+    width: int | None
+
+
+def style() -> Style:
     """The colour and width for text on standard output."""
     is_terminal = sys.stdout.isatty()
     return {
         "color": is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb",
         "width": shutil.get_terminal_size().columns if is_terminal or "COLUMNS" in os.environ else None,
     }
+
+
+def show_report(report: "Report", format: str) -> None:
+    from ..render import render
+    from ..render.text import report_text
+
+    if format == "text":
+        print(report_text(report, **style()), flush=True)
+    else:
+        write_document(render(report, format))
 
 
 def write_document(chunks: Iterable[str]) -> None:
@@ -53,24 +72,3 @@ def prints_to_stderr() -> Iterator[None]:
         sys.stdout.flush()
         os.dup2(original, 1)
         os.close(original)
-
-
-@contextlib.contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[Any], None]]:
-    """Gives a function to call with each result."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
-
-    columns = BarColumn(), MofNCompleteColumn(), "{task.description}", TimeElapsedColumn(), TimeRemainingColumn()
-    done = failed = 0
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=total)
-
-        def advance(result: Any) -> None:
-            nonlocal done, failed
-            done, failed = done + 1, failed + (not result.passed and not result.confirmation)
-            if done < 1000 or not done % 50:  # An update costs more than a trivial case.
-                state = "confirming flips" if result.confirmation else f"{failed} failed" if failed else ""
-                bar.update(task, completed=min(done, total), description=state)
-
-        yield advance

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._util.errors import ProctorError, unknown
+from .._util.values import show
 from ..model.case import TestCase
-from ..model.errors import ProctorError, unknown
-from ..model.values import show
 from .columns import Columns
 from .fields import squeezed, threshold
 from .files import reading

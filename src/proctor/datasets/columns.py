@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..model.errors import ProctorError, unknown
-from ..model.values import show
+from .._util.errors import ProctorError, unknown
+from .._util.values import show
 from .fields import FIELD_NAMED, READERS, SHORT_NAMES, Reader, as_typed, exported, squeezed, unwrapped
 
 _COMMON_NAMES = {
@@ -85,7 +85,7 @@ class Columns:
     def never_seen(self) -> list[str]:
         """A complaint for each chosen column that no row had."""
         return [
-            f"there is no column {name!r} for {SHORT_NAMES.get(field, field)}. Choose from: {_listing(self._seen)}."
+            f"there is no column {name!r} for {SHORT_NAMES[field]}. Choose from: {_listing(self._seen)}."
             for (field, _), name in self._unseen.items()
         ]
 
@@ -114,7 +114,7 @@ class Columns:
             if first != column.field and column.name not in self._chosen.values() and not column.path:
                 field = column.field if first == "metadata" else first
                 yield (
-                    f"{column.name!r} is the {SHORT_NAMES.get(field, field)} in some cases and an extra in others. "
+                    f"{column.name!r} is the {SHORT_NAMES[field]} in some cases and an extra in others. "
                     "Use the same names throughout, or choose with --field."
                 )
 
@@ -124,7 +124,7 @@ def _target(name: str) -> tuple[str, str | None]:
         return field, None
     if part := _part(name):
         return part
-    raise unknown("field", name, (SHORT_NAMES.get(field, field) for field in READERS))
+    raise unknown("field", name, SHORT_NAMES.values())
 
 
 def _find(wanted: str, names: Sequence[Any]) -> Any:
@@ -152,7 +152,7 @@ def _named(names: list[Any], known: Mapping[str, str], filled: set[str]) -> list
 
 
 def _ambiguity(field: str, names: list[Any]) -> str:
-    short = SHORT_NAMES.get(field, field)
+    short = SHORT_NAMES[field]
     return f"each of {_listing(names)} could be the {short} field. Choose one with --field {short}=COLUMN."
 
 
@@ -176,7 +176,7 @@ def _near_misses(names: list[Any], filled: set[str]) -> Iterable[str]:
     for name in names:
         if field := _likely_field(squeezed(name), frozenset(filled)):
             yield (
-                f"{name!r} is not a field. Did you mean {SHORT_NAMES.get(field, field)!r}? "
+                f"{name!r} is not a field. Did you mean {SHORT_NAMES[field]!r}? "
                 f"Rename it, or to keep it as metadata call it 'metadata.{name}'."
             )
 

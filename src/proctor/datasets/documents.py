@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._util.errors import ProctorError
+from .._util.values import show
 from ..model.case import TestCase
-from ..model.errors import ProctorError
-from ..model.values import show
 from .columns import Columns
 from .fields import FIELD_NAMED, data, squeezed
 from .json_text import add_json_lines, holds_an_array, parse_json
@@ -16,6 +16,8 @@ _LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests"
 
 
 class Document(NamedTuple):
+    """What a file holds. A dataset has no settings, and a suite's are not yet validated."""
+
     settings: dict[str, Any]
     cases: list[TestCase] | str
     """The cases, or the source that holds them."""

@@ -11,9 +11,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..model.case import Expectations, ExpectedCall, Turn
-from ..model.errors import ProctorError, unknown
-from ..model.values import show
+from .._util.errors import ProctorError, unknown
+from .._util.numbers import plain_digits
+from .._util.values import show
+from ..model.case import CASE_FIELDS, TURN_FIELDS, Expectations, ExpectedCall, Turn
+from ..model.case_fields import Kind
 
 MAX_NESTING = 64
 TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
@@ -73,7 +75,7 @@ def unwrapped(value: Any, notation: Notation) -> Any:
     return whole
 
 
-def _repeating(read: Reader) -> Reader:
+def _cached(read: Reader) -> Reader:
     """For fields whose texts recur down a column: each is read once, and the cases share the result."""
     remembered = lru_cache(maxsize=256)(read)
 
@@ -120,7 +122,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-@_repeating
+@_cached
 def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
     # Commas and brackets occur in prose, so only a list of quoted texts is taken for a list.
     if notation is not Notation.DATA and re.match(r"\s*\[\s*[\"'\]]", value):
@@ -144,7 +146,7 @@ def _entries(value: Any) -> list[Any]:
     return names
 
 
-@_repeating
+@_cached
 def _names(value: Any, notation: Notation) -> tuple[str, ...]:
     return tuple(map(_text, _entries(value)))
 
@@ -153,7 +155,7 @@ def _scorers(value: Any, notation: Notation) -> tuple[Any, ...]:
     return tuple(data(_entries(value)))
 
 
-@_repeating
+@_cached
 def _tools(value: Any, notation: Notation) -> tuple[ExpectedCall, ...] | None:
     return Expectations(tools=tuple(map(_call, _entries(value)))).tools
 
@@ -162,6 +164,8 @@ _CALL_KEYS = {"tool": "name", "tool_name": "name", "arguments": "args", "tool_in
 
 
 def _call(call: Any) -> ExpectedCall:
+    if isinstance(call, ExpectedCall):
+        return call
     if isinstance(call, str):
         call = {"name": call}
     if isinstance(call, Mapping):
@@ -197,7 +201,7 @@ _BOOLEANS = {
 }
 
 
-@_repeating
+@_cached
 def _boolean(value: Any, notation: Notation) -> bool:
     answer = _BOOLEANS.get(_text(value).strip().lower())
     if answer is None:
@@ -223,34 +227,29 @@ def _number(value: Any, notation: Notation, whole: bool = False) -> Any:
     return int(value) if whole else float(value)
 
 
-@_repeating
+@_cached
 def _count(value: Any, notation: Notation) -> Any:
     return _number(value, notation, whole=True)
 
 
-@_repeating
+@_cached
 def _dollars(value: Any, notation: Notation) -> Any:
     return _number((value.strip("$ ") or value) if type(value) is str else value, notation)
 
 
-_GROUPED = re.compile(r"[1-9]\d{0,2}([.,'’ ])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
-
-
 def _spelled_number(text: str, decimal_mark: str, whole: bool) -> float | str:
     """The number that `text` spells in any country's way, or the text if it spells none."""
-    digits = text = unicodedata.normalize("NFKC", text).strip()
-    if grouped := _GROUPED.fullmatch(text):
-        mark = grouped[1]
-        could_be_decimal = mark in ".," and not (grouped[2] or grouped[3])
-        if could_be_decimal and whole == (mark == decimal_mark):
-            thousands, fraction = text.replace(mark, ""), float(text.replace(",", "."))
-            raise ProctorError(f"{text!r} could be {thousands} or {fraction:g}. Write it without a thousands mark.")
-        if whole or not could_be_decimal:
-            digits = text.replace(mark, "")
+    text = unicodedata.normalize("NFKC", text).strip()
     try:
-        return float(digits.replace(",", "."))
+        readings = {mark: float(plain_digits(text, mark) or text) for mark in ".,"}
     except ValueError:
         return text
+    fraction, thousands = sorted(readings.values())
+    # `1,500` has two readings. The file's own is taken only if it is also the likely one for this field.
+    likely = thousands if whole else fraction
+    if fraction < thousands and readings[decimal_mark] != likely:
+        raise ProctorError(f"{text!r} could be {thousands:g} or {fraction:g}. Write it without a thousands mark.")
+    return readings[decimal_mark]
 
 
 def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
@@ -260,16 +259,15 @@ def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
     return tuple(_turn(number, turn) for number, turn in enumerate(value, 1))
 
 
-TURN_KEYS = ("input", "expected", "tools", "forbidden_tools", "contains", "not_contains", "approve")
-
-
 def _turn(number: int, turn: Any) -> Turn:
+    if isinstance(turn, Turn):
+        return turn
     values = {}
     try:
         for key, value in (turn if isinstance(turn, Mapping) else {"input": turn}).items():
             field = FIELD_NAMED.get(squeezed(key))
-            if field is None or SHORT_NAMES.get(field, field) not in TURN_KEYS:
-                raise unknown("key", key, TURN_KEYS)
+            if field is None or field not in TURN_FIELDS:
+                raise unknown("key", key, (each.short_name for each in TURN_FIELDS.values()))
             if field in values:
                 raise ProctorError(f"{key} is given twice, under two names. Keep one.")
             if value is not None or field in NULLABLE:
@@ -286,34 +284,25 @@ def squeezed(name: object) -> str:
     return "".join(filter(str.isalnum, str(name))).casefold()
 
 
-READERS: dict[str, Reader] = {
-    "case_id": _label,
-    "input_data": as_typed,
-    "expected_output": as_typed,
-    "category": _repeating(_label),
-    "metadata": mapping,
-    "tools": _tools,
-    "forbidden_tools": _names,
-    "contains": _texts,
-    "not_contains": _texts,
-    "max_steps": _count,
-    "baseline_steps": _count,
-    "max_tokens": _count,
-    "max_cost_usd": _dollars,
-    "max_latency_ms": _repeating(_number),
-    "max_tool_calls": _count,
-    "timeout": _repeating(_number),
-    "must_pass": _boolean,
+_READERS_BY_KIND: dict[Kind, Reader] = {
+    "value": as_typed,
+    "text": _label,
+    "texts": _texts,
+    "names": _names,
+    "tool_calls": _tools,
+    "mapping": mapping,
+    "boolean": _boolean,
+    "count": _count,
+    "number": _cached(_number),
+    "dollars": _dollars,
+    "approval": _approval,
     "turns": _turns,
-    "approve": _approval,
-    "goal": _label,
-    "max_turns": _count,
-    "state": mapping,
     "scorers": _scorers,
     "thresholds": _thresholds,
-    "unchecked": _texts,
 }
-SHORT_NAMES = {"case_id": "id", "input_data": "input", "expected_output": "expected"}
-FIELD_NAMED = {squeezed(name): field for field in READERS for name in (field, SHORT_NAMES.get(field, field))}
-NULLABLE = ("input_data", "expected_output")
+READERS = {name: _READERS_BY_KIND[field.kind] for name, field in CASE_FIELDS.items()}
+READERS["category"] = _cached(_label)  # So that the cases of a category share one string.
+SHORT_NAMES = {name: field.short_name for name, field in CASE_FIELDS.items()}
+FIELD_NAMED = {squeezed(spelling): name for name in CASE_FIELDS for spelling in (name, SHORT_NAMES[name])}
+NULLABLE = tuple(name for name, field in CASE_FIELDS.items() if field.kind == "value")
 """The fields in which null is a value. In the others it says nothing."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
 
 MAX_MEGABYTES = 512
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import ProctorError
-from ..model.values import show
+from .._util.errors import ProctorError
+from .._util.values import show
 from .fields import TOO_DEEP
 from .files import open_unicode
 from .rows import CaseList

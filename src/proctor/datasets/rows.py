@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from .._util.errors import ProctorError
+from .._util.values import plain, show
 from ..model.case import LABELS, TestCase
-from ..model.errors import ProctorError
-from ..model.values import plain, show
 from .columns import Column, Columns, Mismatch
 from .fields import NULLABLE, Notation, mapping
 
@@ -17,11 +17,16 @@ MAX_PROBLEMS = 20
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
-def cases_from_rows(rows: Iterable[Any], source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]:
-    """A case for each mapping in `rows`. `source` is what errors call the place that they came from."""
+def cases_from_rows(rows: Iterable[object], source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]:
+    """A case for each mapping in `rows`, where cases may stand too. `source` is what errors call them all."""
     cases = CaseList(source, "row", Columns(fields or {}))
     for number, row in enumerate(rows, 1):
-        cases.add(number, row)
+        if isinstance(row, TestCase):
+            cases.add_case(number, row)
+        elif row == {}:
+            cases.refuse(number, "it is empty. Give it an input.")
+        else:
+            cases.add(number, row)
     return cases.finish()
 
 
@@ -43,6 +48,14 @@ class CaseList:
             values = self._read(number, row, columns)
             if values is not None:
                 self._keep(number, values)
+
+    def add_case(self, number: int, case: TestCase) -> None:
+        if case.case_id in self._places:
+            first = f"{self._unit} {self._places[case.case_id]}"
+            self.refuse(number, f"the id {show(case.case_id, 60)} is also used in {first}. Rename one of them.")
+        else:
+            self._places[case.case_id] = number
+            self._cases.append(case)
 
     def match(self, number: int, names: tuple[Any, ...]) -> list[Column] | None:
         """What each name means, or None. Names are judged once, however many rows have them."""
@@ -114,20 +127,14 @@ class CaseList:
     def _keep(self, number: int, values: dict[str, Any]) -> None:
         if "case_id" not in values:
             values["case_id"] = self._new_id(values)
-        case_id = values["case_id"]
-        if case_id in self._places:
-            first = f"{self._unit} {self._places[case_id]}"
-            self.refuse(number, f"the id {show(case_id, 60)} is also used in {first}. Rename one of them.")
-            return
-        self._places[case_id] = number
-        tools = values.pop("tools", None)  # checked already, and TestCase would copy them for every row
+        tools = values.pop("tools", None)  # Checked already, and TestCase would copy them for every row.
         try:
             case = TestCase(**values)
         except ProctorError as error:
-            self.refuse(number, str(error).removeprefix(f"Case {case_id!r}: "))
+            self.refuse(number, str(error).removeprefix(f"Case {values['case_id']!r}: "))
         else:
             case.tools = tools
-            self._cases.append(case)
+            self.add_case(number, case)
 
     def _new_id(self, values: dict[str, Any]) -> str:
         case_id = _content_id(values)

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from .._util.values import show
 from ..model.case import TestCase
-from ..model.values import show
 from .columns import Columns
 from .fields import Notation
 from .files import MAX_MEGABYTES, open_any_encoding

@@ -13,8 +13,8 @@ from zlib import error as ZlibError
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
+from .._util.errors import ProctorError, unknown
 from ..model.case import TestCase
-from ..model.errors import ProctorError, unknown
 from .columns import Columns
 from .fields import Notation
 from .files import check_size

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
 from .fields import MAX_NESTING, TOO_DEEP, Unquoted
 from .files import check_size, open_unicode
 

@@ -1,5 +1,5 @@
 """Runs attempts.
 
-`attempt` runs one and scores it; `workers` run many at once in a process; `schedule` decides what runs next.
-`local`, `supervisor` and `cluster` connect a schedule to workers here, in child processes, and on Dask.
+`attempt` runs one: `conversation` calls the agent, and `scoring` judges its answer. A `pool` of `workers` runs many
+at once in one process. The `scheduler` decides what runs next, and an executor connects it to one pool or several.
 """

@@ -1,29 +1,17 @@
-"""What passes between a schedule and its workers."""
+"""What passes between a scheduler and its workers."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
-from ..failures import Failure
+from .._util.failures import Failure
 from ..model.case import TestCase
 from ..model.result import NOTHING, CaseResult, Spend
-from ..settings import Settings
-
-if TYPE_CHECKING:
-    from .schedule import Schedule
-
-
-class Recipe(Struct):
-    """All that a process needs to run cases. The agent and the scorers are objects, or references to them."""
-
-    agent: Any
-    scorers: list[Any]
-    settings: Settings
-    import_paths: list[str] = []
 
 
 class Job(Struct):
+    """One attempt that is to be run."""
+
     slot: int
     """Its place among the results."""
     case: TestCase
@@ -31,42 +19,39 @@ class Job(Struct):
     confirmation: bool = False
     stored: CaseResult | None = None
     """An earlier answer to score again, instead of calling the agent."""
-    company: int | None = None
-    """For a case under suspicion, the most cases that may be in flight with it, itself included."""
+    max_in_flight: int | None = None
+    """For a case that may have hung or crashed its process: how many may run at once, itself included."""
     retries: int = 0
     reruns: int = 0
     wasted: Spend = NOTHING
-
-    def timeout(self, settings: Settings) -> float | None:
-        return self.case.timeout or settings.timeout
-
-    def scorer_timeout(self, settings: Settings) -> float | None:
-        return settings.scorer_timeout or settings.timeout
+    """What its earlier tries spent."""
 
 
 class Outcome(Struct, array_like=True):
+    """A job's result, with what the scheduler needs in order to keep it or run the job again."""
+
     result: CaseResult
     failure: Failure | None = None
-    suspect: bool = False
-    """It timed out while something had stalled its process, so it may only be a victim."""
+    was_stalled: bool = False
+    """It timed out while its whole process was stalled, so another case may be the cause."""
 
 
-class Executor(Protocol):
-    """Somewhere for cases to run."""
+class JobQueue(Protocol):
+    """Where a pool's jobs come from and their outcomes go. Every method may be called from any thread."""
 
-    def needs_this_thread(self, cases: Sequence[TestCase]) -> bool:
-        """Whether `run` must be called on the caller's own thread."""
-        return False
+    def take(self) -> Job | None:
+        """The next job, if one may start now."""
 
-    def prepare(self, cases: Sequence[TestCase]) -> str:
-        """Load the agent and the scorers, check the cases against them, and return the agent's name."""
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        """Take the outcome of a job that was taken."""
 
-    def run(self, schedule: "Schedule") -> None:
-        """Work until the schedule is done."""
+    def available(self) -> int:
+        """How many jobs could be taken now."""
 
-    def close(self) -> None: ...
+    def on_answer(self, job: Job, unscored: CaseResult) -> None:
+        """The agent has answered, and a scorer that might hang or crash is about to run."""
+        return
 
-
-def always_checked(case: TestCase) -> bool:
-    """Whether the case needs checking beforehand, whatever the agent and the scorers."""
-    return bool(case.turns or case.goal or case.scorers or case.thresholds)
+    def on_abandoned_code(self) -> None:
+        """Code that timed out is probably still running in this process."""
+        return

@@ -12,8 +12,11 @@ from .jobs import Job
 
 NOTHING_CHECKED = "Nothing was checked. Give the case an expected value or an expectation, or add a scorer."
 
+TurnScores = dict[int | None, Score]
+"""One scorer's verdicts, by the number of the turn. None is the case as a whole."""
 
-def measure(result: CaseResult, trace: Trace) -> None:
+
+def add_trace(result: CaseResult, trace: Trace) -> None:
     """Fill in the steps, tokens and cost that the trace shows."""
     if trace is NO_TRACE:
         return
@@ -35,20 +38,53 @@ def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
 
 def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0) -> CaseResult:
     """The result of an attempt that left nothing behind."""
-    blank = CaseResult(job.case.case_id, False, 0.0, None, 0, None, latency_ms, None, started_at=time.time())
-    blank = replace(blank, category=job.case.category, repeat=job.repeat, confirmation=job.confirmation)
-    return unanswered(blank, status, error)
+    return CaseResult(
+        case_id=job.case.case_id,
+        passed=False,
+        correctness_score=0.0,
+        actual_output=None,
+        steps_taken=0,
+        tokens_used=None,
+        latency_ms=latency_ms,
+        error=error,
+        status=status,
+        answered=False,
+        category=job.case.category,
+        repeat=job.repeat,
+        started_at=time.time(),
+        confirmation=job.confirmation,
+    )
 
 
-def conclude(draft: CaseResult, case: TestCase, scores: dict[str, Score]) -> CaseResult:
+def combine_turns(scores: TurnScores, threshold: float | None) -> Score:
+    """One score from a scorer's verdicts on several turns. Every turn must pass, unless there is a threshold."""
+    last = next(reversed(scores.values()))
+    values = [score.value for score in scores.values() if score.value is not None]
+    failures = {turn: score for turn, score in scores.items() if score.passed is False}
+    reason = "; ".join(f"turn {turn}: {score.reason}" if turn else score.reason for turn, score in failures.items())
+    if any(score.value is None for score in failures.values()):
+        return Score(None, False, reason)
+    if not values:
+        return last
+    mean = sum(values) / len(values)
+    if threshold is None:
+        return Score(mean, not failures, reason or last.reason)
+    if round(mean, 12) >= threshold:
+        return Score(mean, True)
+    return Score(mean, False, f"the mean of {mean:.3f} is below {threshold:g}: {reason}".removesuffix(": "))
+
+
+def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> CaseResult:
     """A case passes when something was checked, and everything that applied to it passed."""
-    total, count = 0.0, 0
+    total = 0.0
+    count = 0
     status: Status = "passed"
     error = None
     for name, score in scores.items():
-        if score.passed is None:
+        if score.passed is None:  # A label checks nothing.
             continue
-        total, count = total + (score.value or 0.0), count + 1
+        total += score.value or 0.0
+        count += 1
         if score.value is None:
             status, error = "scorer_error", f"{name}: {score.reason}"
         elif not score.passed and status == "passed":
@@ -56,42 +92,58 @@ def conclude(draft: CaseResult, case: TestCase, scores: dict[str, Score]) -> Cas
 
     has_budget = budgets_of(case) != NO_BUDGETS
     if has_budget and error is None:
-        used = _used(draft)
-        if error := overspent(case, used):
-            status, error = "over_budget", f"Over budget: {error}"
-        elif error := unverifiable(case, used):
-            status = "failed"
+        status, error = _check_budgets(unscored, case) or (status, None)
     if not (count or has_budget):
         status, error = "failed", NOTHING_CHECKED
-    if status == "failed" and error is None and isinstance(draft.actual_output, str) and not draft.actual_output:
-        invalid = [call for call in draft.tool_calls if call.status == "invalid"]
-        error = f"The answer is empty because a call to {invalid[-1].name} was invalid." if invalid else None
+    if status == "failed" and error is None:
+        error = _why_empty(unscored)
 
     passed = status == "passed"
     return replace(
-        draft,
+        unscored,
         passed=passed,
         status=status,
         error=error,
         scores=scores,
         correctness_score=total / count if count else float(passed),
-        efficiency_score=_efficiency(draft, case),
+        efficiency_score=_efficiency(unscored, case),
     )
+
+
+def _check_budgets(result: CaseResult, case: TestCase) -> tuple[Status, str] | None:
+    used = _used(result)
+    if reason := overspent(case, used):
+        return "over_budget", f"Over budget: {reason}"
+    if reason := unverifiable(case, used):
+        return "failed", reason
+    return None
 
 
 def _used(result: CaseResult) -> Used:
-    return Used(
-        result.steps_taken if result.steps_known and not result.trace.tools_hidden else None,
-        None if result.trace.tools_hidden else len(result.tool_calls),
-        # Budgets are for one try. A stored result's figures also hold the tries that were thrown away.
-        result.tokens_used and result.tokens_used - result.retry_spend.tokens,
-        result.cost_usd and result.cost_usd - result.retry_spend.cost_usd,
-        result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls),
-    )
+    steps = tool_calls = None
+    if not result.trace.tools_hidden:
+        steps = result.steps_taken if result.steps_known else None
+        tool_calls = len(result.tool_calls)
+    # Budgets are for one try. A stored result's figures also hold the tries that were thrown away.
+    tokens = result.tokens_used and result.tokens_used - result.retry_spend.tokens
+    cost_usd = result.cost_usd and result.cost_usd - result.retry_spend.cost_usd
+    latency_ms = result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls)
+    return Used(steps, tool_calls, tokens, cost_usd, latency_ms)
+
+
+def _why_empty(result: CaseResult) -> str | None:
+    invalid = [call for call in result.tool_calls if call.status == "invalid"]
+    if invalid and isinstance(result.actual_output, str) and not result.actual_output:
+        return f"The answer is empty because a call to {invalid[-1].name} was invalid."
+    return None
 
 
 def _efficiency(result: CaseResult, case: TestCase) -> float | None:
-    baseline = case.max_steps if case.baseline_steps is None else case.baseline_steps
-    if baseline is None or not result.steps_known:
+    if not result.steps_known:
         return None
-    return min(1.0, baseline / result.steps_taken) if result.steps_taken else 1.0
+    baseline = case.max_steps if case.baseline_steps is None else case.baseline_steps
+    if baseline is None:
+        return None
+    if not result.steps_taken:
+        return 1.0
+    return min(1.0, baseline / result.steps_taken)

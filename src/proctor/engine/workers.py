@@ -1,4 +1,4 @@
-"""The two kinds of worker. Each takes job after job, so nothing is set up per case.
+"""The two kinds of worker, which run users' code. Each takes job after job, so nothing is set up per case.
 
 A thread drives the same coroutine as a task does. It simply blocks wherever a task would be suspended.
 """
@@ -6,173 +6,167 @@ A thread drives the same coroutine as a task does. It simply blocks wherever a t
 import threading
 import types
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextvars import Context
 from inspect import isawaitable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
-
-from ..model.result import CaseResult
-from ..scorers.binding import BoundScorer
-from .jobs import Job
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
-    from .crew import Crew
+    import asyncio
 
-_QUICK_SECONDS = 0.001
-_QUICK_CALLS = 50
+T = TypeVar("T")
+Work = Callable[["Worker"], Coroutine[None, None, None]]
+GetLoop = Callable[[], "asyncio.AbstractEventLoop"]
+
+_YIELD_EVERY_SECONDS = 0.005
 
 
-class BaseWorker(ABC):
-    passes_on: tuple[type[BaseException], ...] = (GeneratorExit,)
+class Worker(ABC):
+    propagated: tuple[type[BaseException], ...] = (GeneratorExit,)
+    """Exceptions that are meant for the run, and are not the agent's or a scorer's failure."""
 
-    def __init__(self, crew: "Crew") -> None:
-        self.crew = crew
-        self.context = crew.context
-
-    def scoring(self, job: Job, draft: CaseResult) -> None:
-        self.crew.source.scoring(job, draft)
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        """What every attempt's context starts as."""
 
     @abstractmethod
-    async def call(self, context: Context, function: Callable[..., Any], *args: Any) -> Any: ...
+    def start(self, work: Work) -> None:
+        """Begin `work(self)` in the background."""
+
     @abstractmethod
-    async def wait(self, context: Context, awaitable: Awaitable[Any]) -> Any: ...
+    async def call(self, context: Context, function: Callable[..., T], *args: object) -> T:
+        """Run blocking code in `context`. A result that is awaitable is awaited too."""
+
     @abstractmethod
-    async def score(self, context: Context, scorer: BoundScorer, function: Callable[[], Any]) -> Any: ...
+    def wait(self, context: Context, awaitable: Awaitable[T]) -> Awaitable[T]:
+        """Await async code in `context`."""
+
     @abstractmethod
-    def start(self) -> None: ...
-    @abstractmethod
-    async def sleep(self) -> None: ...
+    async def sleep(self) -> None:
+        """Wait for `wake`."""
+
     @abstractmethod
     def wake(self) -> None: ...
 
     @abstractmethod
-    def abandon(self) -> None:
+    def cancel(self) -> None:
         """Cancel whatever can be cancelled."""
 
 
-class ThreadWorker(BaseWorker):
-    def __init__(self, crew: "Crew") -> None:
-        super().__init__(crew)
-        self._gate = threading.Semaphore(0)
+class ThreadWorker(Worker):
+    def __init__(self, context: Context, get_loop: GetLoop) -> None:
+        super().__init__(context)
+        self._get_loop = get_loop
+        self._wake_ups = threading.Semaphore(0)
         self._cancel: Callable[[], object] | None = None
 
-    def start(self) -> None:
-        threading.Thread(target=self.work, name="proctor-worker", daemon=True).start()
+    def start(self, work: Work) -> None:
+        threading.Thread(target=self.run, args=(work,), name="proctor-worker", daemon=True).start()
 
-    def work(self) -> None:
-        for _ in self.crew.work(self).__await__():
+    def run(self, work: Work) -> None:
+        """Do `work(self)` on the calling thread."""
+        for _ in work(self).__await__():
             raise RuntimeError("An adapter awaited something other than its session's call or wait.")
 
-    async def call(self, context: Context, function: Callable[..., Any], *args: Any) -> Any:
+    async def call(self, context: Context, function: Callable[..., T], *args: object) -> T:
         result = context.run(function, *args)
-        return await self.wait(context, result) if type(result) is not str and isawaitable(result) else result
-
-    async def wait(self, context: Context, awaitable: Awaitable[Any]) -> Any:
-        import asyncio
-
-        async def catching() -> tuple[Any, BaseException | None]:
-            try:
-                return await _within(context, awaitable), None
-            except BaseException as error:
-                return None, error
-
-        future = asyncio.run_coroutine_threadsafe(catching(), self.crew.loop())
-        self._cancel = future.cancel
-        result, error = future.result()
-        if error is not None:
-            raise error
+        if type(result) is not str and isawaitable(result):  # The first test is only for speed.
+            return cast(T, await self.wait(context, result))
         return result
 
-    async def score(self, context: Context, scorer: BoundScorer, function: Callable[[], Any]) -> Any:
-        return await self.call(context, function)
+    async def wait(self, context: Context, awaitable: Awaitable[T]) -> T:
+        import asyncio
+
+        errors = []
+
+        async def catching() -> T | None:
+            # Raised in a task, SystemExit and KeyboardInterrupt would stop the loop that other cases share.
+            try:
+                return await _await_in(context, awaitable)
+            except BaseException as error:
+                errors.append(error)
+                return None
+
+        future = asyncio.run_coroutine_threadsafe(catching(), self._get_loop())
+        self._cancel = future.cancel
+        result = future.result()
+        if errors:
+            raise errors[0]
+        return cast(T, result)
 
     async def sleep(self) -> None:
-        self._gate.acquire()
+        self._wake_ups.acquire()
 
     def wake(self) -> None:
-        self._gate.release()
+        self._wake_ups.release()
 
-    def abandon(self) -> None:
+    def cancel(self) -> None:
         if self._cancel:
             self._cancel()
 
 
-class TaskWorker(BaseWorker):
-    def __init__(self, crew: "Crew") -> None:
+class TaskWorker(Worker):
+    def __init__(self, context: Context, loop: "asyncio.AbstractEventLoop") -> None:
         import asyncio
 
-        super().__init__(crew)
-        self._loop = crew.loop()
-        self._gate = asyncio.Semaphore(0)
+        super().__init__(context)
+        self._loop = loop
+        self._wake_ups = asyncio.Semaphore(0)
         self._task: asyncio.Task[None] | None = None
-        self._last_pause = perf_counter()
+        self._last_yield = perf_counter()
 
-    def start(self) -> None:
-        def create() -> None:
-            self._task = self._loop.create_task(self.crew.work(self))
+    def start(self, work: Work) -> None:
+        def create_task() -> None:
+            self._task = self._loop.create_task(work(self))
 
-        self._soon(create)
+        self._call_soon(create_task)
 
-    async def call(self, context: Context, function: Callable[..., Any], *args: Any) -> Any:
-        from .. import loop
+    async def call(self, context: Context, function: Callable[..., T], *args: object) -> T:
+        from .._util import loop
 
         result = await self._loop.run_in_executor(loop.executor, context.run, function, *args)
-        return await self.wait(context, result) if isawaitable(result) else result
+        if isawaitable(result):
+            return cast(T, await self.wait(context, result))
+        return result
 
-    async def wait(self, context: Context, awaitable: Awaitable[Any]) -> Any:
-        if perf_counter() - self._last_pause > 0.005:  # An agent that never awaits must not starve the loop.
-            await _pause()
-            self._last_pause = perf_counter()
-        return await _within(context, awaitable)
-
-    async def score(self, context: Context, scorer: BoundScorer, function: Callable[[], Any]) -> Any:
-        """A sync scorer gets a thread, lest it stall every case, until it has shown itself quicker than the hop."""
-        if scorer.is_async:
-            return await self.wait(context, function())
-        quick_calls = self.crew.quick_calls
-
-        def timed() -> Any:
-            began = perf_counter()
-            result = function()
-            quick_calls[scorer] = quick_calls[scorer] + 1 if perf_counter() - began < _QUICK_SECONDS else 0
-            return result
-
-        if quick_calls[scorer] < _QUICK_CALLS:
-            return await self.call(context, timed)
-        result = context.run(timed)
-        return await self.wait(context, result) if isawaitable(result) else result
+    def wait(self, context: Context, awaitable: Awaitable[T]) -> Awaitable[T]:
+        now = perf_counter()
+        should_yield = now - self._last_yield > _YIELD_EVERY_SECONDS  # An agent that never awaits starves the loop.
+        if should_yield:
+            self._last_yield = now
+        return _await_in(context, awaitable, should_yield)
 
     async def sleep(self) -> None:
-        await self._gate.acquire()
+        await self._wake_ups.acquire()
 
     def wake(self) -> None:
-        self._soon(self._gate.release)
+        self._call_soon(self._wake_ups.release)
 
-    def abandon(self) -> None:
-        self._soon(lambda: self._task and self._task.cancel())
+    def cancel(self) -> None:
+        self._call_soon(lambda: self._task and self._task.cancel())
 
-    def _soon(self, callback: Callable[[], object]) -> None:
+    def _call_soon(self, callback: Callable[[], object]) -> None:
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(callback)
 
 
 @types.coroutine
-def _pause() -> Generator[None, None, None]:
-    yield
-
-
-@types.coroutine
-def _within(context: Context, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
+def _await_in(context: Context, awaitable: Awaitable[T], yield_first: bool = False) -> Generator[object, object, T]:
     """Await in `context`. A task of its own would do the same, at several times the cost of a trivial case."""
-    steps: Any = awaitable.__await__()
-    resume, value = steps.send, None
+    if yield_first:
+        yield None
+    steps = awaitable.__await__()
+    resume: Callable[[Any], object] = steps.send
+    value: object = None
     while True:
         try:
             waiting_on = context.run(resume, value)
         except StopIteration as done:
-            return done.value
+            return cast(T, done.value)
         try:
-            resume, value = steps.send, (yield waiting_on)
+            value = yield waiting_on
+            resume = steps.send
         except BaseException as error:
-            resume, value = steps.throw, error
+            value = error
+            resume = steps.throw

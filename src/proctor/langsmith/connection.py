@@ -4,7 +4,6 @@ import copy
 import json
 import logging
 import re
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,12 +14,13 @@ import tenacity
 from langsmith import APIError, Client
 from langsmith.utils import LangSmithConnectionError, LangSmithError
 
-from ..model.errors import ProctorError
-from ..model.values import shorten
+from .._util.errors import ProctorError
+from .._util.values import shorten
+from .private import has_credentials, skip_tenant_lookup
 
 T = TypeVar("T")
 
-PATIENCE = 20.0
+WRITE_TIMEOUT = 20.0
 """Seconds without progress after which a write counts as lost. Three of these outlast a one-minute rate limit."""
 TRIES = 3
 PARALLEL = 8
@@ -43,27 +43,27 @@ SMALL_REQUEST = RequestSize(100, 500_000)
 """For a server or proxy that has refused a large one."""
 
 
-class Complaints(logging.Filter):
+class UploadErrors(logging.Filter):
     """The SDK tells of a failed upload only in its log. This takes those records, to report them once."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.heard: list[str] = []
+        self.messages: list[str] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.getMessage().startswith("Failed to") and "Failed to get info" not in record.getMessage():
-            self.heard.append(record.getMessage())
+            self.messages.append(record.getMessage())
         return False
 
 
 @contextmanager
-def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[Client, Complaints]]:
+def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[Client, UploadErrors]]:
     """The user's client, or one made from the environment. The SDK's errors leave as ProctorError."""
-    log, complaints, own = logging.getLogger("langsmith.client"), Complaints(), client is None
-    log.addFilter(complaints)
+    log, upload_errors, own = logging.getLogger("langsmith.client"), UploadErrors(), client is None
+    log.addFilter(upload_errors)
     try:
         client = client or _from_environment(uploads)
-        yield _unsampled(client), complaints
+        yield _unsampled(client), upload_errors
     except SDK_ERRORS as error:
         raise ProctorError(explain(error)) from error
     except (json.JSONDecodeError, msgspec.DecodeError) as error:
@@ -71,13 +71,13 @@ def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[C
     finally:
         if own and client:
             client.close(timeout=0)
-        log.removeFilter(complaints)
+        log.removeFilter(upload_errors)
 
 
 def _from_environment(uploads: bool) -> Client:
     settings: dict[str, Any] = {"tracing_mode": "langsmith", "tracing_sampling_rate": 1.0}
     client = Client(auto_batch_tracing=False, **settings)
-    if not client.api_key and not client._profile_auth:
+    if not has_credentials(client):
         raise ProctorError("There is no LangSmith API key. Set LANGSMITH_API_KEY.")
     if not client.api_url.startswith(("http://", "https://")):
         raise ProctorError("LANGSMITH_ENDPOINT must start with https:// or http://.")
@@ -86,8 +86,7 @@ def _from_environment(uploads: bool) -> Client:
             batching["size_limit"] = LARGE_REQUEST.items + 1
         client = Client(info=client.info, **settings)
     client.tracing_sample_rate = None
-    # Only for links that we never show. In a workspace with no project, the SDK would ask again for every example.
-    client._tenant_id = uuid.UUID(int=0)
+    skip_tenant_lookup(client)
     return client
 
 
@@ -106,7 +105,7 @@ def status_of(failure: object) -> int | None:
     return int(match[1] or match[2]) if match else None
 
 
-def is_passing(failure: object) -> bool:
+def is_transient(failure: object) -> bool:
     """Whether waiting could cure it."""
     if status := status_of(failure):
         return status in (408, 425, 429) or status >= 500
@@ -123,12 +122,12 @@ def explain(failure: object) -> str:
     return f"{remedy} ({detail})" if remedy else f"A LangSmith request failed: {detail}"
 
 
-def patiently(call: Callable[..., T], *args: Any, **options: Any) -> T:
+def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
     """For calls that are safe to repeat. The SDK's own retries give up within seconds."""
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda error: isinstance(error, SDK_ERRORS) and is_passing(error)),
-        wait=tenacity.wait_exponential(multiplier=PATIENCE / 40, max=PATIENCE / 2),
-        stop=tenacity.stop_after_delay(TRIES * PATIENCE),
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, SDK_ERRORS) and is_transient(error)),
+        wait=tenacity.wait_exponential(multiplier=WRITE_TIMEOUT / 40, max=WRITE_TIMEOUT / 2),
+        stop=tenacity.stop_after_delay(TRIES * WRITE_TIMEOUT),
         reraise=True,
     )
     return retrying(call, *args, **options)

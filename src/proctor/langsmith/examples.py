@@ -11,16 +11,16 @@ from langsmith.schemas import Dataset, Example
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 from msgspec import UNSET, Struct
 
+from .._util.errors import ProctorError
+from .._util.values import plain
 from ..model.case import TestCase
-from ..model.errors import ProctorError
-from ..model.values import plain
 from ..scorers.evaluators import origin, own_metadata
-from .connection import PARALLEL, TRIES, in_parallel, patiently
+from .connection import PARALLEL, TRIES, in_parallel, with_retries
 from .masking import OMITTED, Data, Mask, as_object
 
 PAGE = 100
 OURS = "proctor"
-"""The key of a pushed example's metadata that holds its `Stamp`."""
+"""The key of a pushed example's metadata that holds its `CaseTag`."""
 _DESCRIPTION = "Cases pushed by Proctor."
 _WRITE_COUNT, _WRITE_BYTES = 500, 4_000_000
 
@@ -47,7 +47,7 @@ class Link(Struct, frozen=True):
             return None
 
 
-class Stamp(Struct, omit_defaults=True):
+class CaseTag(Struct, omit_defaults=True):
     """What it takes to find a case's example again, and to turn it back into the case."""
 
     key: str
@@ -59,9 +59,9 @@ class Stamp(Struct, omit_defaults=True):
     incomplete: bool = False
 
     @classmethod
-    def on(cls, example: Example) -> "Stamp | None":
+    def on(cls, example: Example) -> "CaseTag | None":
         try:
-            return msgspec.convert((example.metadata or {}).get(OURS), Stamp | None)
+            return msgspec.convert((example.metadata or {}).get(OURS), CaseTag | None)
         except msgspec.ValidationError:
             return None
 
@@ -99,12 +99,12 @@ def _as_example(case: TestCase, mask: Mask) -> Data:
     values |= {name: origin(case)[name] for name in values if name in origin(case)}
     wrapped = [name for name, value in values.items() if value is not UNSET and not isinstance(plain(value), dict)]
     whole = mask.allows_quoting([inputs], [outputs, checks], checks, []) and OMITTED not in metadata
-    stamp = Stamp(key_of(case.case_id), wrapped, checks if whole else {}, not whole)
+    tag = CaseTag(key_of(case.case_id), wrapped, checks if whole else {}, not whole)
     labels = as_object({"case_id": case.case_id, "category": case.category})
     return {
         "inputs": mask.inputs(inputs),
         "outputs": mask.outputs(outputs) if outputs else {},
-        "metadata": {**mask.metadata(metadata | labels), OURS: msgspec.to_builtins(stamp)},
+        "metadata": {**mask.metadata(metadata | labels), OURS: msgspec.to_builtins(tag)},
     }
 
 
@@ -112,7 +112,7 @@ def list_examples(client: Client, dataset: Dataset, **filters: Any) -> Iterator[
     """Several pages at a time, in the order of their ids, which edits do not disturb."""
 
     def page(offset: int) -> list[Example]:
-        return patiently(lambda: list(client.list_examples(dataset.id, offset=offset, **options)))
+        return with_retries(lambda: list(client.list_examples(dataset.id, offset=offset, **options)))
 
     options = {"limit": PAGE, "order": "id", **filters}
     offset = 0
@@ -161,20 +161,20 @@ def link_examples(client: Client, dataset: Dataset, cases: Sequence[TestCase], m
         return links
     for generation in range(TRIES * TRIES):
         try:
-            return links | _keep_in_step(client, dataset, local, mask, generation)
+            return links | _sync_examples(client, dataset, local, mask, generation)
         except LangSmithConflictError:
             # An earlier try arrived after all, or a deleted example still holds the id. Looking again settles which.
             continue
     raise ProctorError(f"LangSmith keeps refusing the examples of {dataset.name!r} as duplicates. Push again.")
 
 
-def _keep_in_step(
+def _sync_examples(
     client: Client, dataset: Dataset, cases: dict[str, TestCase], mask: Mask, generation: int
 ) -> dict[str, Link]:
     absent, links, updates = dict(cases), {}, []
     for example in list_examples(client, dataset):
-        stamp = Stamp.on(example)
-        if case := stamp and absent.pop(stamp.key, None):
+        tag = CaseTag.on(example)
+        if case := tag and absent.pop(tag.key, None):
             links[case.case_id] = Link.to(example)
             wanted = _as_example(case, mask)
             wanted["metadata"] = (example.metadata or {}) | wanted["metadata"]  # keeps what was added in LangSmith
@@ -190,11 +190,11 @@ def _keep_in_step(
             yield {"id": example_id, "reference_outputs": example.pop("outputs") or None, **example}
 
     for batch in _batches(update for _, update in updates):
-        patiently(client.update_examples, dataset_id=dataset.id, updates=batch)
+        with_retries(client.update_examples, dataset_id=dataset.id, updates=batch)
     for batch in _batches(additions()):
-        patiently(client.create_examples, dataset_id=dataset.id, examples=batch)
+        with_retries(client.create_examples, dataset_id=dataset.id, examples=batch)
     if written := [case_id for case_id, _ in updates] + [case.case_id for case in absent.values()]:
-        version = patiently(client.read_dataset_version, dataset_id=dataset.id, tag="latest").as_of.isoformat()
+        version = with_retries(client.read_dataset_version, dataset_id=dataset.id, tag="latest").as_of.isoformat()
         links |= {case_id: msgspec.structs.replace(links[case_id], version=version) for case_id in written}
     return links
 

@@ -11,33 +11,33 @@ from langsmith.env import get_langchain_env_var_metadata
 from langsmith.schemas import TracerSession
 from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNotFoundError
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
+from .._util.values import scrub
 from ..model.report import Report
-from ..model.values import scrub
 from . import connection
 from .connection import (
     LARGE_REQUEST,
     PARALLEL,
     SMALL_REQUEST,
     TRIES,
-    Complaints,
     RequestSize,
+    UploadErrors,
     explain,
     in_parallel,
-    is_passing,
-    patiently,
+    is_transient,
+    with_retries,
 )
 from .examples import Link
 from .masking import Data, Mask
-from .readback import SOURCE, Gaps, compare, count_by_id, survey
-from .runs import Attempt, derived_id
-from .summary import run_metadata, summary_scores
+from .metadata import run_metadata, summary_scores
+from .readback import SOURCE, Gaps, compare, count_by_id, find_gaps
+from .upload import AttemptUpload, derived_id
 
 
 class Experiment:
-    def __init__(self, client: Client, project: TracerSession, report: Report, complaints: Complaints) -> None:
+    def __init__(self, client: Client, project: TracerSession, report: Report, upload_errors: UploadErrors) -> None:
         self.project = project
-        self._client, self._report, self._mask, self._refusals = client, report, Mask(client), complaints.heard
+        self._client, self._report, self._mask, self._refusals = client, report, Mask(client), upload_errors.messages
         self._summary = {
             derived_id(report.run.started_at, project.id.int, key, score, report.missing_attempts): (key, score)
             for key, score in summary_scores(report, self._mask).items()
@@ -55,7 +55,7 @@ class Experiment:
     def gaps(self, patience: float = 0.0) -> Gaps:
         """What is missing once nothing more has shown up for `patience` seconds."""
         fewest, pause, deadline = None, 0.1, 0.0
-        while gaps := survey(self._client, self.project, self._attempts(), self._summary):
+        while gaps := find_gaps(self._client, self.project, self._attempts(), self._summary):
             if fewest is None or len(gaps) < fewest:
                 fewest, deadline = len(gaps), time.monotonic() + patience
             left = deadline - time.monotonic()
@@ -68,16 +68,16 @@ class Experiment:
         return gaps
 
     def fill(self, gaps: Gaps, links: dict[str, Link]) -> None:
-        fewest, fruitless, limit = len(gaps), 0, LARGE_REQUEST
+        fewest, stalled_rounds, limit = len(gaps), 0, LARGE_REQUEST
         while gaps:
             self._refusals.clear()
             self._send(gaps, links, limit)
-            refused = not all(map(is_passing, self._refusals))
+            refused = not all(map(is_transient, self._refusals))
             # Waiting brings back neither what was refused, nor a score that was removed along with its double.
-            gaps = self.gaps(connection.PATIENCE / (20 if refused or not gaps.runs + gaps.scores else 1))
-            fruitless = 0 if len(gaps) < fewest else fruitless + 1
+            gaps = self.gaps(connection.WRITE_TIMEOUT / (20 if refused or not gaps.runs + gaps.scores else 1))
+            stalled_rounds = 0 if len(gaps) < fewest else stalled_rounds + 1
             fewest = min(fewest, len(gaps))
-            if gaps and (fruitless == TRIES or (refused and limit is SMALL_REQUEST)):
+            if gaps and (stalled_rounds == TRIES or (refused and limit is SMALL_REQUEST)):
                 why = explain(self._refusals[0]) if self._refusals else "LangSmith took them, yet does not show them."
                 raise ProctorError(f"{gaps}. {why}")
             limit = SMALL_REQUEST if refused else limit
@@ -87,13 +87,13 @@ class Experiment:
         end_time = None if self._report.partial else datetime.now(UTC)
         metadata = self.project.metadata | metadata
         try:
-            patiently(self._client.update_project, self.project.id, metadata=metadata, end_time=end_time)
+            with_retries(self._client.update_project, self.project.id, metadata=metadata, end_time=end_time)
         except LangSmithError:  # perhaps only the reply was lost, and the repeat found it closed
-            if not patiently(self._client.read_project, project_id=self.project.id).end_time:
+            if not with_retries(self._client.read_project, project_id=self.project.id).end_time:
                 raise
 
-    def _attempts(self) -> Iterator[Attempt]:
-        return (Attempt(result, self.project.id) for result in self._report.case_results)
+    def _attempts(self) -> Iterator[AttemptUpload]:
+        return (AttemptUpload(result, self.project.id) for result in self._report.case_results)
 
     def _send(self, gaps: Gaps, links: dict[str, Link], limit: RequestSize) -> None:
         """Failures end up among the refusals, as those of the SDK's queue do."""
@@ -129,7 +129,7 @@ class Experiment:
                 if count > limit.items or size > limit.bytes:
                     count, size, requests = 1, added, requests + 1
                     self._client.flush(timeout=0 if limit is LARGE_REQUEST and requests % PARALLEL else None)
-                    if any(map(is_passing, self._refusals)):  # the server needs a rest
+                    if any(map(is_transient, self._refusals)):  # Stop sending to a server that is overloaded.
                         return
                 self._create(item)
         finally:

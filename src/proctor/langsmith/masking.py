@@ -1,17 +1,18 @@
 """What may leave the machine.
 
 The SDK masks runs only. Examples, comments and an experiment's metadata quote the same data, so they go through
-the same settings here. It has no public way to apply them: if these private names change, a push fails, not leaks.
+the same settings here.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from langsmith import Client
 
-from ..model.errors import ProctorError
-from ..model.values import describe_error, plain, to_json
+from .._util.errors import ProctorError
+from .._util.values import describe_error, plain, to_json
+from .private import Hide, masks_of
 
 Data = dict[str, Any]
 
@@ -20,7 +21,7 @@ FIELD_BYTES = 8_000_000
 OMITTED = "proctor_omitted"
 
 
-def as_object(value: Any, key: str = "value") -> Data:
+def as_object(value: object, key: str = "value") -> Data:
     """A copy of `value` without secrets, as the JSON object that LangSmith wants: under `key`, if it is not one."""
     data = plain(value)
     json = to_json(data if isinstance(data, dict) else {key: data})
@@ -31,20 +32,20 @@ def as_object(value: Any, key: str = "value") -> Data:
 
 class Mask:
     def __init__(self, client: Client) -> None:
-        self._client = client
-        # This hook rewrites whole runs, so there is no telling what it would take out of anything else.
-        self._hides_all = client._process_buffered_run_ops is not None
-        self._hides_fields = self._hides_all or (client._hide_inputs, client._hide_outputs) != (False, False)
-        self.active = self._hides_fields or client._anonymizer is not None or client._hide_metadata is not False
+        self._masks = masks_of(client)
+        # That hook rewrites whole runs, so there is no telling what it would take out of anything else.
+        self._hides_all = self._masks.rewrites_runs
+        self._hides_fields = self._hides_all or self._masks.hides_fields
+        self.active = self._hides_fields or self._masks.changes_values
 
     def inputs(self, data: Data) -> Data:
-        return self._apply(self._client._hide_run_inputs, data)
+        return self._apply(self._masks.inputs, data)
 
     def outputs(self, data: Data) -> Data:
-        return self._apply(self._client._hide_run_outputs, data)
+        return self._apply(self._masks.outputs, data)
 
     def metadata(self, data: Data) -> Data:
-        return self._apply(self._client._hide_run_metadata, data)
+        return self._apply(self._masks.metadata, data)
 
     def shows(self, key: str, value: str) -> bool:
         """Whether a run's metadata would keep this entry."""
@@ -60,10 +61,10 @@ class Mask:
             all(OMITTED not in data and self.inputs(data) == data for data in inputs)
             and all(OMITTED not in data and self.outputs(data) == data for data in outputs)
             and (not metadata or self.metadata(metadata) == metadata)
-            and all(self._client._hide_run_error(text) == text for text in texts)
+            and all(self._masks.error(text) == text for text in texts)
         )
 
-    def _apply(self, hide: Callable[[Data], Any], data: Data) -> Data:
+    def _apply(self, hide: Hide, data: Data) -> Data:
         if not self.active:
             return data
         try:

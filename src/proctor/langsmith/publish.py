@@ -14,17 +14,17 @@ from langsmith import Client
 from langsmith.schemas import Dataset, TracerSession
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError, is_version_greater_or_equal
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
+from .._util.values import scrub, to_json
 from ..model.report import Report
-from ..model.values import scrub, to_json
 from . import connection
-from .connection import Complaints, connect, patiently
+from .connection import UploadErrors, connect, with_retries
 from .examples import link_examples, open_dataset
 from .experiment import Experiment
 from .masking import Mask
+from .metadata import dataset_metadata, experiment_metadata
 from .readback import Gaps
-from .runs import feedback_key
-from .summary import dataset_metadata, experiment_metadata
+from .upload import feedback_key
 
 OLDEST_SERVER = "0.16.0"
 _OWNER = "proctor_run_id"
@@ -64,21 +64,21 @@ def push(
     if dataset not in (None, state.dataset) or experiment not in (None, state.experiment):
         state = State(dataset or state.dataset, experiment or state.experiment)
     try:
-        with connect(client, uploads=True) as (client, complaints):
-            _publish(client, report, state, complaints)
+        with connect(client, uploads=True) as (client, upload_errors):
+            _publish(client, report, state, upload_errors)
     except ProctorError as error:
         raise ProctorError(f"The push did not complete: {error}") from error
     return str(state.url)
 
 
-def _publish(client: Client, report: Report, state: State, complaints: Complaints) -> None:
+def _publish(client: Client, report: Report, state: State, upload_errors: UploadErrors) -> None:
     _check_version(client)
     mask = Mask(client)
     metadata = experiment_metadata(report, mask) | {_OWNER: report.run.id}
-    with ThreadPoolExecutor(1) as meanwhile:
-        meanwhile.submit(lambda: client.runs)  # the read-back's client is slow to set up
-        dataset = patiently(open_dataset, client, scrub(state.dataset), scrub(report.run.name), report.cases)
-        target, gaps = _open_experiment(client, dataset, report, state, metadata, complaints)
+    with ThreadPoolExecutor(1) as background:
+        background.submit(lambda: client.runs)  # the read-back's client is slow to set up
+        dataset = with_retries(open_dataset, client, scrub(state.dataset), scrub(report.run.name), report.cases)
+        target, gaps = _open_experiment(client, dataset, report, state, metadata, upload_errors)
     state.experiment_id = str(target.project.id)
     if gaps or not target.project.end_time:
         _save(report, state)
@@ -94,19 +94,24 @@ def _publish(client: Client, report: Report, state: State, complaints: Complaint
 
 
 def _open_experiment(
-    client: Client, dataset: Dataset, report: Report, state: State, metadata: dict[str, object], complaints: Complaints
+    client: Client,
+    dataset: Dataset,
+    report: Report,
+    state: State,
+    metadata: dict[str, object],
+    upload_errors: UploadErrors,
 ) -> tuple[Experiment, Gaps]:
     """This run's experiment, or a new one if that holds replaced attempts or is closed without some."""
     for project, is_new in _candidates(client, dataset, report, state, metadata):
         if project.reference_dataset_id != dataset.id or project.metadata.get(_OWNER) != report.run.id:
             continue
-        target = Experiment(client, project, report, complaints)
+        target = Experiment(client, project, report, upload_errors)
         if is_new:
             return target, target.everything()
         # What a broken push sent may still be on its way, and sending it again could store a score twice.
         settled = project.end_time or state.url == target.url
         waited = abs(time.time() - state.gave_up_at) if state.gave_up_at else 0
-        gaps = target.gaps(0 if settled else connection.PATIENCE - waited)
+        gaps = target.gaps(0 if settled else connection.WRITE_TIMEOUT - waited)
         if not gaps.foreign and not (project.end_time and gaps.runs + gaps.scores):
             return target, gaps
     raise AssertionError("the names never run out")
@@ -118,12 +123,12 @@ def _candidates(
     """Each project that could be this run's, and whether it was made just now."""
     if state.experiment_id:  # it may have been renamed
         with suppress(LangSmithNotFoundError):
-            yield patiently(client.read_project, project_id=state.experiment_id), False
+            yield with_retries(client.read_project, project_id=state.experiment_id), False
     stem = f"{state.experiment or report.run.name}-{report.run.id[-8:]}"
     names = itertools.chain(filter(None, [state.experiment, stem]), (f"{stem}-{n}" for n in itertools.count(2)))
     for name in map(scrub, names):
         try:
-            project = patiently(
+            project = with_retries(
                 client.create_project,
                 name,
                 description="An evaluation run by Proctor.",
@@ -136,7 +141,7 @@ def _candidates(
             yield project, True
         except LangSmithConflictError:
             with suppress(LangSmithNotFoundError):
-                yield patiently(client.read_project, project_name=name), False
+                yield with_retries(client.read_project, project_name=name), False
 
 
 def _check_version(client: Client) -> None:

@@ -13,8 +13,8 @@ from langsmith import Client
 from langsmith.schemas import Feedback, TracerSession
 from msgspec import Struct, json
 
-from .connection import in_parallel, patiently
-from .runs import Attempt, part_id
+from .connection import in_parallel, with_retries
+from .upload import AttemptUpload, part_id
 
 SOURCE = {"pushed_by": "proctor"}
 """Tells our summary feedback from other people's."""
@@ -65,7 +65,7 @@ class Gaps:
         return missing if places else f"{len(self.surplus):,} surplus scores could not be removed"
 
 
-def compare(attempts: Iterable[Attempt], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
+def compare(attempts: Iterable[AttemptUpload], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
     gaps = Gaps(summary=list(summary))
     for attempt in attempts:
         root = stored.get(attempt.id)
@@ -77,7 +77,9 @@ def compare(attempts: Iterable[Attempt], summary: Iterable[str], stored: dict[st
     return gaps
 
 
-def survey(client: Client, experiment: TracerSession, attempts: Iterable[Attempt], summary: Collection[str]) -> Gaps:
+def find_gaps(
+    client: Client, experiment: TracerSession, attempts: Iterable[AttemptUpload], summary: Collection[str]
+) -> Gaps:
     """Compare the experiment with the attempts and the summary's feedback ids."""
     # The summary is written last and read first: once it shows, a run that was sent twice most likely shows twice.
     overall = _feedback(client, session=experiment.id, level="session")
@@ -114,7 +116,7 @@ def _is_ours(feedback: Feedback) -> bool:
 
 
 def _feedback(client: Client, **filters: Any) -> list[Feedback]:
-    return patiently(lambda: list(client.list_feedback(**filters)))
+    return with_retries(lambda: list(client.list_feedback(**filters)))
 
 
 class _Tally(Struct):
@@ -148,7 +150,7 @@ def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:
 
     stored = {}
     while True:
-        page = json.decode(patiently(lambda: asyncio.run(fetch())), type=_Page)
+        page = json.decode(with_retries(lambda: asyncio.run(fetch())), type=_Page)
         for run in page.items or ():
             tallies = (run.feedback_stats or {}).items()
             keys = (sys.intern(key) for key, tally in tallies if (tally.n or 0) + (tally.errors or 0) == 1)

@@ -1,1 +1,1 @@
-"""Plain records. Nothing here imports the rest of Proctor."""
+"""Records: cases, traces, results, reports and comparisons."""

@@ -1,47 +1,106 @@
-"""Finds the text in an answer that is a chat message or a graph's state."""
+"""Finds the answer in what an agent returns, so that the question or a tool's output cannot pass for it."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
-from .values import as_text, plain
+from .._util.values import as_text
+
+_ROLES = ("system", "user", "human", "assistant", "ai", "tool")
+_EXECUTOR_KEYS = {"input", "chat_history", "intermediate_steps"}
+"""What an `AgentExecutor` returns beside its `output`: the inputs that it was given, and its steps."""
 
 
-def content_text(content: Any) -> str:
+def extract_answer(output: object) -> object:
+    """The answer in a message, a list of messages, a graph's state or an executor's result. Else `output` itself.
+
+    A stored output, which is plain data, gives the same answer as the objects did. Never apply this to its own result:
+    a structured answer may have fields such as `messages` or `output`.
+    """
+    if isinstance(output, str):
+        return str.__str__(output)
+    fields = _fields(output)
+    if fields.keys() == {"value", "interrupts"}:  # LangGraph's GraphOutput.
+        output = fields["value"]
+        fields = _fields(output)
+    if isinstance(output, list) and output and all(map(_is_message, output)):
+        return _reply(output[-1]) or ""
+    if fields.get("structured_response") is not None:
+        return fields["structured_response"]
+    if _has_conversation(fields):
+        reply = _reply(fields["messages"][-1])
+        if reply is None:  # The graph added no message, so its answer is in the other keys.
+            return {key: value for key, value in fields.items() if key != "messages"}
+        return reply
+    if "output" in fields and fields.keys() & _EXECUTOR_KEYS:
+        output = fields["output"]
+        fields = _fields(output)
+    if "content" in fields and ("response_metadata" in fields or fields.get("role") == "assistant"):
+        return content_text(fields["content"])
+    return output
+
+
+def content_text(content: object) -> str:
     """The text of a message's content, without reasoning, and without commentary if a final answer is marked."""
+    if content is None:
+        return ""
     if not isinstance(content, list):
         return as_text(content)
-    blocks: list[Any] = [{"type": "text", "text": block} if isinstance(block, str) else block for block in content]
-    texts = [block for block in blocks if isinstance(block, dict) and block.get("type") in ("text", "output_text")]
-    final = [block for block in texts if "final_answer" in (block.get("phase"), block.get("extras", {}).get("phase"))]
-    return "".join(block.get("text", "") for block in final or texts)
+    texts = []
+    final_texts = []
+    for block in content:
+        if isinstance(block, str):
+            texts.append(block)
+        elif isinstance(block, dict) and block.get("type") in ("text", "output_text"):
+            texts.append(as_text(block.get("text") or ""))
+            if "final_answer" in (block.get("phase"), (block.get("extras") or {}).get("phase")):
+                final_texts.append(texts[-1])
+    return "".join(final_texts or texts)
 
 
-def unwrap(answer: Any) -> Any:
-    """Plain data for `answer`. Of a state only the last message counts, or the question would pass for the reply."""
-    data = plain(answer)
-    if not isinstance(data, dict):
-        return data
-    messages = data.get("messages")
-    last = messages[-1] if isinstance(messages, list) and messages else None
-    if is_from_user(last):
-        return {key: value for key, value in data.items() if key != "messages"}
-    if isinstance(last, dict) and _is_message(last):
-        structured = data.get("structured_response")
-        return content_text(last["content"]) if structured is None else structured
-    return content_text(data["content"]) if _is_message(data) else data
+def is_message_pair(value: object) -> bool:
+    """LangChain's short form of a message: `("user", "Hello")`."""
+    return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
 
 
-def answer_text(answer: Any) -> str:
-    return answer if type(answer) is str else as_text(unwrap(answer))
+def _fields(value: object) -> Mapping[str, Any]:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, type):
+        return {}
+    if hasattr(type(value), "model_fields"):
+        return vars(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    return {}
 
 
-def is_from_user(message: Any) -> bool:
-    fields = message if isinstance(message, dict) else getattr(message, "__dict__", {})
-    return fields.get("type") == "human" or fields.get("role") == "user"
+def _is_message(value: object) -> bool:
+    fields = _fields(value)
+    if "content" not in fields:
+        return is_message_pair(value)
+    return "response_metadata" in fields or _role(fields) in _ROLES
 
 
-def _is_message(data: Any) -> bool:
-    return (
-        isinstance(data, dict)
-        and "content" in data
-        and ("response_metadata" in data or data.get("role") == "assistant")
-    )
+def _has_conversation(fields: Mapping[str, Any]) -> bool:
+    """A structured answer may have a list of its own that is called `messages`."""
+    messages = fields.get("messages")
+    if not (isinstance(messages, list) and messages):
+        return False
+    return any(map(_is_message, reversed(messages))) or (len(fields) == 1 and isinstance(messages[-1], str))
+
+
+def _role(fields: Mapping[str, Any]) -> str:
+    return str(fields.get("role") or fields.get("type"))
+
+
+def _reply(message: Any) -> object:
+    """The text of a conversation's last message, or None if that is the user's."""
+    if is_message_pair(message):
+        message = {"role": message[0], "content": message[1]}
+    fields = _fields(message)
+    if "content" not in fields:
+        return message
+    if _role(fields) in ("user", "human"):
+        return None
+    return content_text(fields["content"])

@@ -3,17 +3,19 @@
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
-from .errors import ProctorError
-from .values import plain, scrub, to_json
+from .._util.errors import ProctorError
+from .._util.values import plain, scrub, to_json
+from .case_fields import NUMBER_KINDS, Field, fields_of
 
-LABELS = ("category", "metadata", "must_pass", "unchecked")
-"""The fields that describe a case, and are no part of what it asks or checks."""
+Input = Annotated[Any, Field("value", "What the agent is given.", "input")]
+Expected = Annotated[Any, Field("value", "The right answer. null is a value; leave it out to expect none.", "expected")]
 
 
 class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_fields=True):
@@ -27,13 +29,15 @@ class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_field
 class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
     """What a case and a turn have in common. Each method returns a new object."""
 
-    tools: tuple[ExpectedCall, ...] | None = None
-    """None leaves tool calls unchecked; empty means that there must be none."""
-    forbidden_tools: tuple[str, ...] = ()
-    contains: tuple[str, ...] = ()
-    not_contains: tuple[str, ...] = ()
-    approve: Any = None
-    """The reply to an approval interrupt: True, False, or the value to resume with. None leaves it unanswered."""
+    tools: Annotated[
+        tuple[ExpectedCall, ...] | None, Field("tool_calls", "The expected tool calls. An empty list means none.")
+    ] = None
+    forbidden_tools: Annotated[tuple[str, ...], Field("names", "Tools that must not be called.")] = ()
+    contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must hold, in any letter case.")] = ()
+    not_contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must not hold.")] = ()
+    approve: Annotated[
+        Any, Field("approval", "The reply to an approval interrupt: true, false, or the value to resume with.")
+    ] = None
 
     def __post_init__(self) -> None:
         if self.tools is not None:
@@ -75,43 +79,42 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
 class Turn(Expectations):
     """One user message of a conversation, and what is expected of the reply."""
 
-    input_data: Any
-    expected_output: Any = UNSET
+    input_data: Input
+    expected_output: Expected = UNSET
 
 
-class _Additions(Expectations, kw_only=True):
-    baseline_steps: int | None = None
-    max_tokens: int | None = None
-    max_cost_usd: float | None = None
-    max_latency_ms: float | None = None
-    max_tool_calls: int | None = None
-    timeout: float | None = None
-    must_pass: bool = False
-    turns: tuple[Turn, ...] = ()
-    goal: str | None = None
-    """What a simulated user wants. `input_data`, if given, is that user's first message."""
-    max_turns: int | None = None
-    state: dict[str, Any] | None = None
-    """The initial state of the graph or the served session."""
-    scorers: tuple[Any, ...] = ()
-    """Built-in scorers for this case alone, as in a suite file: `"fuzzy"` or `{"fuzzy": {"threshold": 0.9}}`."""
-    thresholds: dict[str, float] | None = None
-    """By scorer name: pass on the mean over turns, instead of on every turn."""
-    unchecked: tuple[str, ...] = ()
-    """Criteria that the case's file asks for and Proctor cannot check. Reports name them."""
+class _KeywordFields(Expectations, kw_only=True):
+    baseline_steps: Annotated[int | None, Field("count", "The steps that an efficient agent needs.")] = None
+    max_tokens: Annotated[int | None, Field("count", "The most tokens, input and output together.")] = None
+    max_cost_usd: Annotated[float | None, Field("dollars", "The highest cost, in US dollars.")] = None
+    max_latency_ms: Annotated[float | None, Field("number", "The longest time that passes, in milliseconds.")] = None
+    max_tool_calls: Annotated[int | None, Field("count", "The most tool calls.")] = None
+    timeout: Annotated[float | None, Field("number", "Seconds until the attempt is given up.", is_positive=True)] = None
+    must_pass: Annotated[bool, Field("boolean", "The run fails if this case does.", is_label=True)] = False
+    turns: Annotated[tuple[Turn, ...], Field("turns", "The user's messages, in place of an input.")] = ()
+    goal: Annotated[str | None, Field("text", "What a simulated user wants. An input is its first message.")] = None
+    max_turns: Annotated[int | None, Field("count", "The most messages of a simulated user.", is_positive=True)] = None
+    state: Annotated[dict[str, Any] | None, Field("mapping", "The initial state of the graph or session.")] = None
+    scorers: Annotated[tuple[Any, ...], Field("scorers", "Scorers for this case alone, as in a suite file.")] = ()
+    thresholds: Annotated[
+        dict[str, float] | None, Field("thresholds", "By scorer name, the mean over turns that passes.")
+    ] = None
+    unchecked: Annotated[
+        tuple[str, ...], Field("texts", "Criteria that cannot be checked. Reports name them.", is_label=True)
+    ] = ()
 
 
-class TestCase(_Additions):
+class TestCase(_KeywordFields):
     """One input with its expectations and budgets. Leaving `expected_output` out differs from expecting None."""
 
     __test__: ClassVar[bool] = False
 
-    case_id: str
-    input_data: Any = UNSET
-    expected_output: Any = UNSET
-    max_steps: int | None = None
-    category: str = "default"
-    metadata: dict[str, Any] = msgspec.field(default_factory=dict)
+    case_id: Annotated[str, Field("text", "Unique in the suite. A file may leave it out.", "id", is_label=True)]
+    input_data: Input = UNSET
+    expected_output: Expected = UNSET
+    max_steps: Annotated[int | None, Field("count", "The most model calls and tool calls, together.")] = None
+    category: Annotated[str, Field("text", "The group that the case is reported in.", is_label=True)] = "default"
+    metadata: Annotated[dict[str, Any], Field("mapping", "Anything else to keep with the case.", is_label=True)] = {}
 
     def __post_init__(self) -> None:
         try:
@@ -131,38 +134,36 @@ class TestCase(_Additions):
                 raise ProctorError("turns cannot be combined with an input or a goal. Make the input the first turn.")
         elif self.input_data is UNSET and not self.goal:
             raise ProctorError("there is no input. Give it an input, turns or a goal.")
-        limits = (
-            self.max_steps,
-            self.baseline_steps,
-            self.max_tokens,
-            self.max_cost_usd,
-            self.max_latency_ms,
-            self.max_tool_calls,
-            self.timeout,
-            self.max_turns,
-        )
-        if limits != _NO_LIMITS:
-            for name, limit in zip(_LIMITS, limits, strict=True):
-                if limit is not None:
-                    _check_limit(name, limit)
-                    setattr(self, name, _LIMITS[name](limit))  # 5 is stored as 5.0, and must not look edited then.
+        if _limits_of(self) != _NO_LIMITS:
+            for name in LIMITS:
+                setattr(self, name, _checked_limit(name, getattr(self, name)))
         if type(self.metadata) is not dict or self.must_pass is not False or self.goal or self.state or self.thresholds:
-            self._check_additions()
+            self._check_types()
 
-    def _check_additions(self) -> None:
+    def _check_types(self) -> None:
         """A value of the wrong type would be stored, and then keep the run from opening."""
         if self.metadata is None or isinstance(self.metadata, Mapping):
             self.metadata = dict(self.metadata or {})
-        kinds = {"metadata": dict, "must_pass": bool, "goal": str | None, "state": dict | None}
-        for name, kind in (kinds | {"thresholds": dict[str, float] | None}).items():
+        for name, kind in _CHECKED_TYPES.items():
             try:
                 msgspec.convert(getattr(self, name), kind)
             except msgspec.ValidationError as error:
                 raise ProctorError(f"{name} cannot be {getattr(self, name)!r}: {error}.") from None
 
     @property
+    def inputs(self) -> list[Any]:
+        """Each message that is written in the case. A simulated user adds its own."""
+        if self.turns:
+            return [turn.input_data for turn in self.turns]
+        return [] if self.input_data is UNSET else [self.input_data]
+
+    @property
     def is_conversation(self) -> bool:
         return bool(self.turns or self.goal)
+
+    def has_options(self) -> bool:
+        """Whether it asks for something that not every agent or set of scorers can do."""
+        return bool(self.turns or self.goal or self.max_turns or self.state or self.scorers or self.thresholds)
 
     def storable(self) -> "TestCase":
         """This case with its values as plain data."""
@@ -175,46 +176,50 @@ class TestCase(_Additions):
     def digest(self) -> str:
         """Changes when the question or its checks change; the id, category and metadata are only labels."""
         data = msgspec.to_builtins(self.storable())
-        for label in ("case_id", *LABELS):
+        for label in LABELS:
             data.pop(label, None)
         data = msgspec.json.decode(to_json(data))
         return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]
 
 
-_LIMITS = {
-    "max_steps": int,
-    "baseline_steps": int,
-    "max_tokens": int,
-    "max_cost_usd": float,
-    "max_latency_ms": float,
-    "max_tool_calls": int,
-    "timeout": float,
-    "max_turns": int,
-}
-_NO_LIMITS = (None,) * len(_LIMITS)
+CASE_FIELDS = fields_of(TestCase)
+TURN_FIELDS = fields_of(Turn)
+LABELS = tuple(name for name, field in CASE_FIELDS.items() if field.is_label)
+LIMITS = tuple(name for name, field in CASE_FIELDS.items() if field.kind in NUMBER_KINDS)
+
+_limits_of = attrgetter(*LIMITS)
+_NO_LIMITS = (None,) * len(LIMITS)
+_TYPES = {"mapping": dict | None, "boolean": bool, "text": str | None, "thresholds": dict[str, float] | None}
+_CHECKED_TYPES = {name: _TYPES[field.kind] for name, field in CASE_FIELDS.items() if field.kind in _TYPES}
 
 
-def _check_limit(name: str, limit: Any) -> None:
-    whole = _LIMITS[name] is int
-    positive = name in ("timeout", "max_turns")
-    is_number = isinstance(limit, int if whole else int | float) and not isinstance(limit, bool)
-    if not is_number or not 0 <= limit < math.inf or (positive and limit == 0):
-        kind, floor = "a whole number" if whole else "a number", "above 0" if positive else "of 0 or more"
-        raise ProctorError(f"{name} must be {kind} {floor}, not {limit!r}.")
+def _checked_limit(name: str, limit: object) -> float | None:
+    """As its declared type: a timeout of 5 is read back from disk as 5.0, and must not look edited then."""
+    if limit is None:
+        return None
+    field = CASE_FIELDS[name]
+    is_whole = field.kind == "count"
+    if isinstance(limit, int | float) and not isinstance(limit, bool) and not (is_whole and isinstance(limit, float)):
+        is_in_range = 0 < limit < math.inf or (limit == 0 and not field.is_positive)
+        if is_in_range:
+            return int(limit) if is_whole else float(limit)
+    kind = "a whole number" if is_whole else "a number"
+    floor = "above 0" if field.is_positive else "of 0 or more"
+    raise ProctorError(f"{name} must be {kind} {floor}, not {limit!r}.")
 
 
-def _several(value: Any) -> Iterable[Any]:
+def _several(value: object) -> Iterable[Any]:
     return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
 
 
-def _texts(name: str, value: Any) -> tuple[str, ...]:
+def _texts(name: str, value: object) -> tuple[str, ...]:
     texts = tuple(_several(value))
     if not all(isinstance(text, str) and text for text in texts):
         raise ProctorError(f"{name} must be text or a list of texts, none of them empty, not {value!r}.")
     return texts
 
 
-def _expected_call(call: Any) -> ExpectedCall:
+def _expected_call(call: object) -> ExpectedCall:
     try:
         checked = msgspec.convert(plain({"name": call} if isinstance(call, str) else call), ExpectedCall)
     except msgspec.ValidationError as error:
@@ -224,12 +229,12 @@ def _expected_call(call: Any) -> ExpectedCall:
     return checked
 
 
-def _turn(turn: Any) -> Turn:
+def _turn(turn: object) -> Turn:
     if isinstance(turn, Turn):
         return turn
     if not isinstance(turn, Mapping):
         return Turn(turn)
-    names = {"input": "input_data", "expected": "expected_output"}
+    names = {field.short_name: name for name, field in TURN_FIELDS.items()}
     try:
         return Turn(**{names.get(key, str(key)): value for key, value in turn.items()})
     except TypeError as error:
@@ -240,8 +245,6 @@ def check_ids(cases: Iterable[TestCase]) -> None:
     """Results, resumes and baselines are all matched by id, so ids must be unique and survive being stored."""
     positions: dict[str, int] = {}
     for position, case in enumerate(cases, 1):
-        if not isinstance(case, TestCase):
-            raise ProctorError(f"Case {position} is a {type(case).__name__}. Pass TestCase objects, or use load_cases.")
         first = positions.setdefault(case.case_id, position)
         if first != position:
             raise ProctorError(f"Cases {first} and {position} share the id {case.case_id!r}. Rename one of them.")

@@ -30,12 +30,20 @@ class RunInfo(Struct, kw_only=True):
     directory: str = ""
     """The working directory, against which the agent and the scorers are found again."""
 
-    def begin(self, agent_name: str, repeats: int) -> None:
+    @classmethod
+    def new(cls, name: str, agent: str, repeats: int, settings: dict[str, object]) -> "RunInfo":
+        """For a run that begins here and now."""
         import uuid
 
-        self.id, self.started_at, self.repeats, self.directory = str(uuid.uuid4()), time.time(), repeats, os.getcwd()
-        self.agent = self.agent or agent_name
-        self.name = self.name or agent_name or "run"
+        return cls(
+            id=str(uuid.uuid4()),
+            name=name,
+            started_at=time.time(),
+            agent=agent,
+            repeats=repeats,
+            settings=settings,
+            directory=os.getcwd(),
+        )
 
 
 class ScoreSummary(Struct):

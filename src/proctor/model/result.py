@@ -8,8 +8,9 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .._util.values import plain
+from .answers import extract_answer
 from .trace import ModelCall, ToolCall, Trace
-from .values import plain
 
 Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
 ERROR_STATUSES = frozenset({"error", "timeout", "scorer_error"})
@@ -144,10 +145,17 @@ class CaseResult(Struct, omit_defaults=True):
     output_type: str | None = None
     """`module:name` of a structured answer's class, so that a stored answer can be scored as the same object."""
     traceback: str | None = None
+    is_extracted: bool = False
+    """`actual_output` and the replies in `conversation` were taken out of a runnable's output, and are the answers."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
             self.status = "error" if self.error else "failed"
+
+    @property
+    def answer(self) -> Any:
+        """What built-in scorers read: `actual_output`, or the reply in it if that is a message or a graph's state."""
+        return self.actual_output if self.is_extracted else extract_answer(self.actual_output)
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .values import as_text, shorten
+from .._util.values import as_text, shorten
 
 MAX_PAYLOAD = 50_000
 Message = dict[str, Any]
@@ -102,8 +102,11 @@ class ToolCall(Span, kw_only=True, tag="tool"):
     provider_side: bool = False
 
 
+AnySpan = ModelCall | ToolCall | Retrieval | Node
+
+
 class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
-    spans: tuple[ModelCall | ToolCall | Retrieval | Node, ...] = ()
+    spans: tuple[AnySpan, ...] = ()
     """In the order in which they began; a tool call stands where the model asked for it."""
     notes: tuple[str, ...] = ()
     """What a reader needs to know to trust the figures."""
@@ -135,17 +138,19 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
         return replace(self, spans=tuple(map(_cut_span, self.spans))) if self.spans else self
 
 
-def _cut_span(span: Any) -> Any:
+def _cut_span(span: AnySpan) -> AnySpan:
+    if isinstance(span, Node):
+        return span
     if isinstance(span, ModelCall):
         output = span.output and _cut_message(span.output)
         return replace(span, messages=[_cut_message(message) for message in span.messages], output=output)
-    return span if isinstance(span, Node) else replace(span, output=_cut(span.output))
+    return replace(span, output=_cut(span.output))
 
 
 def _cut_message(message: Message) -> Message:
     return {**message, "content": _cut(message["content"])}
 
 
-def _cut(payload: Any) -> Any:
+def _cut(payload: object) -> object:
     text = as_text(payload)
     return payload if len(text) <= MAX_PAYLOAD else shorten(text, MAX_PAYLOAD)

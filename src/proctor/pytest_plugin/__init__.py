@@ -1,14 +1,15 @@
 """The pytest plugin: each case of a suite is one test.
 
 Every pytest run loads this module, so it imports the rest of Proctor only once it meets a suite.
-`collection` makes the tests, `trial` is one of them, `runner` calls the agent, and `keeper` stores the runs.
+`collection` makes the tests, `case_test` is one of them, and `runner` calls the agent. In pytest's main process,
+`session` passes their reports to a `stored_run`, which confirms flips through `reruns`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -32,13 +33,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "proctor(cases, **settings): one test for each case; see the evaluate fixture.")
     if not hasattr(config, "workerinput"):  # xdist's workers send their results here.
-        from .keeper import Keeper
+        from .session import SessionRuns
 
-        config.pluginmanager.register(Keeper(config))
+        config.pluginmanager.register(SessionRuns(config))
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> Generator[None, list[Any], list[Any]]:
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
     collectors = yield
     if collectors or file_path.suffix not in _SUFFIXES:  # Other plugins have YAML tests too, and keep them.
         return collectors
@@ -60,14 +63,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture
 def evaluate(request: pytest.FixtureRequest) -> Callable[..., CaseResult]:
     """evaluate(agent) runs the case of a test marked `proctor`, and fails the test unless it passes."""
-    from .trial import trial_of
+    from .case_test import case_test_of
 
-    return trial_of(request.node).evaluate
+    return case_test_of(request.node).evaluate
 
 
 @pytest.fixture
 def aevaluate(request: pytest.FixtureRequest) -> Callable[..., Awaitable[CaseResult]]:
     """Like evaluate, for async tests: `await aevaluate(agent)` runs an async agent on the test's event loop."""
-    from .trial import trial_of
+    from .case_test import case_test_of
 
-    return trial_of(request.node).aevaluate
+    return case_test_of(request.node).aevaluate

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from importlib import import_module
+from pathlib import Path
 
-from ..model.errors import unknown
+from .._util.errors import ProctorError, unknown
 from ..model.report import Report
 
 FORMATS = {
@@ -14,6 +15,18 @@ FORMATS = {
     "markdown": "report.md",
 }
 """The file name to use for each format."""
+
+
+def format_of(path: Path) -> str:
+    """The format that a file's suffix stands for."""
+    by_suffix = {Path(file).suffix: name for name, file in FORMATS.items()}
+    suffix = path.suffix.lower() or ".txt"
+    if suffix not in by_suffix:
+        choices = ", ".join(by_suffix)
+        raise ProctorError(
+            f"No report format has the suffix of {path}. Use one of {choices}, or name one with --format."
+        )
+    return by_suffix[suffix]
 
 
 def render(report: Report, format: str) -> Iterator[str]:

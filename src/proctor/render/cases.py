@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
+from .._util.values import show, show_call
 from ..model.case import ExpectedCall
 from ..model.report import Report
 from ..model.result import CaseResult, group_by_case
 from ..model.trace import ToolCall, Trace
-from ..model.values import show, show_call
 from . import figures
 
 LABELS = {
@@ -107,7 +107,7 @@ def answer(result: CaseResult) -> str | None:
     return None if any(shown in reason for reason in result.reasons) else figures.one_line(shown, 400)
 
 
-def account(case: Attempts) -> list[str]:
+def explain(case: Attempts) -> list[str]:
     """Why a case failed and what the agent did, as lines of text."""
     shown = answer(case.typical)
     calls = [f"tool: {call}" for call in tool_calls(case.typical.trace)]

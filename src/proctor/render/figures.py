@@ -5,8 +5,8 @@ import re
 
 from msgspec.structs import replace
 
+from .._util.values import shorten
 from ..model.result import Spend
-from ..model.values import shorten
 
 # What a terminal obeys, what reorders the text around it, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")

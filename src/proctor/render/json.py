@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from .._util.values import plain, to_json
 from ..model.comparison import Change, Comparison
 from ..model.report import Report, Summary
 from ..model.result import CaseResult
 from ..model.trace import Span
-from ..model.values import plain, to_json
 
 
 def chunks(report: Report) -> Iterator[str]:

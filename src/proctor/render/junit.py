@@ -10,7 +10,7 @@ from xml.sax.saxutils import quoteattr
 from ..model.report import Report
 from ..model.result import ERROR_STATUSES
 from . import summary
-from .cases import Attempts, account, by_case
+from .cases import Attempts, by_case, explain
 from .figures import one_line, visible
 
 _MEGABYTE = 1 << 20
@@ -40,10 +40,10 @@ def _tests(report: Report) -> Iterator[Element]:
     for case in by_case(report.case_results):
         yield _test(suite, case)
     # A CI server sees only tests, so a run that is not a pass needs one that failed.
-    outcome = summary.outcome(report)
+    outcome = summary.run_status(report)
     if report.partial or (outcome != "passed" and not report.failed):
         test = Element("testcase", classname=suite, name="(whole run)")
-        _problem(test, "error" if report.partial else "failure", outcome, summary.objections(report) or [outcome])
+        _problem(test, "error" if report.partial else "failure", outcome, summary.failure_reasons(report) or [outcome])
         yield test
 
 
@@ -53,7 +53,7 @@ def _test(suite: str, case: Attempts) -> Element:
     if timed := [attempt.latency_ms for attempt in case.results if not attempt.replayed]:
         test.set("time", f"{sum(timed) / 1000:.3f}")
     if not case.passed:
-        lines = account(case) + ([visible(result.traceback, 10_000)] if result.traceback else [])
+        lines = explain(case) + ([visible(result.traceback, 10_000)] if result.traceback else [])
         has_error = any(attempt.status in ERROR_STATUSES for attempt in case.results)
         _problem(test, "error" if has_error else "failure", case.status, lines)
     return test
@@ -64,7 +64,7 @@ def _problem(test: Element, tag: str, kind: str, lines: list[str]) -> None:
 
 
 def _output(report: Report) -> Element:
-    lines = [f"{summary.outcome(report).upper()}: {summary.headline(report)}", *summary.objections(report)]
+    lines = [f"{summary.run_status(report).upper()}: {summary.headline(report)}", *summary.failure_reasons(report)]
     lines += [f"{label}: {', '.join(phrases)}" for label, phrases in summary.totals(report).items()]
     output = Element("system-out")
     output.text = "\n".join([*lines, *map(visible, report.notes)])

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
 from . import figures, summary
-from .cases import LABELS, Attempts, account, by_case, capped, worst
+from .cases import LABELS, Attempts, by_case, capped, explain, worst
 from .figures import count, one_line
 
 MAX_BYTES = 60_000
@@ -56,11 +56,11 @@ def chunks(report: Report) -> Iterator[str]:
 
 
 def _overview(report: Report) -> Iterator[str]:
-    outcome = summary.outcome(report)
+    outcome = summary.run_status(report)
     yield f"## {_ICONS[outcome]} {outcome.upper()}: {summary.headline(report)}"
     yield f"Run {_code(report.run.name)}" + (f" of {_code(report.run.agent)}" if report.run.agent else "")
-    if objections := summary.objections(report):
-        yield _bullets(objections)
+    if failure_reasons := summary.failure_reasons(report):
+        yield _bullets(failure_reasons)
     if command := summary.resume_command(report):
         yield f"To go on: {_code(command)}"
     if report.comparison:
@@ -108,7 +108,7 @@ def _flip(flip: Flip) -> str:
 
 def _failure(case: Attempts) -> str:
     tally = f" {case.tally}" if len(case.results) > 1 else ""
-    return f"**{LABELS[case.status]}**{tally} {_code(case.id)}\n\n{_fenced(account(case), 'text')}"
+    return f"**{LABELS[case.status]}**{tally} {_code(case.id)}\n\n{_fenced(explain(case), 'text')}"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

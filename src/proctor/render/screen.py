@@ -1,7 +1,6 @@
 """Lays out text for a terminal. Plain strings and a few ANSI codes, because start-up time matters."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 MAX_COLUMN = 48
@@ -74,8 +73,9 @@ def _columns(text: str) -> int:
     text = _ANSI.sub("", text)
     if text.isascii():
         return len(text)
-    drawn = (char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in drawn)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _pad(text: str, size: int) -> str:

@@ -11,12 +11,12 @@ from . import figures
 from .cases import capped, mean_score
 from .figures import count, one_line, percent
 
-Outcome = Literal["passed", "failed", "inconclusive", "partial"]
+RunStatus = Literal["passed", "failed", "inconclusive", "partial"]
 MAX_IDS = 20
 SIGNIFICANT = 0.05
 
 
-def outcome(report: Report) -> Outcome:
+def run_status(report: Report) -> RunStatus:
     if report.partial:
         return "partial"
     if report.exit_code == 3:
@@ -32,7 +32,7 @@ def headline(report: Report) -> str:
     return f"{report.passed:,} of {count(report.total_cases, 'case')} passed{failed}{detail}"
 
 
-def objections(report: Report) -> list[str]:
+def failure_reasons(report: Report) -> list[str]:
     """Why the run is not a pass."""
     stopped = [f"Stopped: {report.stopped}"] if report.stopped else []
     return [figures.visible(text) for text in (*report.gate_failures, *stopped)]

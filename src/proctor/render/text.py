@@ -153,10 +153,10 @@ def _flip(screen: Screen, flip: Flip) -> None:
 
 def _outcome(screen: Screen, report: Report) -> None:
     """Last, where the eye lands when the command ends."""
-    outcome = summary.outcome(report)
+    outcome = summary.run_status(report)
     screen.gap()
     screen.prose(f"{paint(outcome.upper(), BOLD, _TONES.get(outcome, RED))}  ", summary.headline(report))
-    for objection in summary.objections(report):
-        screen.prose("  ", objection)
+    for reason in summary.failure_reasons(report):
+        screen.prose("  ", reason)
     if command := summary.resume_command(report):
         screen.lines.append(f"  To go on: {command}")  # never wrapped, so that it can be copied

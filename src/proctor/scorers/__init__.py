@@ -1,6 +1,7 @@
 """The built-in scorers. Any function that returns a bool, a number from 0 to 1 or a Score is a scorer too."""
 
 from ..model.result import Score
+from .base import Scorer
 from .evaluators import on_messages
 from .judge import JudgeScorer
 from .numeric import NumericScorer
@@ -17,6 +18,7 @@ __all__ = [
     "NumericScorer",
     "RegexScorer",
     "Score",
+    "Scorer",
     "SimilarityScorer",
     "TrajectoryScorer",
     "on_messages",

@@ -1,21 +1,36 @@
-"""What the built-in scorers share."""
+"""The base class of scorers that have a name and options, and what the built-in ones share."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable
+from typing import TypeVar, cast
 
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
+from ..model.answers import extract_answer
 from ..model.result import Score
+
+Call = TypeVar("Call", bound=Callable[..., Score | None])
 
 PASS = Score(1.0, True)
 
 
 class Scorer:
-    """A built-in scorer. Calling it gives a Score, or None if it does not apply to the case."""
+    """Calling it gives a Score, or None if it does not apply to the case.
 
-    name: str
-    instant: ClassVar[bool] = True
-    """It is pure and quick, so it needs no thread, timeout, trace or copies of its arguments."""
+    Its parameters are filled by name, as a function's are. `actual` is the answer, taken out of any message or state.
+    """
 
-    def check(self, expected: Any) -> None:
+    name = "scorer"
+    instant = False
+    """True for one that is pure and cannot hang. It then runs with no timeout, trace or copies of its arguments."""
+
+    def __init_subclass__(cls) -> None:
+        # A subclass of a quick scorer may well sleep or call a model, so this is not inherited.
+        if "instant" not in vars(cls):
+            cls.instant = False
+        if cls.name == Scorer.name:
+            cls.name = cls.__name__
+
+    def check(self, expected: object) -> None:
         """Raise ProctorError if this expected value can never be scored. Called before any case runs."""
 
     def __repr__(self) -> str:
@@ -23,24 +38,38 @@ class Scorer:
         return f"{type(self).__name__}({options})"
 
 
+def reads_answer(call: Call) -> Call:
+    """For a `__call__` whose first parameter is `actual`, so that users' own code can pass it a message or a state.
+
+    A run has extracted the answer already, and calls `for_answer` instead.
+    """
+
+    @functools.wraps(call)
+    def extracting(self: Scorer, actual: object, *args: object, **kwargs: object) -> Score | None:
+        return call(self, extract_answer(actual), *args, **kwargs)
+
+    vars(extracting)["for_answer"] = call
+    return cast(Call, extracting)
+
+
 def fail(reason: str) -> Score:
     return Score(0.0, False, reason)
 
 
-def share(name: str, value: Any) -> float:
+def check_fraction(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise ProctorError(f"{name} must be a number from 0 to 1, not {value!r}.")
     return value
 
 
-def switch(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     """The text "no" is true to Python, so it must not get through."""
     if not isinstance(value, bool):
         raise ProctorError(f"{name} must be true or false, not {value!r}.")
     return value
 
 
-def same(actual: Any, expected: Any) -> bool:
+def same(actual: object, expected: object) -> bool:
     """Equality of plain data, in which True is not 1."""
     if isinstance(expected, dict):
         return (

@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..model.answers import answer_text
+from .._util.errors import ProctorError
+from .._util.values import as_text, plain
+from ..model.answers import extract_answer
 from ..model.case import TestCase
-from ..model.errors import ProctorError
-from ..model.trace import Message, ModelCall, Retrieval, ToolCall
-from ..model.values import as_text, plain
+from ..model.trace import Message, ToolCall
+from ..render.langsmith_runs import Data, as_dict, child_runs
 from .evidence import Evidence
 
 ORIGIN = "langsmith"
 """The key of a pulled case's metadata that names its example, and holds its data where the case differs from it."""
-_RUN_TYPES = {ModelCall: "llm", ToolCall: "tool", Retrieval: "retriever"}
 
 
 class on_messages:  # It is used like a function.
@@ -24,7 +24,7 @@ class on_messages:  # It is used like a function.
     `reference_outputs` is the expected value if that is messages, and is otherwise made from the expected tool calls.
     """
 
-    def __init__(self, evaluator: Callable[..., Any]) -> None:
+    def __init__(self, evaluator: Callable[..., object]) -> None:
         self.evaluator = evaluator
 
 
@@ -34,25 +34,19 @@ def origin(case: TestCase) -> Mapping[str, Any]:
     return found if isinstance(found, Mapping) and "example_id" in found else {}
 
 
-def own_metadata(case: TestCase) -> dict[str, Any]:
+def own_metadata(case: TestCase) -> Data:
     return {key: value for key, value in case.metadata.items() if key != ORIGIN or not origin(case)}
 
 
-def as_dict(value: Any, key: str) -> dict[str, Any]:
-    """What a dict holds is left as it is, LangChain's messages for one, as `evaluate` leaves it."""
-    data = value if isinstance(value, dict) else plain(value)
-    return data if isinstance(data, dict) else {key: data}
-
-
-def inputs(evidence: Evidence) -> dict[str, Any]:
+def inputs(evidence: Evidence) -> Data:
     return as_dict(origin(evidence.case).get("inputs", evidence.input), "input")
 
 
-def outputs(evidence: Evidence) -> dict[str, Any]:
-    return as_dict(evidence.actual, "output")
+def outputs(evidence: Evidence) -> Data:
+    return as_dict(evidence.output, "output")
 
 
-def reference_outputs(evidence: Evidence) -> Any:
+def reference_outputs(evidence: Evidence) -> object:
     expected = origin(evidence.case).get("outputs", evidence.expected)
     return UNSET if expected is UNSET else as_dict(expected, "output")
 
@@ -60,21 +54,18 @@ def reference_outputs(evidence: Evidence) -> Any:
 def run(evidence: Evidence) -> SimpleNamespace:
     root = _run("agent", "chain", inputs(evidence), outputs(evidence), None)
     runs: dict[int | None, SimpleNamespace] = {}
-    prompts = evidence.trace.prompts()
-    for span in evidence.trace.spans:
-        given = {"messages": prompts[span.id]} if span.id in prompts else getattr(span, "args", {})
-        output = as_dict(getattr(span, "output", {}), "output")
-        runs[span.id] = _run(span.name, _RUN_TYPES.get(type(span), "chain"), plain(given), output, span.error)
+    for child in child_runs(evidence.trace):
+        runs[child.span.id] = _run(child.name, child.run_type, plain(child.inputs), plain(child.outputs), child.error)
     for span in evidence.trace.spans:
         runs.get(span.parent, root).child_runs.append(runs[span.id])
     return root
 
 
-def _run(name: str, run_type: str, given: Any, output: Any, error: str | None) -> SimpleNamespace:
+def _run(name: str, run_type: str, given: Data, output: Data | None, error: str | None) -> SimpleNamespace:
     import uuid
 
     return SimpleNamespace(
-        id=uuid.uuid4(), name=name, run_type=run_type, inputs=given, outputs=output, error=error, child_runs=[]
+        id=uuid.uuid4(), name=name, run_type=run_type, inputs=given, outputs=output or {}, error=error, child_runs=[]
     )
 
 
@@ -93,17 +84,17 @@ def example(evidence: Evidence) -> SimpleNamespace:
 
 def messages(evidence: Evidence) -> list[Message]:
     """The exchange as the top-level agent had it, without the system prompt, which references do not hold."""
-    returned = _messages_in(evidence.actual)
+    returned = _messages_in(evidence.output)
     if any(message.get("tool_calls") for message in returned):  # its own account is fuller than ours
         return returned
     if evidence.trace.tools_hidden:
         raise ProctorError("the agent made tool calls that the trace does not hold, so its messages are not known")
     made = [call for call in evidence.trace.tool_calls if not call.depth]
     results = {index: call.error or as_text(call.output) for index, call in enumerate(made)}
-    return _transcript(evidence, made, results, answer_text(evidence.actual))
+    return _transcript(evidence, made, results, as_text(evidence.answer))
 
 
-def reference_messages(evidence: Evidence) -> Any:
+def reference_messages(evidence: Evidence) -> object:
     if held := _messages_in(evidence.expected) or _messages_in(reference_outputs(evidence)):
         return held
     if evidence.case.tools is None:
@@ -112,14 +103,14 @@ def reference_messages(evidence: Evidence) -> Any:
     return _transcript(evidence, wanted, {}, "" if evidence.expected is UNSET else as_text(evidence.expected))
 
 
-def _messages_in(value: Any) -> list[Message]:
+def _messages_in(value: object) -> list[Message]:
     """A list of messages, or a state that holds one, in OpenAI's form. Empty for anything else."""
     data = plain(value)
     held = data.get("messages") if isinstance(data, dict) else data
     return list(map(_with_role, held)) if isinstance(held, list) and all(map(_is_message, held)) else []
 
 
-def _is_message(item: Any) -> bool:
+def _is_message(item: object) -> bool:
     return isinstance(item, dict) and ("role" in item or {"type", "content"} <= item.keys())
 
 
@@ -132,7 +123,7 @@ def _with_role(message: dict[str, Any]) -> Any:
 
 
 def _transcript(evidence: Evidence, calls: list[ToolCall], results: dict[int, str], answer: str) -> list[Message]:
-    transcript = _messages_in(evidence.input) or [{"role": "user", "content": answer_text(evidence.input)}]
+    transcript = _messages_in(evidence.input) or [{"role": "user", "content": as_text(extract_answer(evidence.input))}]
     request: Message = {}
     for index, call in enumerate(calls):
         if not index or call.requested_by is None or call.requested_by != calls[index - 1].requested_by:
@@ -144,7 +135,7 @@ def _transcript(evidence: Evidence, calls: list[ToolCall], results: dict[int, st
     return [*transcript, {"role": "assistant", "content": answer}]
 
 
-PARAMETERS: dict[str, Callable[[Evidence], Any]] = {
+PARAMETERS: dict[str, Callable[[Evidence], object]] = {
     "inputs": inputs,
     "outputs": outputs,
     "reference_outputs": reference_outputs,
@@ -154,14 +145,3 @@ PARAMETERS: dict[str, Callable[[Evidence], Any]] = {
     "attachments": lambda evidence: {},
 }
 MESSAGE_PARAMETERS = {**PARAMETERS, "outputs": messages, "reference_outputs": reference_messages}
-
-
-def feedback(returned: Any) -> list[Mapping[str, Any]] | None:
-    """An evaluator's results, each with some of `key`, `score`, `value` and `comment`. None for other values."""
-    if isinstance(returned, str) and returned:
-        return [{"value": returned}]
-    data = plain(returned)
-    results = data.get("results", [data]) if isinstance(data, dict) else data
-    if isinstance(results, list) and results and all(isinstance(item, dict) for item in results):
-        return results if all(item.keys() & {"score", "value", "comment"} for item in results) else None
-    return None

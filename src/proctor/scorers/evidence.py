@@ -1,27 +1,35 @@
 """What a scorer may ask for."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from ..model.case import TestCase
 from ..model.trace import Trace
 
+Exchanges = tuple[tuple[object, object], ...]
+"""The input and the reply of each turn."""
+
 
 class Evidence(Struct):
-    """For a turn of a conversation, `case` and `trace` are that turn's."""
+    """For a turn of a conversation, each field is that turn's, and the conversations end with it."""
 
-    actual: Any
     case: TestCase
     trace: Trace
-    conversation: tuple[tuple[Any, Any], ...] = ()
+    output: object
+    """What the agent returned."""
+    answer: object
+    """The same, unless that is a message or a graph's state. Then it is the reply in it."""
+    outputs_by_turn: Exchanges = ()
+    answers_by_turn: Exchanges = ()
 
     @property
-    def expected(self) -> Any:
+    def expected(self) -> object:
         return self.case.expected_output
 
     @property
-    def input(self) -> Any:
-        if self.case.goal:
-            return self.case.goal
-        return self.case.turns[-1].input_data if self.case.turns else self.case.input_data
+    def input(self) -> object:
+        return self.case.goal or self.case.inputs[-1]
+
+    def of_turn(self, index: int, case: TestCase) -> "Evidence":
+        outputs = self.outputs_by_turn[: index + 1]
+        answers = self.answers_by_turn[: index + 1]
+        return Evidence(case, self.trace.of_turn(index), outputs[-1][1], answers[-1][1], outputs, answers)

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from msgspec import UNSET
 
-from ..failures import classify
-from ..model.answers import answer_text, unwrap
-from ..model.errors import ProctorError, unknown
+from .._util.chat_models import load_chat_model
+from .._util.errors import ProctorError, unknown
+from .._util.failures import Failure, classify
+from .._util.values import as_text, plain, shorten, show
+from ..model.answers import extract_answer
 from ..model.result import Score
 from ..model.trace import Trace
-from ..model.values import as_text, plain, shorten, show
-from ..references import load_chat_model
-from .base import Scorer, share
+from .base import Scorer, check_fraction
 
 _TRIES = 3
 _RUBRICS = {
@@ -38,11 +38,9 @@ class UnclearVerdict(Exception):
 class JudgeScorer(Scorer):
     """Asks `model`, a LangChain chat model or its name, to grade the answer or the trajectory against a rubric."""
 
-    instant = False
-
     def __init__(
         self,
-        model: Any = None,
+        model: object = None,
         rubric: str | None = None,
         *,
         subject: Literal["answer", "trajectory"] = "answer",
@@ -55,14 +53,19 @@ class JudgeScorer(Scorer):
             raise ProctorError("The judge needs a model. Pass --judge-model openai:gpt-4o-mini, or set its `model`.")
         self.model = load_chat_model(model, "judge model")
         self.rubric = rubric or _RUBRICS[subject]
-        self.subject, self.threshold, self.name = subject, share("threshold", threshold), name
+        self.subject, self.threshold, self.name = subject, check_fraction("threshold", threshold), name
 
     async def __call__(
-        self, actual: Any, input: Any, trace: Trace, conversation: Sequence[Any] = (), expected: Any = UNSET
+        self,
+        actual: object,
+        input: object,
+        trace: Trace,
+        conversation: Sequence[tuple[object, object]] = (),
+        expected: object = UNSET,
     ) -> Score:
-        record = {"input": plain(input), "answer": unwrap(actual)}
+        record = {"input": plain(input), "answer": plain(actual)}
         if conversation:
-            record["conversation"] = [{"user": plain(said), "agent": unwrap(reply)} for said, reply in conversation]
+            record["conversation"] = [{"user": plain(said), "agent": plain(reply)} for said, reply in conversation]
         if expected is not UNSET:
             record["reference"] = plain(expected)
         if self.subject == "trajectory":
@@ -76,19 +79,28 @@ class JudgeScorer(Scorer):
         return Score(value, value >= self.threshold, reason)
 
     async def _ask(self, messages: list[tuple[str, str]]) -> str:
-        import asyncio
+        import tenacity
 
-        for tries in range(1, _TRIES):
-            try:
-                return answer_text(await self.model.ainvoke(messages))
-            except Exception as error:
-                if not ((failure := classify(error)) and failure.passing):
-                    raise
-                await asyncio.sleep(failure.back_off(tries))
-        return answer_text(await self.model.ainvoke(messages))
+        def transient_failure(state: tenacity.RetryCallState) -> Failure | None:
+            error = state.outcome and state.outcome.exception()
+            failure = classify(error) if error else None
+            return failure if failure and failure.is_transient else None
+
+        def wait(state: tenacity.RetryCallState) -> float:
+            failure = transient_failure(state)
+            return failure.back_off(state.attempt_number) if failure else 0.0
+
+        retrying = tenacity.AsyncRetrying(
+            retry=lambda state: transient_failure(state) is not None,
+            wait=wait,
+            stop=tenacity.stop_after_attempt(_TRIES),
+            reraise=True,
+        )
+        reply: object = await retrying(self.model.ainvoke, messages)
+        return as_text(extract_answer(reply))
 
 
-def read_verdict(reply: str, material: Any) -> tuple[float, str]:
+def read_verdict(reply: str, material: object) -> tuple[float, str]:
     """The judge's own grade: not one that it quotes from `material`, tries out, or mentions in passing."""
     text = _THINKING.sub("", reply).strip().removesuffix("```").strip()
     quoted = list(_verdicts_within(material))
@@ -124,7 +136,7 @@ def _verdicts(text: str, *, nested: bool = False) -> Iterator[tuple[dict[str, An
                 yield found, opening.start(), end
 
 
-def _verdicts_within(data: Any) -> Iterator[dict[str, Any]]:
+def _verdicts_within(data: object) -> Iterator[dict[str, Any]]:
     if isinstance(data, str):
         yield from (verdict for verdict, _, _ in _verdicts(data, nested=True))
     elif isinstance(data, dict | list):

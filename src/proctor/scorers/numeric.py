@@ -2,13 +2,12 @@
 
 import re
 from decimal import Decimal
-from typing import Any
 
-from ..model.answers import answer_text
-from ..model.errors import ProctorError, unknown
+from .._util.errors import ProctorError, unknown
+from .._util.numbers import plain_digits
+from .._util.values import as_text, show
 from ..model.result import Score
-from ..model.values import as_text, show
-from .base import PASS, Scorer, fail
+from .base import PASS, Scorer, fail, reads_answer
 
 _SAME_SIGNS = str.maketrans("−－＋．٫٬\u00a0\u202f\u2009’", "--+..,''''")
 _NUMBER = re.compile(
@@ -30,6 +29,7 @@ class NumericScorer(Scorer):
     """
 
     name = "numeric"
+    instant = True
 
     def __init__(self, tolerance: float = 0.0, relative_tolerance: float = 0.0, decimal_mark: str = ".") -> None:
         for value in (tolerance, relative_tolerance):
@@ -39,27 +39,28 @@ class NumericScorer(Scorer):
             raise unknown("decimal mark", decimal_mark, ".,")
         self.tolerance, self.relative_tolerance, self.decimal_mark = tolerance, relative_tolerance, decimal_mark
 
-    def check(self, expected: Any) -> None:
+    def check(self, expected: object) -> None:
         self._expected(expected)
 
-    def __call__(self, actual: Any, expected: Any) -> Score:
-        want, got = self._expected(expected), self._read(actual, answer_text(actual))
+    @reads_answer
+    def __call__(self, actual: object, expected: object) -> Score:
+        want, got = self._expected(expected), self._read(actual)
         if got is None:
-            return fail(f"expected {want}, but there is no number in {show(answer_text(actual))}")
+            return fail(f"expected {want}, but there is no number in {show(as_text(actual))}")
         allowed = max(Decimal(str(self.tolerance)), Decimal(str(self.relative_tolerance)) * abs(want))
         if got != got.to_integral_value() or want != want.to_integral_value():
             allowed += _FLOAT_NOISE * abs(want)
         if abs(got - want) <= allowed:
             return PASS
-        return fail(f"expected {want}, but the last number is {got} in {show(answer_text(actual))}")
+        return fail(f"expected {want}, but the last number is {got} in {show(as_text(actual))}")
 
-    def _expected(self, expected: Any) -> Decimal:
-        if (number := self._read(expected, as_text(expected))) is None:
+    def _expected(self, expected: object) -> Decimal:
+        if (number := self._read(expected)) is None:
             raise ProctorError(f"the numeric scorer finds no number in the expected value {show(expected)}.")
         return number
 
-    def _read(self, value: Any, text: str) -> Decimal | None:
-        return last_number(text, self.decimal_mark if isinstance(value, str) else ".")
+    def _read(self, value: object) -> Decimal | None:
+        return last_number(as_text(value), self.decimal_mark if isinstance(value, str) else ".")
 
 
 def last_number(text: str, decimal_mark: str = ".") -> Decimal | None:
@@ -70,21 +71,8 @@ def last_number(text: str, decimal_mark: str = ".") -> Decimal | None:
     _, *denominators = match["slashes"].split("/")
     if denominators and (len(denominators) > 1 or not Decimal(denominators[0])):  # A date, not a fraction.
         return Decimal(denominators[-1])
-    number = Decimal((match["minus"] or "") + _plain_digits(match["digits"], decimal_mark) + (match["exponent"] or ""))
+    digits = plain_digits(match["digits"], decimal_mark)
+    if digits is None:  # A list such as 1,2,3, whose last number is its last item.
+        digits = re.split("[.,]", match["digits"])[-1].replace("'", "")
+    number = Decimal((match["minus"] or "") + digits + (match["exponent"] or ""))
     return number / Decimal(denominators[0]) if denominators else number
-
-
-def _plain_digits(digits: str, decimal_mark: str) -> str:
-    digits = digits.replace("'", "")
-    marks = re.findall("[.,]", digits)
-    *head, tail = re.split("[.,]", digits)
-    if not marks:
-        return digits
-    could_group = len(tail) == 3 and 0 < len(head[0]) <= 3 and int(head[0]) != 0
-    if len(marks) == 1:
-        is_decimal = marks[0] == decimal_mark or not could_group
-    else:
-        is_decimal = marks[-1] not in marks[:-1]
-        if not (is_decimal or could_group) or any(len(group) not in (2, 3) for group in head[1:]):
-            return tail  # A list such as 1,2,3, or a version.
-    return "".join(head) + ("." if is_decimal else "") + tail

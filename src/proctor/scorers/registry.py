@@ -1,12 +1,15 @@
-"""Scorers by the names that files and flags use."""
+"""Scorers by the names that files and flags use.
+
+A spec is `"fuzzy"`, `{"fuzzy": {"threshold": 0.9}}`, or the same with `module:attr` for the name.
+"""
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-from ..model.errors import ProctorError, unknown
-from ..model.values import show
-from ..references import load
+from .._util.errors import ProctorError, unknown
+from .._util.imports import import_object, reference_to, relative_to
+from .._util.values import is_plain, show
 from .base import Scorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
@@ -25,37 +28,69 @@ BUILT_IN: dict[str, type[Scorer]] = {
     "trajectory": TrajectoryScorer,
     "judge": JudgeScorer,
 }
+_REFERENCE_OPTION = "model"
+"""The one option that holds a reference. Every other is the user's own text, even if it reads `app.py:12`."""
 
 
-def build(spec: Any, judge_model: Any = None) -> Any:
-    """A scorer from `"fuzzy"`, `{"fuzzy": {"threshold": 0.9}}` or `"module:attr"`. Anything else is one already."""
-    if isinstance(spec, Mapping):
-        if len(spec) != 1 or not isinstance(next(iter(spec.values())) or {}, Mapping):
-            raise ProctorError(f"Write a scorer with options as {{fuzzy: {{threshold: 0.9}}}}, not {show(spec)}.")
-        ((name, options),) = spec.items()
-    elif isinstance(spec, str):
-        name, options = spec, None
-    else:
+def split_spec(spec: str | Mapping[str, object]) -> tuple[str, dict[str, object]]:
+    """The name and the options."""
+    if isinstance(spec, str):
+        return spec, {}
+    if len(spec) == 1:
+        [(name, options)] = spec.items()
+        if isinstance(name, str) and isinstance(options, Mapping | None):
+            return name, dict(options or {})
+    raise ProctorError(f"Write a scorer with options as {{fuzzy: {{threshold: 0.9}}}}, not {show(spec)}.")
+
+
+def join_spec(name: str, options: Mapping[str, object]) -> str | dict[str, object]:
+    return {name: dict(options)} if options else name
+
+
+def build(spec: object, judge_model: object = None) -> object:
+    """The scorer that a spec names. Anything but a spec is a scorer already."""
+    if not isinstance(spec, str | Mapping):
         return spec
+    name, options = split_spec(spec)
     if ":" in name:
-        found = load(name, "scorer")
-        return _create(name, found, options or {}) if options or isinstance(found, type) else found
+        found = import_object(name, "scorer")
+        is_factory = options or isinstance(found, type)
+        return _create(name, found, options) if is_factory else found
     if name not in BUILT_IN:
         raise unknown("scorer", name, [*BUILT_IN, "module:function"])
-    return _create(name, BUILT_IN[name], {**({"model": judge_model} if name == "judge" else {}), **(options or {})})
+    if name == "judge":
+        options.setdefault("model", judge_model)
+    return _create(name, BUILT_IN[name], options)
 
 
-def spec_of(scorer: Any) -> Any:
-    """How a file would name this scorer, as nearly as can be told."""
+def spec_relative_to(folder: Path, spec: object) -> object:
+    """A spec that was written in `folder`, with its files as seen from the working directory."""
+    if not isinstance(spec, str | Mapping):
+        return spec
+    name, options = split_spec(spec)
+    if isinstance(reference := options.get(_REFERENCE_OPTION), str):
+        options[_REFERENCE_OPTION] = relative_to(folder, reference)
+    return join_spec(relative_to(folder, name), options)
+
+
+def spec_of(scorer: object) -> str | dict[str, object] | None:
+    """A spec, in plain data, that builds this same scorer again. None if there is no such spec."""
     if isinstance(scorer, str | Mapping):
-        return scorer
-    for name, kind in BUILT_IN.items():
-        if type(scorer) is kind and name != "judge" and not getattr(scorer, "model", None):
-            return {name: vars(scorer)} if vars(scorer) else name
-    return f"{getattr(scorer, '__module__', '')}:{getattr(scorer, '__qualname__', f'<{type(scorer).__name__}>')}"
+        name, options = split_spec(scorer)
+    elif name_of_class := next((name for name, kind in BUILT_IN.items() if type(scorer) is kind), None):
+        name, options = name_of_class, dict(vars(scorer))
+        if name != "judge" and "name" in options:  # Renamed after it was made.
+            return None
+    else:
+        return reference_to(scorer)
+    if reference := reference_to(options.get(_REFERENCE_OPTION)):
+        options[_REFERENCE_OPTION] = reference
+    return join_spec(name, options) if is_plain(options) else None
 
 
-def _create(name: str, factory: Any, options: Mapping[str, Any]) -> Any:
+def _create(name: str, factory: object, options: Mapping[str, object]) -> object:
+    if not callable(factory):
+        raise ProctorError(f"The scorer {name} takes no options, since it cannot be called.")
     parameters = inspect.signature(factory).parameters
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         for option in options.keys() - parameters.keys():

@@ -6,12 +6,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ..model.answers import unwrap
-from ..model.errors import ProctorError
+from .._util.errors import ProctorError
+from .._util.imports import import_object
+from .._util.values import plain, show
 from ..model.result import Score
-from ..model.values import plain, show
-from ..references import load
-from .base import PASS, Scorer, fail, same, switch
+from .base import PASS, Scorer, check_flag, fail, reads_answer, same
 
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
 
@@ -24,14 +23,22 @@ class JsonScorer(Scorer):
 
     name = "json"
 
-    def __init__(self, model: Any = None, subset: bool = False) -> None:
-        self.model = load(model, "pydantic model") if isinstance(model, str) else model
+    def __init__(self, model: object = None, subset: bool = False) -> None:
+        self.model: Any = import_object(model, "pydantic model") if isinstance(model, str) else model
         if self.model is not None and not hasattr(self.model, "model_validate_json"):
             raise ProctorError(f"The json scorer's model must be a pydantic model class, not {model!r}.")
-        self.subset = switch("subset", subset)
+        self.subset = check_flag("subset", subset)
 
-    def __call__(self, actual: Any, expected: Any = UNSET) -> Score:
-        data = unwrap(actual)
+    @property
+    def instant(self) -> bool:  # type: ignore[override]
+        """A model's validators are the user's code, and may do anything."""
+        return self.model is None
+
+    @reads_answer
+    def __call__(self, actual: object, expected: object = UNSET, whole_output: object = UNSET) -> Score:
+        if isinstance(expected, dict) and whole_output is not actual and same(plain(whole_output), plain(expected)):
+            actual = whole_output  # The case spells out the very message or state.
+        data = plain(actual)
         try:
             got = _parse(data)
         except ValueError as error:
@@ -47,7 +54,7 @@ class JsonScorer(Scorer):
         difference = self._difference("$", got, want)
         return fail(difference) if difference else PASS
 
-    def _misfit(self, data: Any) -> str | None:
+    def _misfit(self, data: object) -> str | None:
         from pydantic import ValidationError
 
         try:
@@ -57,7 +64,7 @@ class JsonScorer(Scorer):
             return f"not a valid {self.model.__name__}: {'; '.join(faults)}"
         return None
 
-    def _difference(self, path: str, got: Any, want: Any) -> str | None:
+    def _difference(self, path: str, got: object, want: object) -> str | None:
         if isinstance(got, dict) and isinstance(want, dict):
             if missing := [key for key in want if key not in got]:
                 return f"{path} lacks the keys {show(missing)}"
@@ -73,7 +80,7 @@ class JsonScorer(Scorer):
         return next(filter(None, (self._difference(*part) for part in parts)), None)
 
 
-def _parse(data: Any) -> Any:
+def _parse(data: object) -> object:
     if not isinstance(data, str):
         return data
     fenced = None if data.lstrip().startswith(("{", "[", '"')) else _FENCED.search(data)

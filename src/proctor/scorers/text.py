@@ -5,16 +5,14 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec import UNSET
 
-from ..model.answers import answer_text, unwrap
+from .._util.errors import ProctorError
+from .._util.values import as_text, plain, scrub, show
 from ..model.case import Expectations, TestCase
-from ..model.errors import ProctorError
 from ..model.result import Score
-from ..model.values import as_text, plain, scrub, show
-from .base import PASS, Scorer, fail, same, share, switch
+from .base import PASS, Scorer, check_flag, check_fraction, fail, reads_answer, same
 
 # Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -25,19 +23,23 @@ class ExactScorer(Scorer):
     """Equality. Text ignores outer white space, a number equals its plain text form, and True is not 1."""
 
     name = "exact"
+    instant = True
 
-    def __call__(self, actual: Any, expected: Any) -> Score:
+    @reads_answer
+    def __call__(self, actual: object, expected: object, whole_output: object = UNSET) -> Score:
         if type(actual) is str and actual == expected:
             return PASS
-        want = plain(expected)
+        got, want = plain(actual), plain(expected)
         if type(actual) is type(expected) and isinstance(want, str) and not isinstance(expected, str):
-            equal = bool(actual == expected)  # Two objects can differ and still print alike.
+            is_equal = bool(actual == expected)  # Two objects can differ and still print alike.
         else:
-            equal = _equal(plain(actual), want) or _equal(unwrap(actual), want)
-        return PASS if equal else fail(_difference(unwrap(actual), want))
+            is_equal = _equal(got, want)
+        if not is_equal and isinstance(want, dict | list) and whole_output is not UNSET:
+            is_equal = same(plain(whole_output), want)  # The case spells out the very message or state.
+        return PASS if is_equal else fail(_difference(got, want))
 
 
-def _equal(actual: Any, expected: Any) -> bool:
+def _equal(actual: object, expected: object) -> bool:
     if isinstance(actual, str) and isinstance(expected, str):
         return unicodedata.normalize("NFC", actual.strip()) == unicodedata.normalize("NFC", expected.strip())
     text, value = (actual, expected) if isinstance(actual, str) else (expected, actual)
@@ -48,7 +50,7 @@ def _equal(actual: Any, expected: Any) -> bool:
     return isinstance(value, int | float) and text.strip() in (str(value), str(value).removesuffix(".0"))
 
 
-def _difference(actual: Any, expected: Any) -> str:
+def _difference(actual: object, expected: object) -> str:
     if isinstance(actual, str) and isinstance(expected, str):
         actual, expected = scrub(actual), scrub(expected)
         if actual[:150] == expected[:150] and len(expected) > 150:
@@ -64,14 +66,16 @@ class FuzzyScorer(Scorer):
     """One minus the edit distance over the longer length, ignoring case and the amount of white space."""
 
     name = "fuzzy"
+    instant = True
 
     def __init__(self, threshold: float = 0.8) -> None:
-        self.threshold = share("threshold", threshold)
+        self.threshold = check_fraction("threshold", threshold)
 
-    def __call__(self, actual: Any, expected: Any) -> Score:
+    @reads_answer
+    def __call__(self, actual: object, expected: object) -> Score:
         from rapidfuzz.distance import Levenshtein
 
-        value = Levenshtein.normalized_similarity(_fold(answer_text(actual)), _fold(as_text(expected)))
+        value = Levenshtein.normalized_similarity(_fold(as_text(actual)), _fold(as_text(expected)))
         return _against(self.threshold, value, actual, expected)
 
 
@@ -79,13 +83,15 @@ class SimilarityScorer(Scorer):
     """ROUGE-1 F1: the overlap of words, or of characters in scripts that have no spaces."""
 
     name = "similarity"
+    instant = True
 
     def __init__(self, threshold: float = 0.8, stem: bool = True) -> None:
-        self.threshold = share("threshold", threshold)
-        self.stem = switch("stem", stem)
+        self.threshold = check_fraction("threshold", threshold)
+        self.stem = check_flag("stem", stem)
 
-    def __call__(self, actual: Any, expected: Any) -> Score:
-        got, want = self._words(answer_text(actual)), self._words(as_text(expected))
+    @reads_answer
+    def __call__(self, actual: object, expected: object) -> Score:
+        got, want = self._words(as_text(actual)), self._words(as_text(expected))
         value = 2 * (got & want).total() / max(1, got.total() + want.total())
         return _against(self.threshold, value, actual, expected)
 
@@ -104,10 +110,10 @@ def _stem(word: str) -> str:
     return snowballstemmer.stemmer("porter").stemWord(word) if len(word) > 3 and word.isascii() else word
 
 
-def _against(threshold: float, value: float, actual: Any, expected: Any) -> Score:
+def _against(threshold: float, value: float, actual: object, expected: object) -> Score:
     if round(value, 12) >= threshold:
         return Score(value, True)
-    difference = _difference(answer_text(actual), plain(expected))
+    difference = _difference(as_text(actual), plain(expected))
     return Score(value, False, f"{value:.3f} is below {threshold:g}: {difference}")
 
 
@@ -118,23 +124,22 @@ class RegexScorer(Scorer):
     instant = False  # A pattern can backtrack for ever.
 
     def __init__(self, pattern: str | re.Pattern[str] | None = None, ignore_case: bool = False) -> None:
-        self.pattern = pattern
-        self.ignore_case = switch("ignore_case", ignore_case)
+        self.pattern = plain(pattern)
+        self.ignore_case = check_flag("ignore_case", ignore_case)
         self._compile("")
 
-    def check(self, expected: Any) -> None:
+    def check(self, expected: object) -> None:
         self._compile(expected)
 
-    def __call__(self, actual: Any, expected: Any = UNSET) -> Score | None:
+    @reads_answer
+    def __call__(self, actual: object, expected: object = UNSET) -> Score | None:
         if self.pattern is None and expected is UNSET:
             return None
-        pattern, text = self._compile(expected), answer_text(actual)
+        pattern, text = self._compile(expected), as_text(actual)
         return PASS if pattern.search(text) else fail(f"{show(pattern.pattern)} does not match {show(text)}")
 
-    def _compile(self, expected: Any) -> re.Pattern[str]:
+    def _compile(self, expected: object) -> re.Pattern[str]:
         pattern = expected if self.pattern is None else self.pattern
-        if isinstance(pattern, re.Pattern):
-            return pattern
         try:
             return re.compile(as_text(pattern), re.IGNORECASE if self.ignore_case else 0)
         except re.error as error:
@@ -145,16 +150,18 @@ class KeywordScorer(Scorer):
     """The share of wanted texts that are present and unwanted ones that are absent: the case's own, and these."""
 
     name = "keyword"
+    instant = True
 
     def __init__(self, contains: Sequence[str] = (), not_contains: Sequence[str] = ()) -> None:
         checked = Expectations(contains=contains, not_contains=not_contains)  # type: ignore[arg-type]
         self.contains, self.not_contains = checked.contains, checked.not_contains
 
-    def __call__(self, actual: Any, case: TestCase) -> Score | None:
+    @reads_answer
+    def __call__(self, actual: object, case: TestCase) -> Score | None:
         wanted, unwanted = (*self.contains, *case.contains), (*self.not_contains, *case.not_contains)
         if not (wanted or unwanted):
             return None
-        answer = answer_text(actual)
+        answer = as_text(actual)
         folded = _fold(answer)
         faults = [f"missing {show(text)}" for text in wanted if _fold(text) not in folded]
         faults += [f"has unwanted {show(text)}" for text in unwanted if _fold(text) in folded]

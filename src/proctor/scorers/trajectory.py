@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .._util.errors import unknown
+from .._util.values import show, show_call
 from ..model.case import ExpectedCall, TestCase
-from ..model.errors import unknown
 from ..model.result import Score
 from ..model.trace import ToolCall, Trace
-from ..model.values import show, show_call
-from .base import PASS, Scorer, fail, same, switch
+from .base import PASS, Scorer, check_flag, fail, same
 from .matching import Pairs, match_in_order, match_unordered
 
 _ARGUMENT_MODES = ("subset", "exact", "ignore")
@@ -24,6 +24,7 @@ class TrajectoryScorer(Scorer):
     """
 
     name = "trajectory"
+    instant = True
 
     def __init__(
         self,
@@ -35,10 +36,10 @@ class TrajectoryScorer(Scorer):
     ) -> None:
         if args not in _ARGUMENT_MODES:
             raise unknown("argument mode", args, _ARGUMENT_MODES)
-        self.ordered = switch("ordered", ordered)
-        self.extra_calls = switch("extra_calls", extra_calls)
+        self.ordered = check_flag("ordered", ordered)
+        self.extra_calls = check_flag("extra_calls", extra_calls)
         self.args = args
-        self.partial_credit = switch("partial_credit", partial_credit)
+        self.partial_credit = check_flag("partial_credit", partial_credit)
         self.ignore_tools = (ignore_tools,) if isinstance(ignore_tools, str) else tuple(ignore_tools)
 
     def __call__(self, case: TestCase, trace: Trace) -> Score | None:

@@ -5,9 +5,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from .._util.errors import ProctorError
+from .._util.values import to_json
 from ..model.comparison import Baseline
-from ..model.errors import ProctorError
-from ..model.values import to_json
 
 FORMAT = 1
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from .._util.errors import ProctorError
+from .._util.values import to_json
 from ..model.case import TestCase
 from ..model.comparison import Baseline
-from ..model.errors import ProctorError
 from ..model.report import RunInfo
-from ..model.values import to_json
 from .baseline import dump_baseline, read_baseline
-from .results_file import FileLedger
+from .results_file import ResultFile
 
 FORMAT = 1
 HOME = Path(".proctor")
@@ -75,9 +75,9 @@ class RunFolder:
             digest.update(line)
         return digest.hexdigest() == self._digest
 
-    def ledger(self, cases: Sequence[TestCase]) -> FileLedger:
+    def results(self, cases: Sequence[TestCase]) -> ResultFile:
         try:
-            return FileLedger(self.path / "results.jsonl", cases, self.info.repeats)
+            return ResultFile(self.path / "results.jsonl", cases, self.info.repeats)
         except OSError as error:
             raise ProctorError(f"The results of {self.path} cannot be read: {error.strerror}.") from None
 

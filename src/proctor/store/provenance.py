@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from .._version import __version__
+from .._util.version import __version__
 
 _LIBRARIES = ("genai_prices", "langchain", "langchain_core", "langgraph", "langsmith")
 

@@ -1,14 +1,12 @@
 """Recorded model calls, in SQLite: it is safe under threads, processes and a kill."""
 
-import difflib
 import json
-import sqlite3
 import threading
 from pathlib import Path
 from typing import Any
 
-from ..model.errors import ProctorError
-from ..model.values import shorten
+from .._util.errors import ProctorError
+from .._util.values import shorten
 
 FORMAT = 1
 _APPLICATION_ID = 0x50524F43
@@ -23,6 +21,8 @@ class Recording:
     """`scope` names the case, repeat and speaker; `key` the request; the other two columns are JSON."""
 
     def __init__(self, path: str, *, offline: bool) -> None:
+        import sqlite3
+
         self.offline = offline
         self._lock = threading.Lock()
         if offline and not Path(path).is_file():
@@ -33,7 +33,7 @@ class Recording:
             self._database.execute("PRAGMA synchronous = OFF")
             if not offline:
                 self._create()
-            application, version = (self._ask(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version"))
+            application, version = (self._query(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version"))
         except (OSError, sqlite3.Error) as error:
             raise ProctorError(f"Cannot use {path} as a recording: {error}. Choose another path.") from None
         if application != _APPLICATION_ID:
@@ -42,21 +42,23 @@ class Recording:
             raise ProctorError(f"{path} is a recording of format {version}, from a newer Proctor. Upgrade Proctor.")
 
     def get(self, scope: str, key: str) -> str | None:
-        rows = self._ask("SELECT reply FROM calls WHERE scope = ? AND key = ?", scope, key)
+        rows = self._query("SELECT reply FROM calls WHERE scope = ? AND key = ?", scope, key)
         return rows[0][0] if rows else None
 
     def has_attempt(self, case_id: str, repeat: int) -> bool:
-        return bool(self._ask("SELECT 1 FROM calls WHERE scope = ? LIMIT 1", scope_of(case_id, repeat, "agent")))
+        return bool(self._query("SELECT 1 FROM calls WHERE scope = ? LIMIT 1", scope_of(case_id, repeat, "agent")))
 
     def put(self, scope: str, key: str, request: str, reply: str) -> None:
-        self._ask("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", scope, key, request, reply)
+        self._query("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", scope, key, request, reply)
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
 
     def explain_miss(self, scope: str, request: str) -> str:
-        recorded = [_lines(row[0]) for row in self._ask("SELECT request FROM calls WHERE scope = ?", scope)]
+        import difflib
+
+        recorded = [_lines(row[0]) for row in self._query("SELECT request FROM calls WHERE scope = ?", scope)]
         if not recorded:
             return "It has no call for this case and repeat. Run with --record to add it."
         asked = _lines(request)
@@ -70,13 +72,13 @@ class Recording:
         )
 
     def _create(self) -> None:
-        self._ask("BEGIN IMMEDIATE")
-        if not self._ask("SELECT name FROM sqlite_master"):
+        self._query("BEGIN IMMEDIATE")
+        if not self._query("SELECT name FROM sqlite_master"):
             for statement in (_SCHEMA, f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {FORMAT}"):
-                self._ask(statement)
-        self._ask("COMMIT")
+                self._query(statement)
+        self._query("COMMIT")
 
-    def _ask(self, statement: str, *values: str) -> list[Any]:
+    def _query(self, statement: str, *values: str) -> list[Any]:
         with self._lock:
             return self._database.execute(statement, values).fetchall()
 
@@ -84,7 +86,7 @@ class Recording:
 def _lines(request: str) -> list[str]:
     """One line per value, with its path, and one per line of a text, so that a difference explains itself."""
 
-    def walk(path: str, value: Any) -> list[str]:
+    def walk(path: str, value: object) -> list[str]:
         if isinstance(value, dict):
             return [line for key, item in value.items() for line in walk(f"{path}.{key}", item)]
         if isinstance(value, list):

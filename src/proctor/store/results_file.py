@@ -4,15 +4,15 @@ from array import array
 from collections.abc import Iterator, Sequence
 from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import overload
 
 import msgspec
 
+from .._util.errors import ProctorError
+from .._util.values import to_json
 from ..model.case import TestCase
-from ..model.errors import ProctorError
 from ..model.result import CaseResult
-from ..model.values import to_json
-from .ledger import Ledger
+from .results import ResultStore
 
 _decode = msgspec.json.Decoder(CaseResult).decode
 
@@ -24,7 +24,11 @@ class StoredResults(Sequence[CaseResult]):
     def __len__(self) -> int:
         return len(self._offsets)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> CaseResult: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[CaseResult]: ...
+    def __getitem__(self, index: int | slice) -> CaseResult | list[CaseResult]:
         if isinstance(index, slice):
             return list(StoredResults(self._path, self._offsets[index]))
         return next(iter(StoredResults(self._path, [self._offsets[index]])))
@@ -42,7 +46,7 @@ class StoredResults(Sequence[CaseResult]):
         return f"<{len(self)} results in {self._path}>"
 
 
-class FileLedger(Ledger):
+class ResultFile(ResultStore):
     """A later line replaces an earlier one for the same attempt. A last line with no end was torn, and is ignored."""
 
     def __init__(self, file: Path, cases: Sequence[TestCase], repeats: int) -> None:
@@ -67,7 +71,7 @@ class FileLedger(Ledger):
         line = unwritten = to_json(result.storable()) + b"\n"
         while unwritten:  # Unbuffered, so that a kill loses nothing. A full disk may take only a part.
             unwritten = unwritten[self._file.write(unwritten) :]
-        self._note(slot, result, len(line))
+        self._register(slot, result, len(line))
         if self._originals is not None and not result.confirmation:
             self._originals[slot] = result
 
@@ -83,7 +87,7 @@ class FileLedger(Ledger):
         if self._file:
             self._file.close()
 
-    def _note(self, slot: int, result: CaseResult, size: int) -> None:
+    def _register(self, slot: int, result: CaseResult, size: int) -> None:
         if result.confirmation:
             self.confirmations.append(result)
         else:
@@ -102,4 +106,4 @@ class FileLedger(Ledger):
                 except (ValueError, msgspec.DecodeError) as error:
                     remedy = "Delete that line, and resume the run to replace it."
                     raise ProctorError(f"{self._path}, line {number}, is damaged: {error}. {remedy}") from None
-                self._note(first_slots[result.case_id] + result.repeat, result, len(line))
+                self._register(first_slots[result.case_id] + result.repeat, result, len(line))

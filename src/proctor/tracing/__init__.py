@@ -1,1 +1,1 @@
-"""Builds the trace of one attempt, from LangChain's callbacks or from what an agent reports."""
+"""Builds the trace of one attempt. Each source of spans reports to the same `Recorder`."""

@@ -1,21 +1,21 @@
-"""Collects one attempt's spans, and stops the agent when a budget runs out."""
+"""Collects one attempt's spans from any source, and stops the agent when a budget runs out."""
 
 import threading
+from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import NamedTuple, NoReturn, TypeVar, cast
 
 from ..model.budgets import Used, overspent
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, Status
-from ..model.trace import ModelCall, Node, Retrieval, ToolCall, Trace
-from ..pricing import NO_PRICE, Prices
+from ..model.trace import AnySpan, Message, ModelCall, ToolCall, Trace
+from .pricing import NO_PRICE, Prices
+from .replay import Playback
+from .validation import validate
 
-if TYPE_CHECKING:
-    from .replay import Playback
-
-AnySpan = ModelCall | ToolCall | Retrieval | Node
+T = TypeVar("T")
 current: ContextVar["Recorder | None"] = ContextVar("proctor_recorder", default=None)
 
 
@@ -23,112 +23,273 @@ class Stop(BaseException):
     """Halts an agent. Not an Exception, which retries, fallbacks and tools' error handling would swallow."""
 
 
+class Stopped(NamedTuple):
+    """Why an attempt was cut short. It decides the status, whatever the agent made of the exception."""
+
+    status: Status
+    reason: str
+
+
 class Recorder:
-    """Callbacks arrive on many threads; whoever changes a recorder holds its lock."""
+    """A source reports a call with `start` and `finish`, or with `record` if it only hears of it afterwards.
+
+    Between the two it fills in the span's own fields. Ids, times, steps, prices and budgets are the recorder's job.
+    Every method is safe from any thread. A source holds `lock` for a change that takes several calls.
+    """
 
     # Class-level defaults keep a recorder that sees nothing almost free.
-    turn = 0
-    steps = 0
-    tool_calls = 0
-    tokens = 0
-    cost_usd = 0.0
-    recorded_ms = 0.0
-    closed = False
-    tools_hidden = False
-    notes: tuple[str, ...] = ()
-    stopped: tuple[Status, str] | None = None
-    """Why the attempt was cut short. It decides the status, whatever the agent made of the exception."""
-    paused: str | None = None
-    """What the agent is waiting for, if it ended on an interrupt."""
-    model_failure: BaseException | None = None
-    """A model's error that middleware passed off as an answer."""
-    handler: Any = None
+    _turn = 0
     _next_id = 0
+    _tool_calls = 0
+    _tokens = 0
+    _cost_usd = 0.0
+    _replayed_ms = 0.0
+    _is_closed = False
+    _tools_hidden = False
+    _notes: tuple[str, ...] = ()
+    _placeholders: tuple[ModelCall, ...] = ()
+    _stopped: Stopped | None = None
+    _paused_at: str | None = None
+    _model_failure: BaseException | None = None
 
-    def __init__(self, prices: Prices, budgets: TestCase | None = None, playback: "Playback | None" = None) -> None:
-        self.prices = prices
-        self.budgets = budgets
-        self.playback = playback
-        self.spans: list[AnySpan] = []
+    def __init__(self, prices: Prices, budgets: TestCase | None = None, playback: Playback | None = None) -> None:
         self.lock = threading.RLock()
-        self.origin = perf_counter()
+        self.playback = playback
+        self._prices = prices
+        self._budgets = budgets
+        self._started_at = perf_counter()
+        # Spans compare by value, so both of these go by `id(span)`.
+        self._spans: dict[int, AnySpan] = {}
+        self._steps: set[int] = set()
+        self._sources: dict[object, object] = {}
 
-    def now_ms(self) -> float:
-        return round((perf_counter() - self.origin) * 1000, 3)
+    # Spans
 
     def add(self, span: AnySpan) -> None:
-        span.id, span.turn = self._next_id, self.turn
-        self._next_id += 1
-        self.spans.append(span)
+        """Give a span its place in the trace without counting it, as for a tool call that was only asked for."""
+        with self.lock:
+            if id(span) not in self._spans:
+                validate(span)
+                span.id = self._next_id
+                span.turn = self._turn
+                span.start_ms = span.end_ms = self.elapsed_ms()
+                self._next_id += 1
+                self._spans[id(span)] = span
+
+    def start(self, span: AnySpan, *, instead_of: ModelCall | None = None) -> None:
+        """Begin a span, or raise Stop if it is a step for which the budgets leave no room.
+
+        `instead_of` is a started call that turns out to be a wrapper round this one, so that it is no further step.
+        """
+        with self.lock:
+            if self._stopped:
+                raise Stop(self._stopped.reason)
+            if instead_of is not None:
+                self._steps.discard(id(instead_of))
+            is_restart = id(span) in self._steps
+            if not is_restart:
+                self._check_room_for(span)
+            self.add(span)
+            self._count(span)
+            span.end_ms = None
+            if not is_restart:
+                span.start_ms = self.elapsed_ms()
+
+    def finish(self, span: AnySpan) -> None:
+        """End a span. It counts as a step if it had not yet, and a model call is priced and charged."""
+        with self.lock:
+            span.end_ms = self.elapsed_ms()
+            self._count(span)
+            validate(span)
+            if isinstance(span, ModelCall):
+                self._charge(span)
+
+    def record(self, span: AnySpan) -> None:
+        """Add a call that has already happened, and so cannot be refused."""
+        with self.lock:
+            self.add(span)
+            self.finish(span)
+            span.end_ms = span.start_ms
 
     def discard(self, span: AnySpan) -> None:
-        self.spans = [other for other in self.spans if other is not span]
+        """Take back a span that turned out to stand for no work of its own."""
+        with self.lock:
+            self._spans.pop(id(span), None)
+            if id(span) in self._steps:
+                self._steps.remove(id(span))
+                self._tool_calls -= isinstance(span, ToolCall)
+            self._placeholders = tuple(each for each in self._placeholders if each is not span)
+
+    @property
+    def spans(self) -> list[AnySpan]:
+        with self.lock:
+            return list(self._spans.values())
+
+    def source(self, create: Callable[["Recorder"], T]) -> T:
+        """A source's own state for this attempt, which is made on first use."""
+        with self.lock:
+            if create not in self._sources:
+                self._sources[create] = create(self)
+            return cast(T, self._sources[create])
+
+    # What the trace does not show
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes += (text,)
+        """Tell the reader something that they need in order to trust the figures."""
+        with self.lock:
+            if text not in self._notes:
+                self._notes += (text,)
 
-    def charge(self, call: ModelCall) -> None:
-        began = perf_counter()
-        self.prices.price(call)
-        if (took := perf_counter() - began) > 0.001:  # Loading the price table is not the agent's latency.
-            self.origin += took
-        self.recorded_ms += call.recorded_ms
-        self.tokens += call.usage.total if call.usage else 0
-        self.cost_usd += call.cost_usd or 0.0
-        if call.usage and call.cost_usd is None:
-            name = call.model or call.name
-            self.note(f"{NO_PRICE} for {name or 'a model with no name'}. Give its rates in `pricing`.")
+    def mark_tools_hidden(self, note: str) -> None:
+        """There is a sign of tool calls that the trace does not hold."""
+        self._tools_hidden = True
+        self.note(note)
 
-    def admit(self, *, tool: bool) -> None:
-        """Count the step that is about to begin, or raise Stop if the budgets leave no room for it."""
-        if self.stopped:
-            raise Stop(self.stopped[1])
-        if self.budgets:
-            used = self._used(self.steps + 1, self.tool_calls + tool)
-            if reason := overspent(self.budgets, used, before="tool" if tool else "model"):
-                self.stop("over_budget", f"Stopped before a {'tool' if tool else 'model'} call: {reason}")
-        self.count(tool=tool)
+    def add_placeholder(self, name: str) -> ModelCall:
+        """Stand in for work that is not yet described. Until it is discarded, the spend and the tools are unknown."""
+        placeholder = ModelCall(name=name, source="reported")
+        with self.lock:
+            self.record(placeholder)
+            self._placeholders += (placeholder,)
+        return placeholder
 
-    def count(self, *, tool: bool) -> None:
-        self.steps += 1
-        self.tool_calls += tool
+    # The state of the attempt
+
+    @property
+    def turn(self) -> int:
+        return self._turn
+
+    def begin_turn(self, number: int) -> None:
+        self._turn = number
+
+    @property
+    def paused_at(self) -> str | None:
+        """What the agent is waiting for, if it ended on an interrupt."""
+        return self._paused_at
+
+    def set_paused_at(self, request: str | None) -> None:
+        self._paused_at = request
+
+    @property
+    def model_failure(self) -> BaseException | None:
+        """A model's error that middleware passed off as an answer."""
+        return self._model_failure
+
+    def set_model_failure(self, error: BaseException | None) -> None:
+        self._model_failure = error
+
+    @property
+    def stopped(self) -> Stopped | None:
+        return self._stopped
+
+    def cancel(self, status: Status, reason: str) -> None:
+        """Let the agent start nothing more. The first reason that is given stands."""
+        self._stopped = self._stopped or Stopped(status, reason)
 
     def stop(self, status: Status, reason: str) -> NoReturn:
-        self.stopped = self.stopped or (status, reason)
+        """Cancel, from the agent's own thread."""
+        self.cancel(status, reason)
         raise Stop(reason)
 
-    def check_spent(self) -> None:
+    def check_budgets(self) -> None:
         """Raise Stop if calls that could not be refused have already broken a budget."""
-        if self.budgets and (reason := overspent(self.budgets, self._used(self.steps, self.tool_calls))):
+        if self._budgets and (reason := overspent(self._budgets, self._used())):
             self.stop("over_budget", f"Stopped: {reason}")
 
-    def _used(self, steps: int, tool_calls: int) -> Used:
-        return Used(steps, tool_calls, self.tokens, self.cost_usd, self.now_ms() + self.recorded_ms)
+    # The clock
+
+    @property
+    def started_at(self) -> float:
+        """By `time.perf_counter`, moved on by any time that was excluded."""
+        return self._started_at
+
+    def elapsed_ms(self) -> float:
+        return round((perf_counter() - self._started_at) * 1000, 3)
+
+    def exclude_time(self, seconds: float) -> None:
+        """For a wait that is not the agent's."""
+        self._started_at += seconds
+
+    # The end
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
 
     def close(self) -> Trace:
         """The trace so far, as a copy that threads which outlive the attempt cannot change."""
-        self.closed = True
-        if not (self.spans or self.notes or self.tools_hidden):
+        self._is_closed = True
+        if not (self._spans or self._notes):
             return NO_TRACE
         with self.lock:
-            spans = tuple(map(copy, self.spans))
-        latest: dict[object, tuple[int, list[Any]]] = {}
-        for span in spans:
-            if isinstance(span, ToolCall) and span.status == "not_run" and self.stopped:
-                span.status = "blocked"
-            elif isinstance(span, ModelCall):
-                speaker, prompt = (span.depth, span.agent, span.source), span.messages
-                if speaker in latest:
-                    _share_prefix(span, *latest[speaker])
-                latest[speaker] = span.id, prompt
-        return Trace(spans, self.notes, self.tools_hidden)
+            spans = tuple(map(copy, self._spans.values()))
+            tools_hidden = self._tools_hidden or bool(self._placeholders)
+        if self._stopped:
+            _block_pending_tools(spans)
+        _share_prompts(spans)
+        return Trace(spans, self._notes, tools_hidden)
+
+    def _count(self, span: AnySpan) -> None:
+        if _is_step(span) and id(span) not in self._steps:
+            self._steps.add(id(span))
+            self._tool_calls += isinstance(span, ToolCall)
+
+    def _check_room_for(self, span: AnySpan) -> None:
+        if not (self._budgets and _is_step(span)):
+            return
+        is_tool = isinstance(span, ToolCall)
+        used = self._used(more_steps=1, more_tool_calls=is_tool)
+        if reason := overspent(self._budgets, used, before="tool" if is_tool else "model"):
+            self.stop("over_budget", f"Stopped before a {span.__struct_config__.tag} call: {reason}")
+
+    def _used(self, more_steps: int = 0, more_tool_calls: int = 0) -> Used:
+        steps = len(self._steps) + more_steps
+        tool_calls = self._tool_calls + more_tool_calls
+        return Used(steps, tool_calls, self._tokens, self._cost_usd, self.elapsed_ms() + self._replayed_ms)
+
+    def _charge(self, call: ModelCall) -> None:
+        began = perf_counter()
+        self._prices.price(call)
+        took = perf_counter() - began
+        if took > 0.001:  # The price table was loaded, which is not the agent's latency.
+            self.exclude_time(took)
+        self._replayed_ms += call.recorded_ms
+        self._cost_usd += call.cost_usd or 0.0
+        if call.usage is None:
+            return
+        self._tokens += call.usage.total
+        if call.cost_usd is None:
+            name = call.model or call.name or "a model with no name"
+            self.note(f"{NO_PRICE} for {name}. Give its rates in `pricing`.")
 
 
-def _share_prefix(call: ModelCall, earlier_id: int, earlier: list[Any]) -> None:
+def _is_step(span: AnySpan) -> bool:
+    """Totals that an agent reports stand for an unknown number of calls, so they are not one."""
+    return isinstance(span, ToolCall) or (isinstance(span, ModelCall) and span.source != "reported")
+
+
+def _block_pending_tools(spans: tuple[AnySpan, ...]) -> None:
+    for span in spans:
+        if isinstance(span, ToolCall) and span.status == "not_run":
+            span.status = "blocked"
+
+
+def _share_prompts(spans: tuple[AnySpan, ...]) -> None:
     """Each prompt repeats the one before it, so a trace that kept them whole would grow quadratically."""
-    shared = min(len(earlier), len(call.messages))
-    if earlier[:shared] != call.messages[:shared]:
-        shared = next(index for index in range(shared) if earlier[index] != call.messages[index])
-    if shared:
-        call.extends, call.messages = (earlier_id, shared), call.messages[shared:]
+    latest: dict[object, tuple[int, list[Message]]] = {}
+    for call in spans:
+        if not isinstance(call, ModelCall):
+            continue
+        speaker = call.depth, call.agent, call.source
+        earlier_id, earlier_prompt = latest.get(speaker, (0, []))
+        latest[speaker] = call.id, call.messages
+        if shared := _common_length(earlier_prompt, call.messages):
+            call.extends = earlier_id, shared
+            call.messages = call.messages[shared:]
+
+
+def _common_length(one: list[Message], other: list[Message]) -> int:
+    length = min(len(one), len(other))
+    if one[:length] == other[:length]:
+        return length
+    return next(index for index in range(length) if one[index] != other[index])

@@ -11,11 +11,11 @@ from typing import Any
 
 from msgspec import UNSET
 
-from ...model.case import Expectations, TestCase, Turn
+from ..._util.values import plain, scrub, to_json
+from ...model.case import LIMITS, Expectations, TestCase, Turn
 from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
 from ...model.trace import Message, ModelCall, Retrieval, Span, ToolCall
-from ...model.values import plain, scrub, to_json
 from .. import figures
 from ..cases import LABELS, Attempts, by_case, call_text, tool_calls
 from ..figures import count, one_line, visible
@@ -88,10 +88,9 @@ def _question(case: TestCase) -> Any:
 
 
 def _about(case: TestCase) -> list[tuple[str, str]]:
-    limits = ("max_steps", "max_tool_calls", "max_tokens", "max_cost_usd", "max_latency_ms", "timeout")
     parts = {
         "Simulated user's goal": case.goal,
-        "Limits": ", ".join(f"{name}={value}" for name in limits if (value := getattr(case, name)) is not None),
+        "Limits": ", ".join(f"{name}={value}" for name in LIMITS if (value := getattr(case, name)) is not None),
         "Must pass": case.must_pass,
         "Not checked": ", ".join(case.unchecked),
         "Metadata": case.metadata,

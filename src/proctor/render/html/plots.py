@@ -28,7 +28,7 @@ class Bin:
 class Histogram:
     title: str
     unit: Callable[[float], str]
-    excuse: str
+    why_missing: str
     """Why an attempt may have no value."""
     samples: list[tuple[float, bool]] = field(default_factory=list)
     missing: int = 0

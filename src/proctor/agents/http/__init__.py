@@ -1,0 +1,5 @@
+"""Agents that are served over HTTP."""
+
+from .agent import HttpAgent
+
+__all__ = ["HttpAgent"]

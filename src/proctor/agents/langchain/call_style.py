@@ -1,0 +1,21 @@
+"""Tells from a runnable's parts whether `invoke` suits it better than `ainvoke`."""
+
+import functools
+from typing import Any
+
+from ...tracing.langchain.private import has_sync_only_tool_middleware
+from .inputs import is_graph
+
+
+def prefers_invoke(runnable: Any) -> bool:
+    """It is made of ordinary functions alone, or `ainvoke` would only fail after a call had been paid for."""
+    if not (is_graph(runnable) and hasattr(runnable, "builder")):
+        is_function = getattr(runnable, "func", None) and not hasattr(runnable, "afunc")
+        return bool(is_function) or not hasattr(runnable, "ainvoke")
+    parts = [spec.runnable for spec in runnable.builder.nodes.values()]
+    if any(map(has_sync_only_tool_middleware, parts)):
+        return True
+    parts += [branch.path for each in runnable.builder.branches.values() for branch in each.values()]
+    # LangGraph makes an ordinary function async with a partial that sends it to a thread.
+    is_ordinary = all(isinstance(getattr(part, "afunc", None), functools.partial) and part.func for part in parts)
+    return is_ordinary and "Async" not in type(runnable.checkpointer).__name__

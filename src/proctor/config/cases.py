@@ -1,0 +1,59 @@
+"""Cases from wherever users keep them: a file, a suite that points at one, LangSmith, or a list."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._util.errors import ProctorError
+from ..datasets import read_file
+from ..datasets.rows import cases_from_rows
+from ..model.case import TestCase
+
+CaseLike = TestCase | Mapping[str, Any]
+"""A case, or a dict with the keys of a dataset file."""
+CaseSource = str | os.PathLike[str] | Iterable[CaseLike]
+
+_LANGSMITH = "langsmith://"
+
+
+def load_cases(source: CaseSource, *, fields: Mapping[str, str] | None = None) -> list[TestCase]:
+    """The cases of a dataset, a suite or a list of dicts. `fields` names a field's column: `{"input": "ticket"}`."""
+    if isinstance(source, str | os.PathLike):
+        return load_file(source, fields)[1]
+    return as_cases(source, fields)
+
+
+def as_cases(cases: Iterable[CaseLike], fields: Mapping[str, str] | None = None) -> list[TestCase]:
+    if isinstance(cases, str | os.PathLike | Mapping) or not isinstance(cases, Iterable):
+        raise ProctorError("Pass a list of cases. load_cases(path) reads one from a file.")
+    given = list(cases)
+    ready = [case for case in given if isinstance(case, TestCase)]
+    if len(ready) == len(given):
+        return ready
+    return cases_from_rows(given, "the cases", fields)
+
+
+def load_file(
+    source: str | os.PathLike[str], fields: Mapping[str, str] | None = None
+) -> tuple[dict[str, object], list[TestCase]]:
+    """A suite's settings, not yet validated, and its cases. A dataset has no settings."""
+    return _load(os.fspath(source), fields or {}, visited=())
+
+
+def _load(
+    source: str, fields: Mapping[str, str], visited: tuple[Path, ...]
+) -> tuple[dict[str, object], list[TestCase]]:
+    if source.startswith(_LANGSMITH):
+        from ..langsmith.pull import pull
+
+        return {}, pull(source, fields or None)
+    settings, cases, fields = read_file(source, fields)
+    if not isinstance(cases, str):
+        return settings, cases
+    suite = Path(source).expanduser()
+    if suite.resolve() in visited:
+        raise ProctorError(f"{source}: its cases lead back to itself. Point `cases` at a dataset.")
+    if not cases.startswith(_LANGSMITH):
+        cases = str(suite.parent / os.path.expanduser(cases))
+    return settings, _load(cases, fields, (*visited, suite.resolve()))[1]

@@ -1,0 +1,56 @@
+"""How a run is carried out and judged. Python keywords, flags and suite files are all checked by this model."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from .._util.errors import ProctorError
+from ..tracing.pricing import Prices
+from .base import NOT_BOOL, ConfigModel
+from .references import FilePath, Reference
+
+Seconds = Annotated[float, Field(gt=0, le=1e9), NOT_BOOL]
+Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOL]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), NOT_BOOL]
+Count = Annotated[int, Field(ge=1, le=10_000), NOT_BOOL]
+ProcessCount = Annotated[int, Field(ge=0, le=256), NOT_BOOL]
+RetryCount = Annotated[int, Field(ge=0, le=100), NOT_BOOL]
+
+
+class Settings(ConfigModel):
+    """Every default is declared here, and nowhere else. docs/settings.md says more about each field."""
+
+    timeout: Seconds | None = Field(default=30.0, description="Seconds for the agent, per case.")
+    scorer_timeout: Seconds | None = Field(default=None, description="Seconds for each scorer. Default: timeout.")
+    concurrency: Count = Field(default=1, description="Cases in flight.")
+    repeats: Count = Field(default=1, description="Attempts per case.")
+    pass_threshold: Fraction = Field(default=1.0, description="The number from which your own scorers pass.")
+    pricing: dict[str, object] | None = Field(default=None, description="Rates in USD per 1,000 tokens.")
+    processes: ProcessCount | None = Field(default=None, description="Child processes; 0 stays in this one.")
+    dask: str | None = Field(default=None, description="A Dask scheduler, or local.")
+    retries: RetryCount = Field(default=4, description="Further tries after a provider's failure.")
+    tools_safe_to_repeat: bool = Field(default=False, description="Also try again after a tool has run.")
+    max_total_cost: Amount | None = Field(default=None, description="Start no case after spending this much.")
+    fail_fast: bool = Field(default=False, description="Start no case after one has failed.")
+    min_pass_rate: Fraction | None = Field(default=None, description="From 0 to 1. Default: every case must pass.")
+    max_cost_growth: Amount | None = Field(default=None, description="0.2 allows a cost 20% over the baseline's.")
+    record: FilePath | None = Field(default=None, description="Store model calls, and reuse those that are unchanged.")
+    replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
+    judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")
+    simulated_user: Reference = Field(default=None, description="Plays the user in cases that have a goal.")
+    ambient_tracing: bool = Field(default=False, description="Let LANGSMITH_TRACING apply while cases run.")
+
+    @field_validator("pricing")
+    @classmethod
+    def _check_rates(cls, pricing: dict[str, object] | None) -> dict[str, object] | None:
+        Prices(pricing)
+        return pricing
+
+    @model_validator(mode="after")
+    def _check_recording(self) -> Self:
+        if self.record and self.replay:
+            raise ProctorError("record and replay exclude each other. record also reuses what is recorded.")
+        return self
+
+
+DEFAULTS = Settings.model_construct()

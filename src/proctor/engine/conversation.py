@@ -1,0 +1,200 @@
+"""The first half of an attempt: calls the agent, turn by turn, and describes what it did."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from msgspec import UNSET
+
+from .._util.copies import copy_containers, private_copy
+from .._util.imports import PACKAGE_FOLDER
+from .._util.values import as_text, describe_error, shorten, structured_type
+from ..agents import simulated_user
+from ..agents.protocol import Agent
+from ..model.answers import extract_answer
+from ..model.result import NOTHING, AgentOutput, CaseResult
+from ..model.trace import Message
+from ..tracing.manual import record_output
+from ..tracing.recorder import Recorder, Stop
+from .helpers import HelperCall, context_for
+from .jobs import Job
+from .loaded import LoadedRun
+from .verdict import add_trace, unanswered
+from .workers import Worker
+
+T = TypeVar("T")
+
+
+class Conversation:
+    """The agent's `Session`. A case with one input is a conversation of one turn."""
+
+    approve: object = None
+    memory: Any = None
+    error: BaseException | None = None
+    """What the agent raised."""
+    _reported_steps: int | None = None
+    _user_call: HelperCall | None = None
+    _user_spend = NOTHING
+    _has_expired = False
+
+    def __init__(self, agent: Agent, job: Job, run: LoadedRun, worker: Worker) -> None:
+        self.case = job.case
+        self.recorder = Recorder(run.prices, job.case, run.playback(job, "agent"))
+        self.exchanges: list[tuple[object, object]] = []
+        self._agent = agent
+        self._job = job
+        self._run = run
+        self._worker = worker
+        self._context = context_for(self.recorder, worker)
+        self._timeout = run.spec.timeout_for(job.case) or math.inf
+        self._started_at = time.time()
+
+    @property
+    def deadline(self) -> float:
+        if user_call := self._user_call:
+            return user_call.deadline
+        return self.recorder.started_at + self._timeout
+
+    def history(self) -> list[Message]:
+        history: list[Message] = []
+        for message, output in self.exchanges:
+            answer = output if self._agent.returns_whole_output else extract_answer(output)
+            history.append({"role": "user", "content": private_copy(message)})
+            history.append({"role": "assistant", "content": as_text(answer)})
+        return history
+
+    def call(self, function: Callable[..., T], *args: object) -> Awaitable[T]:
+        return self._worker.call(self._context, function, *args)
+
+    def wait(self, awaitable: Awaitable[T]) -> Awaitable[T]:
+        return self._worker.wait(self._context, awaitable)
+
+    async def run(self) -> CaseResult:
+        """The result, not yet scored."""
+        case = self.case
+        try:
+            if case.turns:
+                await self._follow_turns()
+            elif case.goal:
+                await self._follow_simulated_user(case.goal)
+            else:
+                await self._take_turn(case.input_data, case.approve)
+        except self._worker.propagated:
+            raise
+        except BaseException as error:  # sys.exit() and Stop included.
+            self.error = error
+        self.error = self.error or self.recorder.model_failure
+        return self._result()
+
+    def expire(self) -> CaseResult:
+        """The result as of now, when the deadline has passed. Called from another thread."""
+        self._has_expired = True
+        if user_call := self._user_call:
+            self.recorder.cancel("error", f"The simulated user did not reply within {user_call.expire()}")
+            self._user_spend += user_call.close()
+        return self._result()
+
+    async def _follow_turns(self) -> None:
+        for turn in self.case.turns:
+            approve = self.case.approve if turn.approve is None else turn.approve
+            await self._take_turn(turn.input_data, approve)
+            if self._has_ended():
+                return
+
+    async def _follow_simulated_user(self, goal: str) -> None:
+        case = self.case
+        if case.input_data is not UNSET:
+            await self._take_turn(case.input_data, case.approve)
+        while len(self.exchanges) < (case.max_turns or simulated_user.MAX_TURNS) and not self._has_ended():
+            message = await self._ask_user(goal)
+            if message is None:
+                break
+            await self._take_turn(message, case.approve)
+        if not self.exchanges:
+            self.recorder.stop("error", "The simulated user ended the conversation before it began.")
+
+    def _has_ended(self) -> bool:
+        recorder = self.recorder
+        return bool(recorder.stopped or recorder.paused_at or recorder.model_failure)
+
+    async def _take_turn(self, message: object, approve: object) -> None:
+        self.approve = approve
+        if self.exchanges:
+            self.recorder.begin_turn(len(self.exchanges))
+        output = await self._agent.respond(private_copy(message), self)
+        if isinstance(output, AgentOutput):
+            steps = record_output(self.recorder, output)
+            if steps is not None:
+                self._reported_steps = (self._reported_steps or 0) + steps
+            output = output.result
+        if self._agent.returns_whole_output:
+            output = extract_answer(output)
+        self.exchanges.append((message, output))
+
+    async def _ask_user(self, goal: str) -> str | None:
+        assert self._run.user_model
+        began = time.perf_counter()
+        call = self._user_call = HelperCall(f"user:{len(self.exchanges)}", self._job, self._run, self._worker)
+        try:
+            asking = simulated_user.next_message(self._run.user_model, goal, self.history())
+            return await self._worker.wait(call.context, asking)
+        except (Exception, Stop) as error:
+            self.recorder.stop("error", f"The simulated user failed: {describe_error(error)}")
+        finally:
+            self._user_spend += call.close()
+            self.recorder.exclude_time(time.perf_counter() - began)
+            self._user_call = None
+
+    def _result(self) -> CaseResult:
+        recorder = self.recorder
+        latency_ms = recorder.elapsed_ms()
+        if self._has_expired or latency_ms > self._timeout * 1000:
+            recorder.cancel("timeout", f"Timed out after {self._timeout:g} s.")
+        output = self.exchanges[-1][1] if self.exchanges else None
+        result = CaseResult(
+            case_id=self.case.case_id,
+            passed=False,
+            correctness_score=0.0,
+            actual_output=output,
+            steps_taken=self._reported_steps or 0,
+            tokens_used=None,
+            latency_ms=latency_ms,
+            error=None,
+            category=self.case.category,
+            repeat=self._job.repeat,
+            started_at=self._started_at,
+            steps_known=self._reported_steps is not None,
+            confirmation=self._job.confirmation,
+        )
+        add_trace(result, recorder.close())
+        if type(output) is not str:
+            result.actual_output = copy_containers(output)  # The agent may go on to change what it has returned.
+            result.output_type = structured_type(output)
+            result.is_extracted = self._agent.returns_whole_output
+        if self.case.is_conversation:
+            result.conversation = tuple(self.exchanges)
+            result.user_spend = self._user_spend
+            result.is_extracted = self._agent.returns_whole_output
+        return self._with_status(result)
+
+    def _with_status(self, result: CaseResult) -> CaseResult:
+        if stopped := self.recorder.stopped:
+            return unanswered(result, stopped.status, stopped.reason)
+        if (error := self.error) is not None:
+            result.traceback = _traceback(error)
+            is_looping = type(error).__name__ == "GraphRecursionError"
+            return unanswered(result, "over_budget" if is_looping else "error", describe_error(error))
+        if request := self.recorder.paused_at:
+            reason = f"The agent paused at {request}. The case can answer it with `approve`."
+            return unanswered(result, "interrupted", reason)
+        return result
+
+
+def _traceback(error: BaseException) -> str:
+    """The last frames, without our own."""
+    import traceback
+
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(str(PACKAGE_FOLDER))]
+    return shorten("".join(traceback.format_list(theirs[-8:])), 4000)

@@ -1,0 +1,1 @@
+"""Dask. `cluster` runs in the client, and `worker` on each Dask worker."""

@@ -1,0 +1,1 @@
+"""Child processes. `supervisor` and `handle` run in the parent, and `child` in each child."""

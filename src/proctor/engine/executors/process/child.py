@@ -1,0 +1,162 @@
+"""A supervised process: it loads the agent, runs the jobs that it is sent, and reports each at once."""
+
+import faulthandler
+import gc
+import os
+import pickle
+import sys
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from ...._util.errors import ProctorError
+from ...._util.values import describe_error, to_json
+from ....model.result import CaseResult
+from ....tracing.ambient import disable_langsmith_in_process
+from ...jobs import Job, JobQueue, Outcome
+from ...loaded import LoadedRun
+from ...pool import TICK, WorkerPool
+from ...spec import RunSpec
+from .messages import Alive, Answered, Checked, Finished, Loaded, Message, Refused, Retiring
+
+_TICKS_PER_HEARTBEAT = 10
+
+
+class SupervisorPipe(JobQueue):
+    """The connection to the supervisor, and the jobs that have come over it."""
+
+    def __init__(self) -> None:
+        # The agent keeps its standard streams, but they no longer lead to the supervisor.
+        self._in = os.fdopen(os.dup(0), "rb")
+        self._out = os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        sys.stdout = sys.stderr
+        self._lock = threading.RLock()
+        self._waiting: deque[Job] = deque()
+        self._taken: set[int] = set()
+        self._is_retiring = False
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._in)
+        except EOFError:
+            time.sleep(1)  # The supervisor is dead. The reaper needs this process alive to find its descendants.
+            os._exit(1)
+        except Exception as error:
+            self.send(Refused(f"The agent's process cannot read what it was sent: {describe_error(error)}"))
+            os._exit(1)
+
+    def send(self, message: Message) -> None:
+        line = to_json(message) + b"\n"
+        with self._lock:
+            try:
+                self._out.write(line)
+                self._out.flush()
+            except OSError:
+                self._is_retiring = True
+
+    def add(self, jobs: list[Job]) -> None:
+        self._waiting.extend(jobs)
+
+    def available(self) -> int:
+        return 0 if self._is_retiring else len(self._waiting)
+
+    def take(self) -> Job | None:
+        with self._lock:
+            if not self.available():
+                return None
+            job = self._waiting.popleft()
+            self._taken.add(job.slot)
+            return job
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        outcome.result = outcome.result.storable()
+        with self._lock:
+            self._taken.discard(job.slot)
+            self.send(Finished(job.slot, outcome))
+
+    def on_answer(self, job: Job, unscored: CaseResult) -> None:
+        if len(self._taken) == 1:  # With other jobs in flight, it would be run again after a crash anyway.
+            self.send(Answered(job.slot, unscored.storable()))
+
+    def on_abandoned_code(self) -> None:
+        with self._lock:
+            if not self._is_retiring:
+                self._is_retiring = True
+                self.send(Retiring(list(self._taken)))
+
+
+def main() -> None:
+    pipe = SupervisorPipe()
+    faulthandler.enable()
+    sys.path[:] = pipe.receive()
+    spec, pool_size = pipe.receive()
+    try:
+        _serve(pipe, spec, pool_size)
+    except ProctorError as error:
+        pipe.send(Refused(str(error)))
+        os._exit(2)
+    gc.unfreeze()  # Or files that the agent left open would not be flushed.
+
+
+def _serve(pipe: SupervisorPipe, spec: RunSpec, pool_size: int) -> None:
+    gc.disable()  # Imports make many objects and little garbage, so collecting during them is wasted time.
+    run = LoadedRun(spec)
+    if not spec.ambient_tracing:
+        disable_langsmith_in_process()
+    with run.running():
+        pipe.send(Loaded(run.agent_name, run.checks_every_case()))
+        while cases := pipe.receive():
+            run.check(cases)
+        pipe.send(Checked())
+        gc.freeze()  # What the imports made is never freed, so collections need not walk through it.
+        gc.enable()
+        _run_jobs(pipe, WorkerPool(run, pipe, pool_size), pool_size)
+
+
+def _run_jobs(pipe: SupervisorPipe, pool: WorkerPool, pool_size: int) -> None:
+    finished = threading.Event()
+    worker = None
+    if pool_size == 1 and not pool.uses_loop:
+        # The thread that imported a sync agent also calls it, for the sake of things like SQLite connections.
+        worker = pool.add_calling_thread()
+    for target in (_receive_jobs, _watch):
+        threading.Thread(target=target, args=(pipe, pool, finished), name="proctor-worker", daemon=True).start()
+    if worker:
+        worker.run(pool.work)
+    finished.wait()
+    _wait_for_workers(pool)
+
+
+def _wait_for_workers(pool: WorkerPool) -> None:
+    """A thread that is frozen by the exit keeps the agent's globals alive, and so its open files are never flushed."""
+    for thread in threading.enumerate():
+        if thread.name == "proctor-worker":
+            thread.join(1)
+    if pool.uses_loop:
+        import asyncio
+
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0.001), pool.loop()).result()
+
+
+def _receive_jobs(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Event) -> None:
+    while jobs := pipe.receive():
+        pipe.add(jobs)
+        pool.wake_workers()
+    finished.set()
+    pool.shut_down()
+
+
+def _watch(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Event) -> None:
+    ticks = 0
+    try:
+        while not finished.wait(TICK):
+            pool.tick()
+            ticks += 1
+            if ticks % _TICKS_PER_HEARTBEAT == 0:
+                pipe.send(Alive())
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+        os._exit(70)

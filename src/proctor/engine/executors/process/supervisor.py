@@ -1,0 +1,193 @@
+"""Runs cases in child processes, so that a hang or a crash costs only the case that caused it."""
+
+import itertools
+import math
+import queue
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from time import monotonic
+
+import msgspec
+
+from ...._util.errors import ProctorError
+from ....model.case import TestCase
+from ....model.result import CaseResult, Score
+from ...jobs import Job, Outcome
+from ...scheduler import Scheduler
+from ...spec import RunSpec
+from ...verdict import conclude, lost
+from ..base import Executor
+from .handle import ChildHandle, Inbox, pack
+from .messages import Answered, Checked, Finished, Loaded, Message, Refused, Retiring
+
+LOAD_TIMEOUT = 300.0
+_GRACE_SECONDS = 0.5
+_CHECK_INTERVAL = 0.02
+_MAX_PREFETCH = 1000
+_CASES_PER_MESSAGE = 1000
+_decode = msgspec.json.Decoder(Message).decode_lines
+
+
+class ProcessExecutor(Executor):
+    def __init__(self, spec: RunSpec, halt: threading.Event) -> None:
+        self._spec = spec
+        self._halt = halt
+        self._child_count = spec.processes or 1
+        self._pool_size = math.ceil(spec.in_flight / self._child_count)
+        self._first_messages = pack([*spec.import_paths, *sys.path]) + pack((spec, self._pool_size))
+        self._inbox = Inbox()
+        self._children: list[ChildHandle] = []
+        self._unchecked: Sequence[TestCase] = ()
+        self._agent_name = ""
+        self._scheduler: Scheduler | None = None
+        self._last_check = monotonic()
+
+    def prepare(self, cases: Sequence[TestCase]) -> str:
+        self._unchecked = cases
+        self._start_children()
+        while not (self._halt.is_set() or all(child.is_ready for child in self._children)):
+            self._poll()
+        return self._agent_name
+
+    def run(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        while not (scheduler.done.is_set() or scheduler.is_halted):
+            if scheduler.available() > 0:
+                self._start_children()
+            self._send_jobs(scheduler)
+            self._poll()
+        if not scheduler.done.is_set():  # Halted: keep what the children have already sent.
+            for child in self._children:
+                child.kill()
+            deadline = monotonic() + _GRACE_SECONDS
+            while self._children and monotonic() < deadline:
+                self._poll()
+
+    def close(self) -> None:
+        for child in self._children:
+            if child.is_ready and not (child.jobs or child.is_retiring or self._halt.is_set()):
+                child.ask_to_exit()
+        for child in self._children:
+            child.kill()
+        self._children.clear()
+
+    def _start_children(self) -> None:
+        working = sum(not child.is_retiring for child in self._children)
+        for _ in range(self._child_count - working):
+            child = ChildHandle(self._inbox)
+            self._children.append(child)
+            child.send(self._first_messages)
+
+    def _send_jobs(self, scheduler: Scheduler) -> None:
+        prefetch = sum(child.prefetch for child in self._children)
+        for child in sorted(self._children, key=lambda child: len(child.jobs)):
+            wanted = self._pool_size + child.prefetch - len(child.jobs)
+            # Quick cases go in batches, since a message for each would cost more than the case.
+            if child.is_ready and not child.is_retiring and wanted > child.prefetch // 2:
+                jobs = scheduler.take_many(wanted, prefetch)
+                if jobs:
+                    child.jobs.update({job.slot: job for job in jobs})
+                    child.send(pack(jobs))
+
+    def _poll(self) -> None:
+        try:
+            child, lines = self._inbox.get(timeout=_CHECK_INTERVAL)
+        except queue.Empty:
+            pass
+        else:
+            for message in _decode(lines):
+                self._handle(child, message)
+            if not lines:
+                self._on_exit(child)
+        now = monotonic()
+        if now - self._last_check >= _CHECK_INTERVAL:
+            self._check_children(now)
+
+    def _handle(self, child: ChildHandle, message: Message) -> None:
+        scheduler = self._scheduler
+        if isinstance(message, Finished) and scheduler:
+            child.finished_since_check += 1
+            child.unscored.pop(message.slot, None)
+            scheduler.finish(child.jobs.pop(message.slot), message.outcome)
+            if child.is_retiring and not child.jobs:
+                child.kill()
+        elif isinstance(message, Answered):
+            child.unscored[message.slot] = message.unscored
+        elif isinstance(message, Retiring) and scheduler:
+            child.is_retiring = True
+            for slot in sorted(child.jobs.keys() - set(message.slots)):
+                scheduler.put_back(child.jobs.pop(slot))
+        elif isinstance(message, Loaded):
+            self._agent_name = message.agent_name
+            self._send_for_checking(child, every_case=message.checks_every_case)
+        elif isinstance(message, Checked):
+            child.is_ready = True
+        elif isinstance(message, Refused):
+            raise ProctorError(message.reason)
+
+    def _send_for_checking(self, child: ChildHandle, *, every_case: bool) -> None:
+        cases: Iterable[TestCase] = self._unchecked
+        self._unchecked = ()
+        remaining = iter(cases) if every_case else filter(TestCase.has_options, cases)
+        while batch := list(itertools.islice(remaining, _CASES_PER_MESSAGE)):
+            child.send(pack(batch))
+        child.send(pack(None))
+
+    def _check_children(self, now: float) -> None:
+        elapsed = now - self._last_check
+        self._last_check = now
+        for child in self._children:
+            per_interval = int(child.finished_since_check * _CHECK_INTERVAL / elapsed)
+            child.prefetch = min(per_interval, _MAX_PREFETCH) if per_interval > 1 else 0
+            child.finished_since_check = 0
+            if elapsed > _GRACE_SECONDS:  # This process was paused, so the child's silence says nothing about it.
+                child.last_heard = now
+            if now - child.last_heard > self._longest_silence(child):
+                child.is_hung = True
+            if child.is_hung or child.has_exited():
+                child.kill()  # Also closes its pipe, which something that it forked may be holding open.
+
+    def _longest_silence(self, child: ChildHandle) -> float:
+        """A child enforces its own deadlines. It only falls silent when something in it holds the GIL."""
+        if not child.is_ready:
+            return LOAD_TIMEOUT
+        longest = math.inf
+        for job in self._in_flight(child):
+            is_scoring = job.slot in child.unscored
+            timeout = self._spec.helper_timeout if is_scoring else self._spec.timeout_for(job.case)
+            longest = min(longest, timeout or math.inf)
+        return longest + _GRACE_SECONDS
+
+    def _in_flight(self, child: ChildHandle) -> list[Job]:
+        return list(itertools.islice(child.jobs.values(), self._pool_size))
+
+    def _on_exit(self, child: ChildHandle) -> None:
+        child.expect_exit()  # Its pipe closes a moment before it ends. Killing it now would hide why it did.
+        child.kill()
+        self._children.remove(child)
+        if self._halt.is_set():
+            return
+        if not child.is_ready:
+            cause = f"was not ready within {LOAD_TIMEOUT:g} s" if child.is_hung else child.describe_exit()
+            raise ProctorError(f"The agent's process {cause} while loading. Run with --processes 0 to debug it.")
+        scheduler = self._scheduler
+        if scheduler is None:
+            return
+        in_flight = self._in_flight(child)
+        for job in list(child.jobs.values())[len(in_flight) :]:
+            scheduler.put_back(job)
+        if len(in_flight) == 1:
+            scheduler.finish(in_flight[0], Outcome(self._result_of_crash(in_flight[0], child)))
+        else:
+            scheduler.rerun_suspects(in_flight)
+
+    def _result_of_crash(self, job: Job, child: ChildHandle) -> CaseResult:
+        if unscored := child.unscored.get(job.slot):
+            cause = "hung and had to be killed" if child.is_hung else child.describe_exit()
+            return conclude(unscored, job.case, {"scorer": Score(None, False, f"its process {cause}.")})
+        if child.is_hung:
+            timeout = self._spec.timeout_for(job.case) or 0
+            reason = f"Timed out after {timeout:g} s, and its process had to be killed."
+            return lost(job, "timeout", reason, timeout * 1000)
+        return lost(job, "error", f"The agent's process {child.describe_exit()}.")

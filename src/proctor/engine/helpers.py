@@ -1,0 +1,36 @@
+"""Traces and times the code that runs beside the agent: a scorer, or the simulated user."""
+
+import math
+from contextvars import Context
+
+from ..model.result import Spend
+from ..tracing.recorder import Recorder, current
+from .jobs import Job
+from .loaded import LoadedRun
+from .workers import Worker
+
+
+def context_for(recorder: Recorder, worker: Worker) -> Context:
+    """Code that runs in it reports to `recorder`."""
+    context = worker.context.copy()
+    context.run(current.set, recorder)
+    return context
+
+
+class HelperCall:
+    """It has a recorder of its own, so that its model calls are not the agent's. `role` names it in a recording."""
+
+    def __init__(self, role: str, job: Job, run: LoadedRun, worker: Worker) -> None:
+        self._recorder = Recorder(run.prices, None, run.playback(job, role))
+        self._timeout = run.spec.helper_timeout or math.inf
+        self.context = context_for(self._recorder, worker)
+        self.deadline = self._recorder.started_at + self._timeout
+
+    def close(self) -> Spend:
+        """What it spent."""
+        return Spend.of(self._recorder.close().model_calls)
+
+    def expire(self) -> str:
+        """Let it make no further call, and return the limit that it missed, in words."""
+        self._recorder.cancel("timeout", "Timed out.")
+        return f"{self._timeout:g} s. Raise scorer_timeout if it needs longer."

@@ -1,0 +1,56 @@
+"""Makes a stored answer ready to be scored again."""
+
+import contextlib
+import dataclasses
+import functools
+import json
+from copy import copy
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from .._util.imports import import_object
+from ..model.case import TestCase
+from ..model.result import NOTHING, CaseResult
+from ..model.trace import ModelCall
+from ..tracing.pricing import NO_PRICE, Prices
+from .verdict import add_trace
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+
+def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseResult:
+    """With `prices` it starts a new run, and is priced anew; without, it stays a part of its own."""
+    result = replace(stored, category=case.category, actual_output=_rebuild(stored.actual_output, stored.output_type))
+    if prices is None:
+        return result
+    spans = tuple(map(copy, stored.trace.spans))
+    calls = [span for span in spans if isinstance(span, ModelCall)]
+    for call in calls:
+        prices.price(call)
+    if calls:
+        all_priced = all(call.cost_usd is not None for call in calls)
+        notes = tuple(note for note in stored.trace.notes if not (all_priced and note.startswith(NO_PRICE)))
+        add_trace(result, replace(stored.trace, spans=spans, notes=notes))
+        wasted, result.retry_spend = result.retry_spend, NOTHING
+        result.add_waste(wasted)
+    result.judge_spend, result.rescored = NOTHING, True
+    return result
+
+
+def _rebuild(data: object, output_type: str | None) -> object:
+    """The object that the agent returned, if its class can be imported; otherwise its plain data."""
+    if output_type:
+        with contextlib.suppress(Exception):
+            kind = import_object(output_type, "class of the answer")
+            if isinstance(kind, type) and (hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)):
+                return _adapter(kind).validate_json(json.dumps(data), by_name=True)
+    return data
+
+
+@functools.cache
+def _adapter(kind: type) -> "TypeAdapter[object]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)

@@ -1,0 +1,125 @@
+"""The second half of an attempt: calls the scorers on an answer, whether it is new or stored."""
+
+import functools
+import math
+from collections.abc import Callable
+
+from .._util.values import describe_error
+from ..model.answers import extract_answer
+from ..model.result import NOTHING, CaseResult, Score
+from ..scorers.evidence import Evidence
+from ..scorers.returns import BadScore, read_scores, unused_name
+from ..scorers.selection import ScorerCall
+from ..tracing.recorder import Stop
+from .helpers import HelperCall
+from .jobs import Job
+from .loaded import LoadedRun
+from .verdict import TurnScores, combine_turns, conclude
+from .workers import Worker
+
+OnAnswer = Callable[[Job, CaseResult], None]
+
+
+class Scoring:
+    """`on_answer` is called before the first scorer that might hang or crash."""
+
+    _in_progress: tuple[ScorerCall, HelperCall] | None = None
+    _has_reported_answer = False
+    _has_expired = False
+
+    def __init__(self, unscored: CaseResult, job: Job, run: LoadedRun, worker: Worker, on_answer: OnAnswer) -> None:
+        self._unscored = unscored
+        self._job = job
+        self._run = run
+        self._worker = worker
+        self._on_answer = on_answer
+        self._scores: dict[str, TurnScores] = {}
+        self._spend = unscored.judge_spend
+
+    @property
+    def deadline(self) -> float:
+        in_progress = self._in_progress
+        return in_progress[1].deadline if in_progress else math.inf
+
+    async def run(self) -> CaseResult:
+        try:
+            evidence = self._evidence()
+        except Exception as error:
+            self._add("answer", None, Score(None, False, f"it cannot be read: {describe_error(error)}"))
+            return self._result()
+        for call in self._run.scorers.calls(evidence):
+            if self._has_expired:
+                break
+            for name, score in (await self._score(call)).items():
+                self._add(name, call.turn, score)
+        return self._result()
+
+    def expire(self) -> CaseResult:
+        """The result as of now, when a scorer's deadline has passed. Called from another thread."""
+        self._has_expired = True
+        if in_progress := self._in_progress:
+            call, helper = in_progress
+            self._add(call.scorer.name, call.turn, Score(None, False, f"it did not finish within {helper.expire()}"))
+            self._spend += helper.close()
+        else:  # It returned just as the deadline passed, and later scorers will not run.
+            self._add("scorer", None, Score(None, False, "it did not finish in time. Raise scorer_timeout."))
+        return self._result()
+
+    def _evidence(self) -> Evidence:
+        result = self._unscored
+        outputs = answers = result.conversation
+        if outputs and not result.is_extracted:
+            answers = tuple((message, extract_answer(output)) for message, output in outputs)
+        return Evidence(self._job.case, result.trace, result.actual_output, result.answer, outputs, answers)
+
+    async def _score(self, call: ScorerCall) -> dict[str, Score]:
+        scorer = call.scorer
+        try:
+            arguments = scorer.arguments(call.evidence)
+            if arguments is None:
+                return {}
+            args, kwargs = arguments
+            if scorer.instant:
+                returned = scorer.function(*args, **kwargs)
+            else:
+                returned = await self._supervised(call, functools.partial(scorer.function, *args, **kwargs))
+            return read_scores(scorer, returned, call.evidence)
+        except self._worker.propagated:
+            raise
+        except (BadScore, Stop) as error:
+            return {scorer.name: Score(None, False, str(error))}
+        except BaseException as error:
+            return {scorer.name: Score(None, False, describe_error(error))}
+
+    async def _supervised(self, call: ScorerCall, function: Callable[[], object]) -> object:
+        """Under a timeout and a trace, and off the event loop if it blocks."""
+        if not self._has_reported_answer:
+            self._has_reported_answer = True
+            self._on_answer(self._job, self._unscored)
+        helper = HelperCall(f"scorer:{call.scorer.name}:{call.turn}", self._job, self._run, self._worker)
+        self._in_progress = call, helper
+        try:
+            if call.scorer.is_async:
+                return await self._worker.wait(helper.context, function())  # type: ignore[arg-type]
+            return await self._worker.call(helper.context, function)
+        finally:
+            self._in_progress = None
+            self._spend += helper.close()
+
+    def _add(self, name: str, turn: int | None, score: Score) -> None:
+        if turn in self._scores.get(name, ()):  # Two evaluators chose one key.
+            name = unused_name(name, [key for key, turns in self._scores.items() if turn in turns])
+        self._scores.setdefault(name, {})[turn] = score
+
+    def _result(self) -> CaseResult:
+        case = self._job.case
+        by_name = list(self._scores.items())  # A copy, since an abandoned scorer's thread may still add to it.
+        if case.thresholds or case.turns:
+            thresholds = case.thresholds or {}
+            scores = {name: combine_turns(turns, thresholds.get(name)) for name, turns in by_name}
+        else:
+            scores = {name: turns[None] for name, turns in by_name}
+        result = conclude(self._unscored, case, scores)
+        if self._spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
+            result.judge_spend = self._spend
+        return result

@@ -1,0 +1,57 @@
+"""What the engine is told about a run."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ..model.case import TestCase
+
+
+class RunSpec(Struct, kw_only=True, frozen=True):
+    """Validated settings, in a form that a child process can use without importing pydantic.
+
+    The agent, the scorers and the models are objects, or the names by which each process loads them.
+    """
+
+    agent: object
+    """None when stored answers are scored."""
+    scorers: list[object]
+    folder: str | None
+    """That of the suite or dataset file."""
+    import_paths: list[str]
+
+    # Each of these is the setting of the same name.
+    timeout: float | None
+    scorer_timeout: float | None
+    concurrency: int
+    repeats: int
+    pass_threshold: float
+    pricing: Mapping[str, object] | None
+    processes: int | None
+    dask: str | None
+    retries: int
+    tools_safe_to_repeat: bool
+    max_total_cost: float | None
+    fail_fast: bool
+    record: str | None
+    replay: str | None
+    judge_model: object
+    simulated_user: object
+    ambient_tracing: bool
+
+    @property
+    def is_in_process(self) -> bool:
+        return not (self.processes or self.dask)
+
+    @property
+    def in_flight(self) -> int:
+        """Every process gets at least one case at a time, or there would be no point in starting it."""
+        return max(self.concurrency, self.processes or 0)
+
+    @property
+    def helper_timeout(self) -> float | None:
+        """For each scorer, and each reply of a simulated user."""
+        return self.scorer_timeout or self.timeout
+
+    def timeout_for(self, case: TestCase) -> float | None:
+        return case.timeout or self.timeout

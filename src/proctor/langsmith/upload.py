@@ -1,0 +1,170 @@
+"""One attempt as LangSmith's runs and feedback. Nothing here sends anything."""
+
+import hashlib
+import itertools
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from .._util.values import scrub, shorten
+from ..model.case import TestCase
+from ..model.result import CaseResult, Score
+from ..model.trace import Span
+from ..render.langsmith_runs import child_runs, without_none
+from .examples import Link, checks_of, inputs_of, metadata_of, outputs_of
+from .masking import Data, Mask, as_object
+
+WINDOW = timedelta(hours=23)
+"""LangSmith refuses a run that started more than 24 hours ago."""
+MAX_CHILDREN = 24_999
+MAX_KEY, MAX_TEXT = 180, 20_000
+WITHHELD = "[withheld: it may quote masked data]"
+
+
+def derived_id(seconds: float, *names: object) -> str:
+    """A UUIDv7 that is the same in every push, so that nothing can be stored twice under two ids."""
+    time = f"{int(seconds * 1000):012x}"
+    return part_id(f"{time[:8]}-{time[8:]}", names)
+
+
+def part_id(root_id: str, part: object) -> str:
+    """The id of a root's span, by position, or of its feedback, by key."""
+    digits = hashlib.sha256(ascii((root_id, part)).encode()).hexdigest()
+    return f"{root_id[:13]}-7{digits[:3]}-8{digits[3:6]}-{digits[6:18]}"
+
+
+def feedback_key(name: str) -> str:
+    key: str = scrub(name) or "unnamed"
+    return key if len(key) <= MAX_KEY else f"{key[: MAX_KEY - 9]}~{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+
+
+class AttemptUpload:
+    """Its ids cover the verdicts too: a retried or rescored attempt is a different one."""
+
+    def __init__(self, result: CaseResult, experiment_id: uuid.UUID) -> None:
+        self.result, self._experiment_id = result, experiment_id
+        self._spans = result.trace.spans[:MAX_CHILDREN]
+        self.scores = {feedback_key(name): score for name, score in result.scores.items()}
+        own = {"passed": Score(float(result.passed), reason="\n".join(result.reasons))}
+        if result.efficiency_score is not None:
+            own["efficiency"] = Score(result.efficiency_score)
+        self.scores |= {f"proctor_{key}" if key in self.scores else key: score for key, score in own.items()}
+        verdicts = sorted(
+            (key, score.passed, None if score.value is None else float(score.value))
+            for key, score in self.scores.items()
+        )
+        identity = (experiment_id.int, result.case_id, result.repeat, float(result.started_at), verdicts)
+        self.id = derived_id(result.started_at, *identity)
+        self.run_ids = [self.id, *(part_id(self.id, position) for position in range(len(self._spans)))]
+
+    @property
+    def started(self) -> datetime:
+        return datetime.fromtimestamp(self.result.started_at, UTC)
+
+    def start_by(self, now: datetime) -> datetime:
+        """When it started, moved by whole windows if LangSmith would refuse that."""
+        age = now - self.started
+        return self.started if abs(age) < WINDOW else now - age % WINDOW
+
+    def may_be_quoted(self, case: TestCase, mask: Mask) -> bool:
+        if not mask.active:
+            return True
+        runs = [self._root(case), *(child for _, child in self._children())]
+        inputs = [run["inputs"] for run in runs]
+        outputs = [*(run.get("outputs") or {} for run in runs), outputs_of(case), checks_of(case)]
+        texts = [*(run.get("error") for run in runs), *(score.reason for score in self.scores.values())]
+        return mask.allows_quoting(inputs, outputs, metadata_of(case), list(filter(None, texts)))
+
+    def runs(self, case: TestCase, link: Link, start: datetime, shared: Data, quote: bool) -> Iterator[Data]:
+        """The arguments of `create_run`: the root, then each span."""
+        result = self.result
+        pace = timedelta(milliseconds=0 if result.replayed else 1)  # a recording's speed is not the agent's
+
+        def finish(run: Data, order: str, start_ms: float, end_ms: float) -> Data:
+            error, metadata = run.pop("error"), run.pop("metadata")
+            return run | {
+                "id": order[-36:],
+                "trace_id": self.id,
+                "parent_run_id": order.rpartition(".")[0][-36:] or None,
+                "dotted_order": order,
+                "session_id": self._experiment_id,
+                "start_time": start + start_ms * pace,
+                "end_time": start + max(start_ms, end_ms) * pace,
+                "error": error and (shorten(error, MAX_TEXT) if quote else WITHHELD),
+                "extra": {"metadata": shared | as_object(without_none(metadata))},
+            }
+
+        def order_of(position: int | None) -> str:
+            if position is None:
+                return f"{start:%Y%m%dT%H%M%S%fZ}{self.id}"
+            span = self._spans[position]
+            parent = positions.get(span.parent) if span.parent != span.id else None
+            return f"{order_of(parent)}.{start + span.start_ms * pace:%Y%m%dT%H%M%S%fZ}{self.run_ids[position + 1]}"
+
+        positions: dict[int | None, int] = {span.id: position for position, span in enumerate(self._spans)}
+        root: Data = {**self._root(case), "reference_example_id": link.example_id}
+        root["metadata"] |= {
+            "example_version": link.version,
+            "original_start_time": self.started.isoformat() if start != self.started else None,
+        }
+        yield finish(root, order_of(None), 0, result.latency_ms)
+        for position, (span, child) in enumerate(self._children()):
+            end_ms = result.latency_ms if span.end_ms is None else span.end_ms
+            yield finish(child, order_of(position), span.start_ms, end_ms)
+
+    def feedback(self, key: str, start: datetime, quote: bool) -> Data:
+        """The arguments of `create_feedback`."""
+        score = self.scores[key]
+        reason = (shorten(score.reason, MAX_TEXT) if quote else WITHHELD) if score.reason else None
+        is_label = score.value is None and score.passed is None
+        return {
+            "feedback_id": part_id(self.id, key),
+            "run_id": self.id,
+            "trace_id": self.id,
+            "session_id": self._experiment_id,
+            "start_time": start,
+            "key": key,
+            "score": score.value,
+            "value" if is_label else "comment": reason,
+            "error": True if score.value is None and not is_label else None,
+        }
+
+    def _root(self, case: TestCase) -> Data:
+        result = self.result
+        inputs, outputs = inputs_of(case), as_object(result.actual_output, "output")
+        if result.conversation:
+            questions, answers = zip(*result.conversation, strict=True)
+            inputs, outputs = as_object(inputs | {"turns": questions}), as_object(outputs | {"turns": answers})
+        ended_badly = result.status not in ("passed", "failed", "scorer_error")
+        error = "\n\n".join(filter(None, (result.error or result.status, result.traceback)))
+        return {
+            "name": "Agent (replayed)" if result.replayed else "Agent",
+            "run_type": "chain",
+            "inputs": inputs,
+            "outputs": None if ended_badly and result.actual_output is None else outputs,
+            "error": error if ended_badly else None,
+            "tags": [result.status],
+            "metadata": {
+                "case_id": result.case_id,
+                "category": result.category,
+                "repeat": result.repeat,
+                "status": result.status,
+                "steps": result.steps_taken if result.steps_known else None,
+                "tokens": result.tokens_used,
+                "cost_usd": result.cost_usd,
+                "latency": "not measured: replayed" if result.replayed else None,
+                "omitted_spans": len(result.trace.spans) - len(self._spans) or None,
+            },
+        }
+
+    def _children(self) -> Iterator[tuple[Span, Data]]:
+        for run in itertools.islice(child_runs(self.result.trace), MAX_CHILDREN):
+            fields = {
+                "name": scrub(run.name),
+                "run_type": run.run_type,
+                "inputs": as_object(run.inputs),
+                "outputs": None if run.outputs is None else as_object(run.outputs),
+                "error": run.error,
+                "metadata": run.metadata,
+            }
+            yield run.span, fields

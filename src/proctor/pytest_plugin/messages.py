@@ -1,0 +1,33 @@
+"""What a test's report carries to pytest's main process. Under xdist, it comes from another process."""
+
+import msgspec
+from msgspec import Struct
+
+from ..model.case import TestCase
+from ..model.comparison import Baseline
+from ..model.result import CaseResult
+
+
+class RunStart(Struct):
+    """What it takes to open the run."""
+
+    settings: dict[str, object]
+    agent_name: str
+    cases: list[TestCase]
+    baseline: Baseline | None
+
+
+class Entry(Struct, omit_defaults=True):
+    label: str
+    """Tells the session's runs apart."""
+    nodeid: str
+    case_id: str
+    results: list[CaseResult]
+    is_skipped: bool = False
+    """Then the case is no part of the run."""
+    stopped: str | None = None
+    start: RunStart | None = None
+    """With the first results from each process."""
+
+
+read_entry = msgspec.json.Decoder(Entry).decode

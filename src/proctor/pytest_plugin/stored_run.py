@@ -1,0 +1,165 @@
+"""The main process's side of a run: it is opened and filled from the tests' reports, then confirmed and finished."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from .._util.errors import ProctorError
+from ..config.suite import Suite
+from ..render import summary
+from ..render.cases import by_case
+from ..render.figures import visible
+from ..render.text import comparison_text
+from ..runs.lifecycle import Run
+from ..runs.report import EvalReport
+from ..store.folder import mark_latest, new_folder
+from .case_test import describe_failure
+from .messages import Entry, RunStart
+from .reruns import RerunExecutor
+
+_MAX_CATEGORIES = 12
+
+Location = tuple[str, int | None, str]
+
+
+class LateOutcome(NamedTuple):
+    """A test's outcome that is only known once the whole run is."""
+
+    nodeid: str
+    location: Location
+    failure: str
+
+
+class _FailedTest(NamedTuple):
+    nodeid: str
+    location: Location
+    was_left_to_gate: bool
+
+
+class StoredRun:
+    """`home` is the folder that pytest was started in. Tests may be working in another."""
+
+    def __init__(self, label: str, home: Path) -> None:
+        self.report: EvalReport | None = None
+        self._label = label
+        self._home = home
+        self._start: RunStart | None = None
+        self._run: Run | None = None
+        self._skipped: set[str] = set()
+        self._failed: dict[str, _FailedTest] = {}
+        self._stopped: str | None = None
+        self._gate_failures: list[str] | None = None
+        """None when the tests' own outcomes say it all."""
+
+    def add(self, entry: Entry, report: pytest.TestReport) -> None:
+        if entry.start and not self._start:
+            self._start = entry.start
+            self._open(entry.start)
+        if entry.is_skipped:
+            self._skipped.add(entry.case_id)
+        if not all(result.passed for result in entry.results):
+            self._failed[entry.case_id] = _FailedTest(entry.nodeid, report.location, not report.failed)
+        self._stopped = self._stopped or entry.stopped
+        for result in entry.results:
+            assert self._run
+            self._run.add(result)
+
+    def finish(self, session: pytest.Session, *, is_whole: bool) -> None:
+        """`is_whole` is False when pytest stopped early, as under -x."""
+        if self._start is None:
+            return
+        if self._skipped:
+            self._leave_out_skipped(self._start)
+        run = self._run
+        assert run
+        if self._stopped or not is_whole:
+            run.guards.abort(self._stopped or "pytest stopped early.", is_set_up_fault=False)
+        try:
+            try:
+                self._confirm(run, session)
+            finally:
+                report = self.report = run.finish()
+        except ProctorError as error:  # Every case that the baseline has was skipped.
+            self._gate_failures = [visible(str(error))]
+            return
+        with contextlib.chdir(self._home):
+            mark_latest(self._folder.relative_to(self._home))
+        if is_whole and (self._stopped or run.suite.baseline or run.suite.min_pass_rate is not None):
+            self._gate_failures = summary.failure_reasons(report)
+        if not report.partial:
+            self._publish(run, report)
+
+    def late_outcomes(self) -> Iterator[LateOutcome]:
+        """A failure for each case that broke, and the gate as one more test, so that counts and JUnit files agree."""
+        report, run = self.report, self._run
+        if report and run and report.comparison and report.comparison.flips:
+            flips = {flip.case_id: flip for flip in report.comparison.flips}
+            for attempts in by_case(result for result in report.case_results if result.case_id in flips):
+                test = self._failed[attempts.id]
+                if test.was_left_to_gate:
+                    failure = describe_failure(run.case(attempts.id), attempts)
+                    evidence = summary.evidence(flips[attempts.id])
+                    yield LateOutcome(test.nodeid, test.location, f"{failure}\nIt {evidence}.")
+        if self._gate_failures is not None:
+            location = self._label.partition("::")[0], None, f"gate of {self._label}"
+            yield LateOutcome(f"{self._label}::(gate)", location, "\n".join(self._gate_failures))
+
+    def describe(self, *, color: bool, width: int) -> Iterator[str]:
+        """The totals. pytest has already shown each case."""
+        report = self.report
+        assert report and self._run
+        categories = [f"{row.name} {row.tally}" for row in summary.categories(report, _MAX_CATEGORIES)]
+        rows = {"Cases": [summary.headline(report)], "Categories": categories, **summary.totals(report)}
+        size = max(map(len, rows))
+        yield from (f"{label:{size}}  {', '.join(phrases)}" for label, phrases in rows.items() if phrases)
+        # The report's own advice on speed is for `proctor run`.
+        yield from (f"Note: {visible(note)}" for note in report.notes if "(-j)" not in note)
+        if self._run.suite.concurrency > self._run.suite.repeats:
+            yield "Note: Here concurrency only overlaps a case's repeats. Cases overlap under pytest-xdist's -n."
+        if report.comparison:
+            yield f"\n{comparison_text(report.comparison, color=color, width=width)}\n"
+        if self._gate_failures:
+            yield from self._gate_failures
+        elif report.partial:
+            yield from summary.failure_reasons(report)
+        yield f"Stored in {self._folder.relative_to(self._home)}"
+        if report.experiment_url:
+            yield f"Pushed to {report.experiment_url}"
+
+    def _open(self, start: RunStart) -> Run:
+        suite = Suite.from_stored(start.settings, self._label)
+        cases = [case for case in start.cases if case.case_id not in self._skipped]
+        self._folder = self._home / new_folder(suite.run_name or start.agent_name)
+        with contextlib.chdir(self._home):
+            run = self._run = Run(suite, cases, out=self._folder, baseline=start.baseline)
+            run.open(start.agent_name)
+        return run
+
+    def _leave_out_skipped(self, start: RunStart) -> None:
+        """A folder's cases are fixed when it is made, and skips are only known later. They would leave it partial."""
+        old_run, old_folder = self._run, self._folder
+        assert old_run
+        run = self._open(start)
+        for result in old_run.results():
+            run.add(result)
+        old_run.close()
+        shutil.rmtree(old_folder)
+
+    def _confirm(self, run: Run, session: pytest.Session) -> None:
+        nodeids = {case_id: test.nodeid for case_id, test in self._failed.items()}
+        with contextlib.closing(RerunExecutor(session, nodeids)) as executor:
+            try:
+                run.confirm(executor)
+            except ProctorError as error:  # The flip stays open, so the comparison is inconclusive.
+                run.guards.abort(str(error))
+
+    def _publish(self, run: Run, report: EvalReport) -> None:
+        try:
+            run.publish(report)
+        except ProctorError as error:
+            failure = visible(f"{error} Try again with: proctor push {report.path}")
+            self._gate_failures = [*(self._gate_failures or ()), failure]

@@ -1,0 +1,264 @@
+"""A run from start to end. Python, the CLI, pytest and Harnest all take these same steps:
+
+    check -> open -> run_cases -> confirm -> finish -> publish
+
+`execute` takes the first five in one call. pytest takes them one by one, since it decides when each case runs.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from .._util import secrets
+from .._util.errors import ProctorError
+from .._util.threads import run_in_background
+from ..analysis.compare import check_overlap, find_flips, has_clearly_dropped
+from ..analysis.snapshot import snapshot
+from ..config.suite import Suite
+from ..engine.executors.base import Executor
+from ..engine.executors.factory import create_executor
+from ..engine.guards import Guards
+from ..engine.jobs import Job, Outcome
+from ..engine.scheduler import Scheduler
+from ..model.case import TestCase, check_ids
+from ..model.report import RunInfo
+from ..model.result import CaseResult
+from ..store.folder import RunFolder, check_unused
+from ..store.results import ResultStore
+from .report import EvalReport, RunLike, as_baseline, build_report
+
+_INTERRUPTED = "It was interrupted."
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. `report` holds the cases that had finished."""
+
+    def __init__(self, report: EvalReport) -> None:
+        super().__init__()
+        self.report = report
+
+
+class Observer:
+    """Follows a run. The methods may be called on any thread, but never two at once."""
+
+    def on_start(self, folder: Path | None, attempts: int) -> None:
+        """Everything has been checked, and this many attempts are about to run."""
+
+    def on_result(self, result: CaseResult) -> None:
+        """A result has been stored."""
+
+
+class Run:
+    """One use of a suite on some cases.
+
+    `out` is the run folder; with none, the results stay in memory. `baseline` replaces the suite's.
+    `answers` are stored results, one for each attempt, to score instead of calling an agent.
+    `keep_objects` keeps the agent's own objects in the report of a run that has a folder.
+    """
+
+    info: RunInfo
+    _results: ResultStore
+
+    def __init__(
+        self,
+        suite: Suite,
+        cases: list[TestCase],
+        *,
+        out: Path | None = None,
+        baseline: RunLike | None = None,
+        answers: Sequence[CaseResult] | None = None,
+        agent_name: str = "",
+        keep_objects: bool = False,
+    ) -> None:
+        secrets.refresh()
+        check_ids(cases)
+        if baseline is None:
+            baseline = suite.baseline
+        self.suite = suite
+        self.spec = suite.to_spec()
+        self.cases = cases
+        self.baseline = None if baseline is None else as_baseline(baseline)
+        self.guards = Guards(self.spec)
+        self._out = out
+        self._answers = answers
+        self._agent_name = agent_name
+        self._keep_objects = keep_objects
+        self._observer = Observer()
+        self._exit_stack = contextlib.ExitStack()
+        self._report: EvalReport | None = None
+
+    def execute(self, executor: Executor | None = None, observer: Observer | None = None) -> EvalReport:
+        """Take every step but the push. Ctrl-C raises `Interrupted`."""
+        self.check()
+        self._observer = observer or self._observer
+        executor = executor or create_executor(self.spec, self.guards.halt)
+        try:
+            if executor.needs_calling_thread(self.cases):
+                self._take_steps(executor)
+            else:
+                run_in_background(functools.partial(self._take_steps, executor), on_interrupt=self.interrupt)
+        except KeyboardInterrupt:
+            if self._report is None:
+                raise
+            self._report.stopped = _INTERRUPTED
+            raise Interrupted(self._report) from None
+        if self._report is None:
+            raise ProctorError("The run was cancelled before it began.")
+        return self._report
+
+    def interrupt(self) -> None:
+        """From any thread: stop now, and keep what has finished."""
+        self.guards.abort(_INTERRUPTED, is_set_up_fault=False)
+
+    def _take_steps(self, executor: Executor) -> None:
+        with contextlib.closing(executor):
+            agent_name = executor.prepare(self.cases)
+            if self.guards.halt.is_set():
+                return
+            self.open(agent_name)
+            try:
+                self.run_cases(executor)
+                self.confirm(executor)
+            except ProctorError as error:  # Such as an agent that no longer loads. What has finished stands.
+                self.guards.abort(str(error))
+            finally:
+                self._report = self.finish()
+
+    # The steps
+
+    def check(self) -> None:
+        """Raise ProctorError for any mistake that shows before the agent is loaded."""
+        if self.suite.agent is None and self._answers is None:
+            raise ProctorError("No agent is named. Pass --agent file.py:name, or put `agent:` in a suite file.")
+        self._check_folder_and_baseline()
+        if self.suite.push:
+            from ..langsmith import check_access
+
+            check_access()
+
+    def open(self, agent_name: str) -> None:
+        """Create the place for the results. `agent_name` is what the loaded agent calls itself."""
+        settings = self.suite.to_stored()
+        self.info = RunInfo.new(
+            name=self.suite.run_name or agent_name or "run",
+            agent=str(settings.get("agent") or self._agent_name or agent_name),
+            repeats=self.suite.repeats,
+            settings=settings,
+        )
+        if self._out is None:
+            self._results = ResultStore(len(self.cases) * self.suite.repeats)
+            return
+        from ..store.provenance import git_commit, versions
+
+        self.info.versions = versions()
+        self.info.git_commit = git_commit()
+        self._open_folder(RunFolder.create(self._out, self.info, self.cases, self.baseline))
+
+    def run_cases(self, executor: Executor) -> None:
+        """Run each attempt that has no result yet."""
+        count, jobs = self._pending_jobs()
+        path = self._results.path
+        self._observer.on_start(Path(path) if path else None, count)
+        self._run_jobs(executor, jobs, count, self._store)
+
+    def confirm(self, executor: Executor) -> None:
+        """Run each case that flipped against the baseline again, until it passes once or chance is ruled out."""
+        if not self.baseline or self._answers is not None or self._results.missing():
+            return
+        results = self._results.results()
+        if all(result.passed for result in results):
+            return
+        new = snapshot(self.cases, results)
+        if has_clearly_dropped(self.baseline, new):
+            return
+        while not self.guards.stopped:
+            flips = find_flips(self.baseline, new, self._results.confirmations)
+            jobs = [
+                Job(slot, self.case(flip.case_id), flip.failures, confirmation=True)
+                for slot, flip in enumerate(flips)
+                if not flip.confirmed
+            ]
+            if not jobs:
+                return
+            self._run_jobs(executor, jobs, len(jobs), self._store)
+
+    def finish(self) -> EvalReport:
+        """Release the run folder, and judge the run."""
+        self.close()
+        return build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
+
+    def publish(self, report: EvalReport) -> str | None:
+        """Push to LangSmith if the suite asks for that, and return the experiment's URL."""
+        if not self.suite.push:
+            return None
+        return report.push(dataset=self.suite.dataset, experiment=self.suite.experiment)
+
+    # For an interface that runs the cases one at a time, and may store them in another process
+
+    def attempt(self, executor: Executor, jobs: list[Job], on_result: Callable[[CaseResult], None]) -> None:
+        """Run these jobs under the run's retries and guards, without storing their results."""
+        self._run_jobs(executor, jobs, len(jobs), lambda job, outcome: on_result(outcome.result))
+
+    def add(self, result: CaseResult) -> None:
+        """Store a result that `attempt` gave."""
+        self._results.add(self._slot(result), result)
+
+    def close(self) -> None:
+        """Release the run folder without judging the run."""
+        self._exit_stack.close()
+
+    def results(self) -> Sequence[CaseResult]:
+        return self._results.results()
+
+    def case(self, case_id: str) -> TestCase:
+        return self.cases[self._positions[case_id]]
+
+    # The parts of the steps
+
+    def _check_folder_and_baseline(self) -> None:
+        if self.suite.max_cost_growth is not None and not self.baseline:
+            raise ProctorError("max_cost_growth needs a baseline to grow from. Give the run a `baseline`.")
+        if self._out:
+            check_unused(self._out)
+        if self.baseline:
+            check_overlap(self.baseline, ((case.case_id, case.digest()) for case in self.cases))
+
+    def _open_folder(self, folder: RunFolder) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(folder.locked())
+            results = self._results = folder.results(self.cases)
+            stack.callback(results.close)
+            if self._keep_objects:
+                results.keep_originals()
+            self._exit_stack = stack.pop_all()
+
+    def _pending_jobs(self) -> tuple[int, Iterator[Job]]:
+        """How many there are, and the jobs. They are made one by one, to keep a large run small."""
+        slots = self._results.missing()
+        return len(slots), map(self._job, slots)
+
+    def _job(self, slot: int) -> Job:
+        position, repeat = divmod(slot, self.spec.repeats)
+        job = Job(slot, self.cases[position], repeat)
+        if self._answers is not None:
+            job.stored = self._answers[slot]
+        return job
+
+    def _slot(self, result: CaseResult) -> int:
+        return self._positions[result.case_id] * self.spec.repeats + result.repeat
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, int]:
+        return {case.case_id: position for position, case in enumerate(self.cases)}
+
+    def _store(self, job: Job, outcome: Outcome) -> None:
+        self._results.add(job.slot, outcome.result)
+        self._observer.on_result(outcome.result)
+
+    def _run_jobs(
+        self, executor: Executor, jobs: Iterable[Job], count: int, store: Callable[[Job, Outcome], None]
+    ) -> None:
+        with contextlib.closing(Scheduler(iter(jobs), count, self.spec, self.guards, store)) as scheduler:
+            if not scheduler.done.is_set():
+                executor.run(scheduler)

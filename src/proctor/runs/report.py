@@ -1,0 +1,185 @@
+"""The report that users hold, and the ways to get one from results, from disk, or from two runs."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from msgspec.structs import astuple
+
+from .._util.errors import ProctorError
+from ..analysis import compare as comparing
+from ..analysis.aggregate import Totals
+from ..analysis.gate import apply_gate
+from ..analysis.snapshot import snapshot
+from ..model.case import TestCase
+from ..model.comparison import Baseline, Comparison
+from ..model.report import CategorySummary, Report, RunInfo
+from ..model.result import UNSEEN, CaseResult, group_by_case
+from ..store.baseline import dump_baseline, read_baseline, without_latency
+from ..store.folder import RunFolder
+from ..store.results import ResultStore
+
+if TYPE_CHECKING:
+    from langsmith import Client
+
+RunLike = Report | Baseline | str | os.PathLike[str]
+"""A report, a run folder, `latest`, or a baseline file."""
+_MOST_NOTES = 10
+
+
+class EvalReport(Report):
+    def __str__(self) -> str:
+        from ..render.text import report_text
+
+        return report_text(self)
+
+    def __repr__(self) -> str:
+        return f"<EvalReport: {self.passed} of {self.total_cases} passed{', partial' * self.partial}>"
+
+    def _repr_html_(self) -> str:
+        from ..render.html import notebook_html
+
+        return notebook_html(self)
+
+    def render(self, format: str = "text") -> str:
+        """As `text`, `json`, `html`, `junit` or `markdown`."""
+        from ..render import render
+
+        return "".join(render(self, format))
+
+    def save(self, path: str | os.PathLike[str], format: str) -> None:
+        from ..render import render
+
+        chunks = render(self, format)
+        with _open_for_writing(Path(path)) as file:
+            file.writelines(chunk.encode() for chunk in chunks)
+
+    def save_baseline(self, path: str | os.PathLike[str]) -> None:
+        """One small file to commit, and to pass as `baseline` later."""
+        content = dump_baseline(without_latency(as_baseline(self)))
+        with _open_for_writing(Path(path)) as file:
+            file.write(content)
+
+    def push(self, *, dataset: str | None = None, experiment: str | None = None, client: "Client | None" = None) -> str:
+        """Publish the run to LangSmith as an experiment, check that it arrived, and return its URL."""
+        from ..langsmith import push
+
+        return push(self, dataset=dataset, experiment=experiment, client=client)
+
+
+class RunComparison(Comparison):
+    def __str__(self) -> str:
+        from ..render.text import comparison_text
+
+        return comparison_text(self)
+
+
+def _compare(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult] | None = None) -> Comparison:
+    """`confirmations` is None when the new run had no baseline, and so never ran a flip again."""
+    found = comparing.compare(base, new, confirmations or (), flips_were_rerun=confirmations is not None)
+    return RunComparison(*astuple(found))
+
+
+def build_report(
+    cases: Sequence[TestCase], store: ResultStore, info: RunInfo, baseline: Baseline | None, stopped: str | None = None
+) -> EvalReport:
+    results = store.results()
+    must_pass = {case.case_id for case in cases if case.must_pass}
+    totals: dict[str, Totals] = {}
+    notes: Counter[str] = Counter()
+    must_pass_failures = []
+    for attempts in group_by_case(results):
+        first = attempts[0]
+        if first.category not in totals:
+            totals[first.category] = Totals()
+        totals[first.category].add(attempts)
+        for result in attempts:
+            if result.trace.notes:
+                notes.update(result.trace.notes)
+        if first.case_id in must_pass and not all(result.passed for result in attempts):
+            must_pass_failures.append(first.case_id)
+    whole = Totals()
+    for each in totals.values():
+        whole.merge(each)
+
+    missing = len(cases) * info.repeats - len(results)
+    confirmations = sorted(store.confirmations, key=lambda result: (result.case_id, result.repeat))
+    report = EvalReport(
+        **whole.figures(),
+        by_category={name: CategorySummary(**each.figures()) for name, each in totals.items()},
+        case_results=results,
+        cases=cases,
+        run=info,
+        path=store.path,
+        spent_usd=whole.paid_usd + sum(result.paid_usd for result in confirmations),
+        missing_attempts=missing,
+        stopped=stopped if missing else None,
+        confirmations=confirmations,
+    )
+    if baseline and not missing:
+        report.comparison = _compare(baseline, snapshot(cases, results), confirmations)
+    report.notes = [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
+    apply_gate(report, must_pass_failures)
+    return report
+
+
+def _advice(report: Report) -> list[str]:
+    advice = []
+    if unchecked := dict.fromkeys(name for case in report.cases for name in case.unchecked):
+        advice.append(f"The cases ask for criteria that were not checked: {', '.join(unchecked)}.")
+    if report.attempts and not report.steps_known and report.case_results[0].spend == UNSEEN and not report.errors:
+        advice.append(
+            "No model or tool call was seen. Calls outside LangChain, or on the agent's own threads, "
+            "can be reported with AgentOutput or proctor.record_model_call."
+        )
+    seconds = report.latency_ms.get("mean", 0) * report.attempts / 1000
+    settings = report.run.settings
+    is_serial = not settings.keys() & {"concurrency", "dask"} and (settings.get("processes") or 0) <= 1
+    if is_serial and report.attempts > 2 and seconds > 3:
+        advice.append(f"The cases ran one at a time, for {seconds:,.0f} s. Raise concurrency (-j) if the agent allows.")
+    if report.comparison and any(flip.confirmed and flip.base_attempts < 3 for flip in report.comparison.flips):
+        advice.append("With so few baseline attempts, a lucky pass can look like a break. Make it with --repeats 5.")
+    return advice
+
+
+def load_run(run: str | os.PathLike[str]) -> EvalReport:
+    """The report of a stored run: a run folder, or `latest`."""
+    folder = RunFolder.open(run)
+    cases = folder.cases()
+    report = build_report(cases, folder.results(cases), folder.info, folder.baseline())
+    report.experiment_url = folder.experiment_url()
+    return report
+
+
+def as_baseline(run: RunLike) -> Baseline:
+    if isinstance(run, Baseline):
+        return run
+    if isinstance(run, str | os.PathLike):
+        if Path(run).is_file():
+            return read_baseline(Path(run))
+        run = load_run(run)
+    if not isinstance(run, Report):
+        raise ProctorError(f"Expected a report, a run folder or a baseline file, not a {type(run).__name__}.")
+    if run.partial:
+        raise ProctorError(f"{run.path or 'The run'} is partial, so it cannot be compared. Finish it: proctor resume")
+    return snapshot(run.cases, run.case_results)
+
+
+def compare(base: RunLike, new: RunLike) -> Comparison:
+    """Pair two runs' cases by id, and tell whether the second is better or worse than chance explains."""
+    before = as_baseline(base)
+    if isinstance(new, str | os.PathLike) and not Path(new).is_file():
+        new = load_run(new)
+    if isinstance(new, Report) and new.comparison:  # Its extra attempts are evidence against any baseline.
+        return _compare(before, as_baseline(new), new.confirmations)
+    return _compare(before, as_baseline(new))
+
+
+def _open_for_writing(path: Path) -> BinaryIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("wb")
+    except OSError as error:
+        raise ProctorError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""LangChain as a source of traces: its callbacks fill the recorder, and its cache replays model calls."""

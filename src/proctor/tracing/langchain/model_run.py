@@ -1,0 +1,116 @@
+"""One model call in progress: works out its names and its usage from what LangChain reports."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import LLMResult
+
+from ..._util.classes import class_names
+from ..._util.failures import http_status
+from ..._util.values import plain
+from ...model.trace import Message, ModelCall, Usage
+from .replies import read_raw_usage, read_usage, to_message
+
+REPLAYED = "proctor_replayed"
+"""The key in `generation_info` by which a recording marks its replies. Its value is how long they took, in ms."""
+_TRUNCATED = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
+_CUT_OFF = {"APITimeoutError", "TimeoutError", "TimeoutException", "ReadError", "RemoteProtocolError"}
+
+
+class ModelRun:
+    error: BaseException | None = None
+    message_id: str | None = None
+    asked_for_tools = False
+    _streamed = False
+    _has_ended = False
+
+    def __init__(self, prompt: list[Message], event: dict[str, Any]) -> None:
+        metadata, parameters = event.get("metadata") or {}, event.get("invocation_params") or {}
+        self.call = ModelCall(
+            name=str(metadata.get("ls_model_name") or parameters.get("model") or parameters.get("model_name") or ""),
+            provider=plain(metadata.get("ls_provider")),
+            source=plain(metadata.get("lc_source")),
+            messages=prompt,
+        )
+        structured = (event.get("options") or {}).get("ls_structured_output_format") or {}
+        self.wants_schema = structured.get("kwargs", {}).get("method") == "function_calling"
+        self.is_single = event.get("batch_size", 1) == 1
+        self.inner: list[ModelRun] = []
+        """Calls that this model made in order to answer."""
+        self._chunk_usages: list[Usage] = []
+
+    @property
+    def is_waiting(self) -> bool:
+        """Its caller is still blocked on it, so another call from the same context must be its own."""
+        return not self._has_ended and self.is_single and not self._streamed
+
+    @property
+    def only_relays(self) -> bool:
+        """It passes on what an inner model said, and made no request of its own."""
+        if not self.inner:
+            return False
+        usage, last = self.call.usage, self.inner[-1]
+        return not (usage and usage.total) or usage == last.call.usage or self.message_id == last.message_id
+
+    def see_chunk(self, chunk: object) -> None:
+        self._streamed = True
+        usage = read_usage(getattr(getattr(chunk, "message", None), "usage_metadata", None))
+        if usage and usage.input_tokens:
+            self._chunk_usages.append(usage)
+
+    def read_result(self, result: LLMResult, note: Callable[[str], None]) -> AIMessage | None:
+        self._has_ended = True
+        # With n > 1 every generation repeats the usage of the whole request, so only the first is read.
+        call, generation = self.call, result.generations[0][0]
+        message = getattr(generation, "message", None)
+        details = {**(result.llm_output or {}), **(generation.generation_info or {})}
+        details.update(getattr(message, "response_metadata", {}))
+        self._read_details(details)
+        call.output = to_message(message) if message else {"role": "assistant", "content": generation.text}
+        self.message_id = getattr(message, "id", None) or str(id(self))
+        metadata = getattr(message, "usage_metadata", None) or {}
+        call.replayed, call.recorded_ms = REPLAYED in details, details.get(REPLAYED, 0.0)
+        call.cached = metadata.get("total_cost") == 0 and not call.replayed  # How LangChain marks a cache hit.
+        call.usage = Usage() if call.cached else read_usage(metadata) or read_raw_usage(details.get("token_usage"))
+
+        if len(self._chunk_usages) > 1:
+            note("Several chunks of a stream carried input tokens. Where they repeat, only the last one is counted.")
+            if len({usage.input_tokens for usage in self._chunk_usages}) == 1:
+                call.usage = self._chunk_usages[-1]
+        if call.usage is None and not self.inner:
+            note("A model reported no usage, so its tokens are unknown. If it streams, set stream_usage=True on it.")
+        if call.finish_reason in _TRUNCATED:
+            note("A reply was truncated by the model's output limit.")
+        return message if isinstance(message, AIMessage) else None
+
+    def read_error(self, error: BaseException, result: LLMResult | None) -> None:
+        """A refused request costs nothing, and a reply that could not be parsed costs what it says.
+
+        For one that was cut off on the way, the provider may have charged anything.
+        """
+        self.error = error
+        self._has_ended = True
+        for generations in result.generations if result else ():
+            for generation in generations:
+                body = getattr(getattr(generation, "message", None), "response_metadata", {}).get("body")
+                if isinstance(body, Mapping) and (usage := read_raw_usage(body.get("usage"))):
+                    self._read_details(body)
+                    self.call.usage = usage
+                    return
+        cut_off = not isinstance(error, Exception) or _CUT_OFF & (class_names(error) | class_names(error.__cause__))
+        answered = hasattr(error, "response") and http_status(error) is None
+        if not (self._streamed or cut_off or answered):
+            self.call.usage = Usage()
+
+    def _read_details(self, details: Mapping[str, Any]) -> None:
+        call = self.call
+        call.model = _text(details.get("model_name") or details.get("model"))
+        incomplete = (details.get("incomplete_details") or {}).get("reason")
+        call.finish_reason = _text(details.get("finish_reason") or details.get("stop_reason") or incomplete)
+        if details.get("service_tier") not in ("default", "auto", "standard"):
+            call.tier = _text(details.get("service_tier"))
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(plain(value))

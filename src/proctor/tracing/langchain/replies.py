@@ -1,0 +1,109 @@
+"""Reads LangChain's messages and model results."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+from ..._util.values import plain
+from ...model.trace import Message, ToolCall, Usage
+
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+
+
+def to_message(message: BaseMessage) -> Message:
+    """A copy in OpenAI's form. Tools and graphs change the original later."""
+    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+    converted: Message = {"role": role, "content": plain(message.content)}
+    if isinstance(message, ToolMessage):
+        converted["tool_call_id"] = message.tool_call_id
+    elif isinstance(message, AIMessage) and message.tool_calls:
+        converted["tool_calls"] = [
+            {
+                "id": call["id"],
+                "type": "function",
+                "function": {"name": call["name"], "arguments": json.dumps(plain(call["args"]), ensure_ascii=False)},
+            }
+            for call in message.tool_calls
+        ]
+    return converted
+
+
+def requested_calls(message: AIMessage) -> list[ToolCall]:
+    """The tool calls in a reply: the provider's own, those for the agent to run, and those that make no sense."""
+    calls = _provider_side_calls(message) if isinstance(message.content, list) else []
+    for call in message.tool_calls:
+        args = plain(call["args"])
+        calls.append(ToolCall(name=call["name"], args=args, call_id=call["id"], status="not_run", executions=0))
+    for bad in message.invalid_tool_calls:
+        error = f"its arguments are not a JSON object: {bad.get('args')}"
+        name = bad.get("name") or "?"
+        calls.append(ToolCall(name=name, call_id=bad.get("id"), status="invalid", executions=0, error=error))
+    return calls
+
+
+def _provider_side_calls(message: AIMessage) -> list[ToolCall]:
+    calls: dict[Any, ToolCall] = {}
+    blocks: list[Any] = message.content_blocks
+    for block in blocks:
+        if block["type"] == "server_tool_call":
+            args = plain(block.get("args"))
+            args = args if isinstance(args, dict) else {}
+            calls[block.get("id")] = ToolCall(
+                name=block["name"], args=args, call_id=block.get("id"), provider_side=True
+            )
+        elif block["type"] == "server_tool_result" and (call := calls.get(block.get("tool_call_id"))):
+            call.output, call.status = plain(block.get("output")), "failed" if block.get("status") == "error" else "ok"
+    return list(calls.values())
+
+
+def trailing_messages(output: Any) -> list[BaseMessage]:
+    """The messages that end a node's output, be it a state update, a Command or a list: tool results, or one other."""
+    found = _messages_in(output)
+    start = len(found)
+    while start and isinstance(found[start - 1], ToolMessage):
+        start -= 1
+    return found[start:] or found[-1:]
+
+
+def _messages_in(output: Any) -> list[BaseMessage]:
+    if isinstance(output, BaseMessage):
+        return [output]
+    if isinstance(output, list):
+        return [message for item in output for message in _messages_in(item)]
+    if isinstance(output, Mapping):
+        return _messages_in(output.get("messages"))
+    return _messages_in(output.update) if type(output).__name__ == "Command" else []
+
+
+def read_usage(metadata: Mapping[str, Any] | None) -> Usage | None:
+    """From LangChain's `usage_metadata`, whose detail keys may carry a service tier as a prefix."""
+    if not metadata or "input_tokens" not in metadata:
+        return None
+    sent, received = metadata.get("input_token_details") or {}, metadata.get("output_token_details") or {}
+    for_an_hour = _detail(sent, "ephemeral_1h_input_tokens")
+    return Usage(
+        metadata["input_tokens"],
+        metadata.get("output_tokens") or 0,
+        cache_read=_detail(sent, "cache_read"),
+        cache_write=_detail(sent, "cache_creation") or _detail(sent, "ephemeral_5m_input_tokens") + for_an_hour,
+        cache_write_1h=for_an_hour,
+        reasoning=_detail(received, "reasoning"),
+    )
+
+
+def read_raw_usage(usage: Any) -> Usage | None:
+    """From a provider's own `usage` object, which is all there is for a reply that LangChain could not parse."""
+    if not isinstance(usage, Mapping):
+        return None
+    for sent, received in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
+        if isinstance(usage.get(sent), int) and isinstance(usage.get(received), int):
+            cached = _detail(usage.get(f"{sent}_details") or {}, "cached_tokens")
+            reasoning = _detail(usage.get(f"{received}_details") or {}, "reasoning_tokens")
+            return Usage(usage[sent], usage[received], cache_read=cached, reasoning=reasoning)
+    return None
+
+
+def _detail(details: Mapping[str, Any], name: str) -> int:
+    return max((count or 0 for key, count in details.items() if key.endswith(name)), default=0) if details else 0

@@ -1,0 +1,142 @@
+"""What one model call costs."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from .._util.errors import ProctorError
+from ..model.trace import ModelCall, Usage
+
+NO_PRICE = "No price is known"
+_Rate = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Rates(Struct, forbid_unknown_fields=True, frozen=True):
+    """USD per 1,000 tokens. Cached input costs the same as other input unless it has a rate."""
+
+    input: _Rate
+    output: _Rate
+    cache_read: _Rate | None = None
+    cache_write: _Rate | None = None
+
+    def cost(self, usage: Usage) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        per_thousand = (
+            max(0, usage.input_tokens - usage.cache_read - usage.cache_write) * self.input
+            + usage.cache_read * read
+            + usage.cache_write * write
+            + usage.output_tokens * self.output
+            + usage.other_tokens * (self.input + self.output) / 2
+        )
+        return round(per_thousand / 1000, 15)  # Or $0.0025 might come out as 0.0024999999999999996.
+
+
+ESTIMATE = Rates(input=0.01, output=0.03)
+
+
+class Prices:
+    """The user's rates, for every call or by model name, and otherwise the genai-prices table."""
+
+    def __init__(self, pricing: Mapping[str, Any] | None = None) -> None:
+        self._for_all: Rates | None = None
+        self._by_model: dict[str | None, Rates] = {}
+        if pricing and any(isinstance(value, Mapping) for value in pricing.values()):
+            self._by_model = {name: _rates(rates, f"pricing for {name}") for name, rates in pricing.items()}
+        elif pricing:
+            self._for_all = _rates(pricing, "pricing")
+
+    def load(self) -> None:
+        if not self._for_all:
+            _look_up("gpt-4o", None, None)
+
+    def price(self, call: ModelCall) -> None:
+        """Set the call's `cost_usd` and `priced_as`."""
+        call.cost_usd, call.priced_as = self._quote(call)
+
+    def _quote(self, call: ModelCall) -> tuple[float | None, str | None]:
+        usage = call.usage
+        if usage is None:
+            return None, None
+        if usage.total == 0:
+            return 0.0, None
+        name = call.model or call.name
+        rates = self._for_all or self._by_model.get(call.model) or self._by_model.get(call.name)
+        if rates:
+            return rates.cost(usage), "estimate" if usage.other_tokens else "pricing"
+        if not name:
+            return (ESTIMATE.cost(usage), "estimate") if call.source == "reported" else (None, None)
+        entry = _look_up(name, call.provider, call.tier)
+        if entry is None:
+            return None, None
+        cost = entry.cost(usage)
+        return cost, None if cost is None else "estimate" if usage.other_tokens else entry.label
+
+
+def _rates(rates: Any, what: str) -> Rates:
+    try:
+        return msgspec.convert(rates, Rates, strict=False)
+    except msgspec.ValidationError as error:
+        example = '{"input": 0.0025, "output": 0.01}'
+        raise ProctorError(f"{what} is USD per 1,000 tokens, such as {example}, not {rates!r} ({error}).") from None
+
+
+class _Entry:
+    """A model in the genai-prices table. Raises LookupError if there is none."""
+
+    def __init__(self, name: str, provider: str | None, tier: str | None) -> None:
+        import genai_prices
+
+        context = {"service_tier": tier} if tier else None
+        self._usage = genai_prices.Usage
+        self._calculate = functools.partial(
+            genai_prices.calc_price, model_ref=name, provider_id=provider, price_context=context
+        )
+        found = self._calculate(self._usage(input_tokens=0, output_tokens=0))
+        self.label = f"{found.provider.id}/{found.model.id}"
+        self._flat: Rates | None = None
+        self._flat_below = math.inf
+        if not isinstance(found.model.prices, list):  # A list changes with the date or the hour.
+            self._find_flat_rates({key: price for key, price in vars(found.model_price).items() if price is not None})
+
+    def _find_flat_rates(self, prices: dict[str, Any]) -> None:
+        """The library's arithmetic would double the time that we add to a case. Most calls need little of it."""
+        if {"input_mtok", "output_mtok"} <= prices.keys() and not any(
+            "reason" in key or "req" in key for key in prices
+        ):
+            starts = [tier.start for price in prices.values() for tier in getattr(price, "tiers", ())]
+            self._flat_below = min(starts, default=math.inf)
+            per_thousand = {key: float(getattr(price, "base", price)) / 1000 for key, price in prices.items()}
+            self._flat = Rates(
+                per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok")
+            )
+
+    def cost(self, usage: Usage) -> float | None:
+        is_ordinary = usage.cache_read <= usage.input_tokens and not (usage.cache_write or usage.other_tokens)
+        if self._flat and is_ordinary and usage.input_tokens < self._flat_below:
+            return self._flat.cost(usage)
+        half = usage.other_tokens // 2
+        counts = {
+            "input_tokens": usage.input_tokens + half,
+            "output_tokens": usage.output_tokens + usage.other_tokens - half,
+            "cache_read_tokens": usage.cache_read,
+            "cache_write_tokens": usage.cache_write,
+            "cache_write_1h_tokens": usage.cache_write_1h,
+            "output_reasoning_tokens": usage.reasoning,
+        }
+        try:
+            return float(self._calculate(self._usage(**{key: n for key, n in counts.items() if n})).total_price)
+        except ValueError:  # The counts contradict each other.
+            return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _look_up(name: str, provider: str | None, tier: str | None) -> _Entry | None:
+    try:
+        return _Entry(name, provider, tier)
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,129 @@
+"""Each private name of another library is used in one module, and each test here fails when its name moves."""
+
+import ast
+import asyncio
+import uuid
+
+import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.callbacks import BaseCallbackHandler
+from langsmith import Client
+
+from proctor._util.loop import DaemonExecutor, borrow_running_loop
+from proctor.agents.http.private import app_wrapped
+from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_lookup
+from proctor.pytest_plugin import private as pytest_private
+from proctor.testing import ScriptedChatModel
+from proctor.tracing.langchain.private import current_model_invocation, has_sync_only_tool_middleware
+
+from support import ROOT
+from support.agents import lookup
+
+DOCUMENTED = {"_exit", "_replace", "_fields", "_make", "_asdict"}
+
+
+def private_names(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "cls", "other", "super()"):
+            yield node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr", "setattr"):
+            yield str(getattr(node.args[1], "value", ""))
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from [*node.module.split("."), *(alias.name for alias in node.names)]
+
+
+def test_they_stay_in_their_modules():
+    package = ROOT / "src" / "proctor"
+    users = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if any(name[:1] == "_" and name[:2] != "__" and name not in DOCUMENTED for name in private_names(path))
+    }
+    owners = ["agents/http", "langsmith", "pytest_plugin", "tracing/langchain"]
+    assert users == {"_util/loop.py", *(f"{owner}/private.py" for owner in owners)}
+
+
+def test_langchains_calling_frame():
+    seen = []
+
+    class Watcher(BaseCallbackHandler):
+        def on_chat_model_start(self, *args, **kwargs):
+            seen.append(current_model_invocation())
+
+    model = ScriptedChatModel(["hi"], callbacks=[Watcher()])
+    model.invoke("x", flavour="mint")
+    list(model.stream("x"))
+    assert [(each.model, each.is_stream) for each in seen] == [(model, False), (model, True)]
+    assert (seen[0].arguments["flavour"], current_model_invocation()) == ("mint", None)
+
+
+def test_langchains_tool_middleware():
+    @wrap_tool_call
+    def sync_only(request, handler):
+        return handler(request)
+
+    @wrap_tool_call
+    async def async_only(request, handler):
+        return await handler(request)
+
+    def is_sync_only(*middleware):
+        graph = create_agent(ScriptedChatModel(["hi"]), [lookup], middleware=middleware)
+        return has_sync_only_tool_middleware(graph.builder.nodes["tools"].runnable)
+
+    assert [is_sync_only(), is_sync_only(async_only)] == [False, False]
+    assert [is_sync_only(sync_only), is_sync_only(async_only, sync_only)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [
+        ({}, None),
+        ({"hide_inputs": True}, "hides_fields"),
+        ({"hide_outputs": True}, "hides_fields"),
+        ({"hide_metadata": True}, "changes_values"),
+        ({"anonymizer": lambda data: data}, "changes_values"),
+        ({"process_buffered_run_ops": list, "run_ops_buffer_size": 1}, "rewrites_runs"),
+    ],
+)
+def test_langsmiths_masks(options, flag, nowhere):
+    masks = masks_of(Client(nowhere, api_key="unused", info={}, auto_batch_tracing=False, **options))
+    assert [name for name, value in masks._asdict().items() if value is True] == ([flag] if flag else [])
+    for name in ("inputs", "outputs", "metadata"):
+        assert getattr(masks, name)({"a": 1}) == ({} if f"hide_{name}" in options else {"a": 1})
+    assert masks.error("text") == "text"
+
+
+def test_langsmiths_credentials_and_tenant(nowhere):
+    assert not has_credentials(Client(nowhere, info={}, auto_batch_tracing=False))
+    client = Client(nowhere, api_key="unused", info={}, auto_batch_tracing=False)
+    skip_tenant_lookup(client)
+    assert has_credentials(client)
+    assert client._get_tenant_id() == uuid.UUID(int=0)  # It would have been refused a connection.
+
+
+def test_starlettes_transport():
+    paths = []
+
+    def logging(app):
+        return lambda scope, receive, send: paths.append(scope["path"]) or app(scope, receive, send)
+
+    client = TestClient(FastAPI())
+    with app_wrapped(client, logging):
+        client.get("/inside")
+    client.get("/outside")
+    assert paths == ["/inside"]
+
+
+def test_asyncios_default_executor():
+    async def executor_after_borrowing():
+        return borrow_running_loop()._default_executor
+
+    assert isinstance(asyncio.run(executor_after_borrowing()), DaemonExecutor)
+
+
+def test_pytests_protocol(request):
+    assert {"log", "nextitem"} <= set(pytest_private.runtestprotocol.__code__.co_varnames)
+    assert callable(request.session._setupstate.teardown_exact)
