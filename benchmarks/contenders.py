@@ -18,6 +18,8 @@ def bare():
 
 
 def proctor():
+    import asyncio  # noqa: F401  Proctor imports it on first use, and the peers when they are imported.
+
     from proctor import EvalHarness, TestCase
 
     def run(agent, pairs, concurrency):

@@ -55,7 +55,7 @@ class FunctionAgent(Agent):
         function = self._function
         if self._wanted:
             function = functools.partial(function, **self._keywords(session))
-        if self._gets_messages(session.case):
+        if session.case.is_conversation and self._gets_messages(session.case):
             message = [*session.history(), {"role": "user", "content": message}]
         if self.is_async:
             return await session.wait(function(message))

@@ -10,6 +10,7 @@ from click import argument
 from .._util.errors import ProctorError
 from .._util.version import __version__
 from ..engine.executors.process.launch import spare_child
+from ..store.latest import starting_run
 from . import options as shared
 from .options import given, option
 from .terminal import prints_to_stderr, say, show_report, style, write_document
@@ -66,7 +67,7 @@ def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
     settings = given(options)
     if settings.get("timeout") == 0:
         settings["timeout"] = None
-    with spare_child():
+    with spare_child(), starting_run():
         from ..config.loading import load_suite
         from ..config.suite import Suite
         from ..runs.lifecycle import Run

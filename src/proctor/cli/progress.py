@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..model.result import CaseResult
 from ..runs.lifecycle import Observer
-from ..store.folder import mark_latest
+from ..store.latest import mark_latest
+from .terminal import say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -18,9 +19,11 @@ class ProgressObserver(Observer):
         self._done = 0
         self._failed = 0
 
-    def on_start(self, folder: Path | None, attempts: int) -> None:
+    def on_start(self, folder: Path | None, attempts: int, experiment_url: str | None) -> None:
         if folder:
             mark_latest(folder)
+        if experiment_url:
+            say(f"Watch it at {experiment_url}")
         if sys.stderr.isatty():
             self._bar = _start_bar(attempts)
 

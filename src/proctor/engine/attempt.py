@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from .._util.failures import classify
 from ..model.result import CaseResult
+from ..tracing.recorder import Recorder
 from .conversation import Conversation
 from .jobs import Job, Outcome
 from .loaded import LoadedRun
@@ -34,7 +35,8 @@ class Attempt:
         job, run = self.job, self._run
         if job.stored is None:
             assert run.agent
-            conversation = self._stage = Conversation(run.agent, job, run, self.worker)
+            recorder = Recorder(run.prices, job.case, run.playback(job, "agent"))
+            conversation = self._stage = Conversation(run.agent, recorder, job, run, self.worker)
             result = await conversation.run()
             if not result.answered:
                 return self._without_answer(result, conversation.error)

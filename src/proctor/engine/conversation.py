@@ -38,9 +38,9 @@ class Conversation:
     _user_spend = NOTHING
     _has_expired = False
 
-    def __init__(self, agent: Agent, job: Job, run: LoadedRun, worker: Worker) -> None:
+    def __init__(self, agent: Agent, recorder: Recorder, job: Job, run: LoadedRun, worker: Worker) -> None:
         self.case = job.case
-        self.recorder = Recorder(run.prices, job.case, run.playback(job, "agent"))
+        self.recorder = recorder
         self.exchanges: list[tuple[object, object]] = []
         self._agent = agent
         self._job = job
@@ -54,7 +54,7 @@ class Conversation:
     def deadline(self) -> float:
         if user_call := self._user_call:
             return user_call.deadline
-        return self.recorder.started_at + self._timeout
+        return self.recorder.deadline(self._timeout)
 
     def history(self) -> list[Message]:
         history: list[Message] = []
@@ -149,24 +149,17 @@ class Conversation:
     def _result(self) -> CaseResult:
         recorder = self.recorder
         latency_ms = recorder.elapsed_ms()
-        if self._has_expired or latency_ms > self._timeout * 1000:
+        if self._has_expired or recorder.deadline(self._timeout) < time.perf_counter():
             recorder.cancel("timeout", f"Timed out after {self._timeout:g} s.")
         output = self.exchanges[-1][1] if self.exchanges else None
-        result = CaseResult(
-            case_id=self.case.case_id,
-            passed=False,
-            correctness_score=0.0,
-            actual_output=output,
-            steps_taken=self._reported_steps or 0,
-            tokens_used=None,
-            latency_ms=latency_ms,
-            error=None,
-            category=self.case.category,
-            repeat=self._job.repeat,
-            started_at=self._started_at,
-            steps_known=self._reported_steps is not None,
-            confirmation=self._job.confirmation,
-        )
+        result = CaseResult(self.case.case_id, False, 0.0, output, 0, None, latency_ms, None, "failed")
+        result.category = self.case.category
+        result.repeat = self._job.repeat
+        result.confirmation = self._job.confirmation
+        result.started_at = self._started_at
+        if self._reported_steps is not None:
+            result.steps_taken = self._reported_steps
+            result.steps_known = True
         add_trace(result, recorder.close())
         if type(output) is not str:
             result.actual_output = copy_containers(output)  # The agent may go on to change what it has returned.

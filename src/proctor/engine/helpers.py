@@ -24,7 +24,7 @@ class HelperCall:
         self._recorder = Recorder(run.prices, None, run.playback(job, role))
         self._timeout = run.spec.helper_timeout or math.inf
         self.context = context_for(self._recorder, worker)
-        self.deadline = self._recorder.started_at + self._timeout
+        self.deadline = self._recorder.deadline(self._timeout)
 
     def close(self) -> Spend:
         """What it spent."""

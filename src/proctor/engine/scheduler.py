@@ -142,6 +142,8 @@ class Scheduler(JobQueue):
             self.done.set()
 
     def _limit(self) -> int:
+        if not self._throttled:
+            return self.capacity
         return max(1, self.capacity - int(self._throttled))
 
     def _take_new(self) -> Job | None:
@@ -212,5 +214,5 @@ class Scheduler(JobQueue):
             self._check_done()
 
     def _check_done(self) -> None:
-        if self._guards.stopped or not self.waiting():
+        if self._guards.stopped or not (self._new_count or self.waiting()):
             self.done.set()

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 
 from .._util.values import describe_error
-from ..model.answers import extract_answer
 from ..model.result import NOTHING, CaseResult, Score
 from ..scorers.evidence import Evidence
 from ..scorers.returns import BadScore, read_scores, unused_name
@@ -43,7 +42,7 @@ class Scoring:
 
     async def run(self) -> CaseResult:
         try:
-            evidence = self._evidence()
+            evidence = Evidence.of(self._unscored, self._job.case)
         except Exception as error:
             self._add("answer", None, Score(None, False, f"it cannot be read: {describe_error(error)}"))
             return self._result()
@@ -64,13 +63,6 @@ class Scoring:
         else:  # It returned just as the deadline passed, and later scorers will not run.
             self._add("scorer", None, Score(None, False, "it did not finish in time. Raise scorer_timeout."))
         return self._result()
-
-    def _evidence(self) -> Evidence:
-        result = self._unscored
-        outputs = answers = result.conversation
-        if outputs and not result.is_extracted:
-            answers = tuple((message, extract_answer(output)) for message, output in outputs)
-        return Evidence(self._job.case, result.trace, result.actual_output, result.answer, outputs, answers)
 
     async def _score(self, call: ScorerCall) -> dict[str, Score]:
         scorer = call.scorer
@@ -107,18 +99,18 @@ class Scoring:
             self._spend += helper.close()
 
     def _add(self, name: str, turn: int | None, score: Score) -> None:
-        if turn in self._scores.get(name, ()):  # Two evaluators chose one key.
+        if name in self._scores and turn in self._scores[name]:  # Two evaluators chose one key.
             name = unused_name(name, [key for key, turns in self._scores.items() if turn in turns])
         self._scores.setdefault(name, {})[turn] = score
 
     def _result(self) -> CaseResult:
         case = self._job.case
-        by_name = list(self._scores.items())  # A copy, since an abandoned scorer's thread may still add to it.
-        if case.thresholds or case.turns:
-            thresholds = case.thresholds or {}
-            scores = {name: combine_turns(turns, thresholds.get(name)) for name, turns in by_name}
-        else:
-            scores = {name: turns[None] for name, turns in by_name}
+        scores = {}
+        for name, turns in self._scores.copy().items():  # An abandoned scorer's thread may still add to it.
+            if case.thresholds or case.turns:
+                scores[name] = combine_turns(turns, (case.thresholds or {}).get(name))
+            else:
+                scores[name] = turns[None]
         result = conclude(self._unscored, case, scores)
         if self._spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
             result.judge_spend = self._spend

@@ -163,7 +163,8 @@ def _await_in(context: Context, awaitable: Awaitable[T], yield_first: bool = Fal
         try:
             waiting_on = context.run(resume, value)
         except StopIteration as done:
-            return cast(T, done.value)
+            result: T = done.value
+            return result
         try:
             value = yield waiting_on
             resume = steps.send

@@ -17,7 +17,9 @@ def extract_answer(output: object) -> object:
     A stored output, which is plain data, gives the same answer as the objects did. Never apply this to its own result:
     a structured answer may have fields such as `messages` or `output`.
     """
-    if isinstance(output, str):
+    if type(output) is str:
+        return output
+    if isinstance(output, str):  # An output parser's own subclass.
         return str.__str__(output)
     fields = _fields(output)
     if fields.keys() == {"value", "interrupts"}:  # LangGraph's GraphOutput.

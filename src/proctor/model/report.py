@@ -29,6 +29,8 @@ class RunInfo(Struct, kw_only=True):
     git_commit: str | None = None
     directory: str = ""
     """The working directory, against which the agent and the scorers are found again."""
+    notes: list[str] = []
+    """What every report of the run must say."""
 
     @classmethod
     def new(cls, name: str, agent: str, repeats: int, settings: dict[str, object]) -> "RunInfo":

@@ -98,7 +98,7 @@ UNSEEN = Spend(uncounted_calls=1, unpriced_calls=1)
 NO_TRACE = Trace()
 
 
-class CaseResult(Struct, omit_defaults=True):
+class CaseResult(Struct, omit_defaults=True, gc=False):
     """One attempt at one case."""
 
     case_id: str

@@ -16,7 +16,8 @@ from ..render.figures import visible
 from ..render.text import comparison_text
 from ..runs.lifecycle import Run
 from ..runs.report import EvalReport
-from ..store.folder import mark_latest, new_folder
+from ..store.folder import new_folder
+from ..store.latest import mark_latest
 from .case_test import describe_failure
 from .messages import Entry, RunStart
 from .reruns import RerunExecutor

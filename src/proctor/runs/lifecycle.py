@@ -13,8 +13,6 @@ from pathlib import Path
 from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
-from ..analysis.compare import check_overlap, find_flips, has_clearly_dropped
-from ..analysis.snapshot import snapshot
 from ..config.suite import Suite
 from ..engine.executors.base import Executor
 from ..engine.executors.factory import create_executor
@@ -26,7 +24,10 @@ from ..model.report import RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
-from .report import EvalReport, RunLike, as_baseline, build_report
+from .baselines import check_baseline, resolve_baseline
+from .confirmation import confirmation_rounds
+from .publishing import Publisher
+from .report import EvalReport, RunLike, build_report
 
 _INTERRUPTED = "It was interrupted."
 
@@ -42,7 +43,7 @@ class Interrupted(KeyboardInterrupt):
 class Observer:
     """Follows a run. The methods may be called on any thread, but never two at once."""
 
-    def on_start(self, folder: Path | None, attempts: int) -> None:
+    def on_start(self, folder: Path | None, attempts: int, experiment_url: str | None) -> None:
         """Everything has been checked, and this many attempts are about to run."""
 
     def on_result(self, result: CaseResult) -> None:
@@ -78,13 +79,14 @@ class Run:
         self.suite = suite
         self.spec = suite.to_spec()
         self.cases = cases
-        self.baseline = None if baseline is None else as_baseline(baseline)
+        self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
         self._keep_objects = keep_objects
         self._observer = Observer()
+        self._publisher = Publisher(suite)
         self._exit_stack = contextlib.ExitStack()
         self._report: EvalReport | None = None
 
@@ -132,10 +134,7 @@ class Run:
         if self.suite.agent is None and self._answers is None:
             raise ProctorError("No agent is named. Pass --agent file.py:name, or put `agent:` in a suite file.")
         self._check_folder_and_baseline()
-        if self.suite.push:
-            from ..langsmith import check_access
-
-            check_access()
+        self._publisher.check()
 
     def open(self, agent_name: str) -> None:
         """Create the place for the results. `agent_name` is what the loaded agent calls itself."""
@@ -146,53 +145,47 @@ class Run:
             repeats=self.suite.repeats,
             settings=settings,
         )
+        if self._out:
+            from ..store.provenance import git_commit, versions
+
+            self.info.versions = versions()
+            self.info.git_commit = git_commit()
+        self._publisher.open(self.info, self.cases, self._out)
         if self._out is None:
             self._results = ResultStore(len(self.cases) * self.suite.repeats)
             return
-        from ..store.provenance import git_commit, versions
-
-        self.info.versions = versions()
-        self.info.git_commit = git_commit()
-        self._open_folder(RunFolder.create(self._out, self.info, self.cases, self.baseline))
+        try:
+            self._open_folder(RunFolder.create(self._out, self.info, self.cases, self.baseline))
+        except BaseException:
+            self._publisher.discard()
+            raise
 
     def run_cases(self, executor: Executor) -> None:
         """Run each attempt that has no result yet."""
         count, jobs = self._pending_jobs()
         path = self._results.path
-        self._observer.on_start(Path(path) if path else None, count)
+        self._observer.on_start(Path(path) if path else None, count, self._publisher.url)
         self._run_jobs(executor, jobs, count, self._store)
 
     def confirm(self, executor: Executor) -> None:
         """Run each case that flipped against the baseline again, until it passes once or chance is ruled out."""
         if not self.baseline or self._answers is not None or self._results.missing():
             return
-        results = self._results.results()
-        if all(result.passed for result in results):
-            return
-        new = snapshot(self.cases, results)
-        if has_clearly_dropped(self.baseline, new):
-            return
-        while not self.guards.stopped:
-            flips = find_flips(self.baseline, new, self._results.confirmations)
-            jobs = [
-                Job(slot, self.case(flip.case_id), flip.failures, confirmation=True)
-                for slot, flip in enumerate(flips)
-                if not flip.confirmed
-            ]
-            if not jobs:
+        for jobs in confirmation_rounds(self.baseline, self.cases, self._results, self.spec):
+            if self.guards.stopped:
                 return
             self._run_jobs(executor, jobs, len(jobs), self._store)
 
     def finish(self) -> EvalReport:
         """Release the run folder, and judge the run."""
-        self.close()
-        return build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
+        self._exit_stack.close()
+        report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
+        self._publisher.finish(report)
+        return report
 
     def publish(self, report: EvalReport) -> str | None:
-        """Push to LangSmith if the suite asks for that, and return the experiment's URL."""
-        if not self.suite.push:
-            return None
-        return report.push(dataset=self.suite.dataset, experiment=self.suite.experiment)
+        """Complete the push to LangSmith, if the suite asks for one, and return the experiment's URL."""
+        return self._publisher.publish(report)
 
     # For an interface that runs the cases one at a time, and may store them in another process
 
@@ -203,10 +196,12 @@ class Run:
     def add(self, result: CaseResult) -> None:
         """Store a result that `attempt` gave."""
         self._results.add(self._slot(result), result)
+        self._publisher.add(result)
 
     def close(self) -> None:
-        """Release the run folder without judging the run."""
+        """Give the run up without judging it."""
         self._exit_stack.close()
+        self._publisher.discard()
 
     def results(self) -> Sequence[CaseResult]:
         return self._results.results()
@@ -222,7 +217,7 @@ class Run:
         if self._out:
             check_unused(self._out)
         if self.baseline:
-            check_overlap(self.baseline, ((case.case_id, case.digest()) for case in self.cases))
+            check_baseline(self.baseline, self.suite, self.cases)
 
     def _open_folder(self, folder: RunFolder) -> None:
         with contextlib.ExitStack() as stack:
@@ -254,6 +249,7 @@ class Run:
 
     def _store(self, job: Job, outcome: Outcome) -> None:
         self._results.add(job.slot, outcome.result)
+        self._publisher.add(outcome.result)
         self._observer.on_result(outcome.result)
 
     def _run_jobs(

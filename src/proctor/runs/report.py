@@ -120,7 +120,7 @@ def build_report(
     )
     if baseline and not missing:
         report.comparison = _compare(baseline, snapshot(cases, results), confirmations)
-    report.notes = [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
+    report.notes = info.notes + [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
     apply_gate(report, must_pass_failures)
     return report
 

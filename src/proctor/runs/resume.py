@@ -35,6 +35,7 @@ class ResumedRun(Run):
 
     def open(self, agent_name: str) -> None:
         self.info = self._folder.info
+        self._publisher.open(self.info, self.cases, self._folder.path)
         self._open_folder(self._folder)
         earlier = itertools.chain(self._results.results(), self._results.confirmations)
         self.guards.add_spend(sum(result.paid_usd for result in earlier))

@@ -4,9 +4,8 @@ import inspect
 from collections.abc import Callable, Mapping
 from operator import attrgetter
 from types import MethodType
-from typing import NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from .._util.classes import is_async, name_of
 from .._util.copies import copy_containers
@@ -19,7 +18,7 @@ from .evidence import Evidence
 _Getter = Callable[[Evidence], object]
 _FUNCTION_PARAMETERS: dict[str, _Getter] = {
     "actual": attrgetter("output"),
-    "expected": attrgetter("expected"),
+    "expected": attrgetter("case.expected_output"),
     "input": attrgetter("input"),
     "case": attrgetter("case"),
     "trace": attrgetter("trace"),
@@ -31,14 +30,17 @@ _SCORER_PARAMETERS: dict[str, _Getter] = {
     "conversation": attrgetter("answers_by_turn"),
     "whole_output": attrgetter("output"),
 }
+_REQUIRED = inspect.Parameter.empty
 _POSITIONAL = ("actual", "expected")
 _EXPECTED_VALUES = ("expected", "reference_outputs")
 
 
-class _Binding(NamedTuple):
-    parameter: inspect.Parameter
+class _Binding(Struct):
+    name: str
     source: str
     get: _Getter
+    default: object
+    is_positional: bool
 
 
 class BoundScorer:
@@ -63,24 +65,26 @@ class BoundScorer:
             self.name = name_of(scorer).replace("<lambda>", "scorer")
             self.instant = False
         self._bindings = _bind(self.function, self.name, offered)
-        self.takes_expected = any(binding.source in _EXPECTED_VALUES for binding in self._bindings)
+        self.sources = {binding.source for binding in self._bindings}
+        """What it asks for, by the names that are offered."""
+        self.takes_expected = not self.sources.isdisjoint(_EXPECTED_VALUES)
 
     def arguments(self, evidence: Evidence) -> tuple[list[object], dict[str, object]] | None:
         """None if the scorer needs an expected value that the case does not have."""
         args = []
         kwargs = {}
-        for parameter, _, get in self._bindings:
-            value = get(evidence)
+        for binding in self._bindings:
+            value = binding.get(evidence)
             if value is UNSET:
-                if parameter.default is parameter.empty:
+                if binding.default is _REQUIRED:
                     return None
-                value = parameter.default
+                value = binding.default
             elif not self.instant:
                 value = copy_containers(value)
-            if parameter.kind is parameter.POSITIONAL_ONLY:
+            if binding.is_positional:
                 args.append(value)
             else:
-                kwargs[parameter.name] = value
+                kwargs[binding.name] = value
         return args, kwargs
 
 
@@ -113,7 +117,13 @@ def _bind(function: Callable[..., object], name: str, offered: Mapping[str, _Get
         raise ProctorError(
             f"The scorer {name}{signature} asks for {wanted}. Its parameters may be: {', '.join(offered)}."
         )
-    return [_Binding(each, sources[each.name], offered[sources[each.name]]) for each in named if each.name in sources]
+    bindings = []
+    for each in named:
+        if source := sources.get(each.name):
+            bindings.append(
+                _Binding(each.name, source, offered[source], each.default, each.kind is each.POSITIONAL_ONLY)
+            )
+    return bindings
 
 
 def _can_go_by_position(required: list[str], offered: Mapping[str, _Getter]) -> bool:

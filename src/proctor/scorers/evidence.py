@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from ..model.answers import extract_answer
 from ..model.case import TestCase
+from ..model.result import CaseResult
 from ..model.trace import Trace
 
 Exchanges = tuple[tuple[object, object], ...]
@@ -28,6 +30,13 @@ class Evidence(Struct):
     @property
     def input(self) -> object:
         return self.case.goal or self.case.inputs[-1]
+
+    @classmethod
+    def of(cls, result: CaseResult, case: TestCase) -> "Evidence":
+        outputs = answers = result.conversation
+        if outputs and not result.is_extracted:
+            answers = tuple((message, extract_answer(output)) for message, output in outputs)
+        return cls(case, result.trace, result.actual_output, result.answer, outputs, answers)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":
         outputs = self.outputs_by_turn[: index + 1]

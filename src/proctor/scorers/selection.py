@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
 from .._util.errors import unknown
@@ -18,7 +17,7 @@ from .text import ExactScorer, KeywordScorer
 from .trajectory import TrajectoryScorer
 
 
-class ScorerCall(NamedTuple):
+class ScorerCall(Struct):
     scorer: BoundScorer
     evidence: Evidence
     turn: int | None = None

@@ -16,10 +16,10 @@ from ..model.case import TestCase
 from ..model.comparison import Baseline
 from ..model.report import RunInfo
 from .baseline import dump_baseline, read_baseline
+from .latest import HOME, latest_run
 from .results_file import ResultFile
 
 FORMAT = 1
-HOME = Path(".proctor")
 
 
 class _Version(Struct):
@@ -123,19 +123,10 @@ def new_folder(name: str) -> Path:
     return HOME / "runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{safe}-{os.urandom(2).hex()}"
 
 
-def mark_latest(path: Path) -> None:
-    with contextlib.suppress(OSError):  # The working directory may be read-only, with the run kept elsewhere.
-        HOME.mkdir(exist_ok=True)
-        (HOME / ".gitignore").write_text("*\n")
-        (HOME / "latest").write_bytes(os.fsencode(path))
-
-
 def _find(run: str | os.PathLike[str]) -> Path:
     path = Path(run)
     if str(run) == "latest" and not path.is_dir():
-        if not (HOME / "latest").is_file():
-            raise ProctorError(f"No run has been made from {Path.cwd()} yet. Start one with: proctor run FILE")
-        path = Path(os.fsdecode((HOME / "latest").read_bytes()))
+        path = latest_run()
     for candidate in (path, HOME / "runs" / path):
         if (candidate / "manifest.json").is_file():
             return candidate

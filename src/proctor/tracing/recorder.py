@@ -198,10 +198,9 @@ class Recorder:
 
     # The clock
 
-    @property
-    def started_at(self) -> float:
-        """By `time.perf_counter`, moved on by any time that was excluded."""
-        return self._started_at
+    def deadline(self, timeout: float) -> float:
+        """When that many seconds will have been used, by `time.perf_counter`."""
+        return self._started_at + timeout
 
     def elapsed_ms(self) -> float:
         return round((perf_counter() - self._started_at) * 1000, 3)
