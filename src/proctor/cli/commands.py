@@ -57,6 +57,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @option("--push", is_flag=True, help="Publish the run to LangSmith.")
 @shared.dataset
 @shared.experiment
+@shared.extend_dataset
 @shared.out
 @shared.as_json
 def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
@@ -226,7 +227,8 @@ def calibrate(file: str, scorer: str, as_json: bool, **options: object) -> None:
 @shared.run
 @shared.dataset
 @shared.experiment
-def push(run: str, dataset: str | None, experiment: str | None) -> None:
+@shared.extend_dataset
+def push(run: str, dataset: str | None, experiment: str | None, extend_dataset: bool) -> None:
     """Publish a stored run to LangSmith.
 
     It reads the experiment back to check that everything arrived, and prints its URL.
@@ -235,7 +237,12 @@ def push(run: str, dataset: str | None, experiment: str | None) -> None:
 
     stored = load_run(run)
     settings = stored.run.settings
-    print(stored.push(dataset=dataset or settings.get("dataset"), experiment=experiment or settings.get("experiment")))
+    url = stored.push(
+        dataset=dataset or settings.get("dataset"),
+        experiment=experiment or settings.get("experiment"),
+        extend_dataset=extend_dataset or "extend_dataset" in settings,
+    )
+    print(url)
 
 
 @command("init evals")

@@ -31,6 +31,7 @@ class Suite(Settings):
     push: bool = Field(default=False, description="Publish the run to LangSmith.")
     dataset: str | None = Field(default=None, description="The LangSmith dataset. Default: the suite's name.")
     experiment: str | None = Field(default=None, description="The LangSmith experiment. Default: made from the run.")
+    extend_dataset: bool = Field(default=False, description="Let a push add to a dataset that Proctor did not make.")
     match: Texts = Field(default=[], description="Only cases with one of these texts in their id.")
     categories: Texts = Field(default=[], description="Only cases of these categories.")
     fields: dict[str, str] = Field(default={}, description="By field of a case, the column that holds it.")

@@ -51,7 +51,12 @@ def check_access(client: Client | None = None) -> None:
 
 
 def push(
-    report: Report, *, dataset: str | None = None, experiment: str | None = None, client: Client | None = None
+    report: Report,
+    *,
+    dataset: str | None = None,
+    experiment: str | None = None,
+    extend_dataset: bool = False,
+    client: Client | None = None,
 ) -> str:
     """Publish the report as an experiment, and return its URL once every run and score has been read back.
 

@@ -40,4 +40,4 @@ class Publisher:
         suite = self._suite
         if not suite.push:
             return None
-        return report.push(dataset=suite.dataset, experiment=suite.experiment)
+        return report.push(dataset=suite.dataset, experiment=suite.experiment, extend_dataset=suite.extend_dataset)

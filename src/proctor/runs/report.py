@@ -62,11 +62,18 @@ class EvalReport(Report):
         with _open_for_writing(Path(path)) as file:
             file.write(content)
 
-    def push(self, *, dataset: str | None = None, experiment: str | None = None, client: "Client | None" = None) -> str:
+    def push(
+        self,
+        *,
+        dataset: str | None = None,
+        experiment: str | None = None,
+        extend_dataset: bool = False,
+        client: "Client | None" = None,
+    ) -> str:
         """Publish the run to LangSmith as an experiment, check that it arrived, and return its URL."""
         from ..langsmith import push
 
-        return push(self, dataset=dataset, experiment=experiment, client=client)
+        return push(self, dataset=dataset, experiment=experiment, extend_dataset=extend_dataset, client=client)
 
 
 class RunComparison(Comparison):
