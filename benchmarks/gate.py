@@ -1,21 +1,41 @@
-"""How often the regression gate fires, in 2,000 seeded runs for each kind of agent."""
+"""How often the regression gate fires, in seeded runs of the real harness. Usage: gate.py [RUNS AT 50 CASES]"""
 
+import functools
 import sys
 
 from measure import HERE, print_header, print_row
 
 sys.path.append(str(HERE.parent / "tests"))
-from support.simulation import simulate, tau_bench_rates
+from support.simulation import all_at, beta, falling, mostly_solid, simulate, tau_bench
 
-agents = {
-    "Unchanged, each case passes 95% of the time": ([0.95] * 50,) * 2,
-    "Unchanged, 50%": ([0.5] * 50,) * 2,
-    "Three of the 95% cases broke": ([0.95] * 50, [0] * 3 + [0.95] * 47),
-}
-if (path := HERE.parents[1] / "shared/data/tau-bench/gpt-4o-airline.json").exists():
-    agents["Unchanged, at GPT-4o's rates on tau-bench's airline tasks"] = (tau_bench_rates(path),) * 2
+RUNS = int(sys.argv[1]) if sys.argv[1:] else 400
+RUNS_BY_SIZE = {50: RUNS, 200: RUNS // 2, 1000: RUNS // 4}
+TAU_BENCH = HERE.parents[1] / "shared/data/tau-bench/gpt-4o-airline.json"
 
-print_header("Agent", "Regressed", "Improved", "Passed the gate", "Attempts per case")
-for name, (before, after) in agents.items():
-    shares, attempts = simulate(before, after, runs=2000)
-    print_row(name, *(f"{share:.1%}" for share in shares.values()), f"{attempts:.2f}")
+mixes = {"Beta(0.5, 0.7)": beta, "Mostly solid": mostly_solid}
+if TAU_BENCH.exists():
+    mixes = {"tau-bench": functools.partial(tau_bench, TAU_BENCH), **mixes}
+
+
+def cell(draw_rates, change, **settings):
+    shares = simulate(draw_rates, change, **settings)
+    return f"{shares.failed:.1%} ({shares.attempts:.2f})"
+
+
+sizes = [f"{size:,} cases" for size in RUNS_BY_SIZE]
+
+print_header("Five of 50 cases fall from 100% to 20%", "1 repeat", "5 repeats", "20 repeats")
+cells = [cell(all_at(1, 50), falling(5, 0.2), base_repeats=5, repeats=repeats, runs=RUNS) for repeats in (1, 5, 20)]
+print_row("Baseline of 5", *cells)
+
+print_header("Broken outright, baseline of 1", "6% of 50 cases", "6% of 200 cases", "One of 50 cases")
+for name, mix in {**mixes, "Deterministic": functools.partial(all_at, 1)}.items():
+    breaks = [(50, 3), (200, 12), (50, 1)]
+    cells = [cell(mix(size), falling(count, 0), base_repeats=1, runs=RUNS_BY_SIZE[size]) for size, count in breaks]
+    print_row(name, *cells)
+
+print_header("Unchanged agent", "Baseline attempts", *sizes)
+for name, mix in mixes.items():
+    for attempts in (1, 2, 5):
+        cells = [cell(mix(size), None, base_repeats=attempts, runs=runs) for size, runs in RUNS_BY_SIZE.items()]
+        print_row(name, str(attempts), *cells)

@@ -9,7 +9,7 @@ from proctor.testing import tool_call
 from support import proctor, public_data, write
 from support.agents import agent_of
 from support.runs import run_json, write_cases
-from support.simulation import simulate, tau_bench_rates
+from support.simulation import all_at, falling, simulate, tau_bench
 
 CASES = [TestCase(n, n, True, category="even" if n % 2 == 0 else "odd") for n in range(50)]
 
@@ -21,19 +21,24 @@ def run(failing=(), cases=CASES, baseline=None, tokens=100, **settings):
     return EvalHarness(agent, **settings).run_suite(cases, baseline=baseline)
 
 
-@pytest.mark.parametrize("rate", [0.95, 0.5, "tau-bench"])
-def test_an_unchanged_agent_is_rarely_called_regressed(rate):
-    rates = tau_bench_rates(public_data("tau-bench/gpt-4o-airline.json")) if rate == "tau-bench" else [rate] * 50
-    shares, _ = simulate(rates, rates)
-    assert shares["regressed"] <= 0.05
-    assert shares["improved"] <= 0.05
-    assert rate != 0.95 or shares["gate passed"] >= 0.95
+@pytest.mark.parametrize("base_repeats", [1, 5])
+def test_an_unchanged_agent_rarely_fails_the_gate(base_repeats):
+    rates = tau_bench(public_data("tau-bench/gpt-4o-airline.json"), 50)
+    shares = simulate(rates, base_repeats=base_repeats, runs=100)
+    assert shares.failed <= 0.05
+    assert shares.improved <= 0.05
+    assert shares.attempts <= 1.5
 
 
 def test_three_broken_cases_are_caught_cheaply():
-    shares, attempts = simulate([0.95] * 50, [0] * 3 + [0.95] * 47)
-    assert shares["regressed"] >= 0.95
-    assert attempts <= 1.5
+    shares = simulate(all_at(0.95, 50), falling(3, 0), base_repeats=5, runs=40)
+    assert shares.failed >= 0.95
+    assert shares.attempts <= 1.5
+
+
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_cases_that_now_seldom_pass_are_caught_at_any_number_of_repeats(repeats):
+    assert simulate(all_at(1, 50), falling(5, 0.2), base_repeats=5, repeats=repeats, runs=20).failed >= 0.95
 
 
 def test_one_broken_case_of_a_deterministic_agent_fails_the_gate():
@@ -41,7 +46,7 @@ def test_one_broken_case_of_a_deterministic_agent_fails_the_gate():
     assert (report.comparison.verdict, report.comparison.broke, report.exit_code) == ("regressed", ["7"], 1)
     assert {result.case_id for result in report.confirmations} == {"7"}
     assert (len(report.case_results), report.total_tokens, report.overall_pass_rate) == (50, 5000, 0.96)
-    assert report.spent_usd == pytest.approx(59 * 0.002)
+    assert report.spent_usd == pytest.approx(69 * 0.002)
 
 
 def test_known_failures_and_noise_do_not_block():

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as scipy_stats
 
-from proctor.analysis import stats
+from proctor.analysis import released_method, stats
 from proctor.analysis.calibration import Labelled, calibration, kappa
 
 COUNTS = st.integers(1, 300).flatmap(lambda total: st.tuples(st.integers(0, total), st.just(total)))
@@ -68,7 +68,12 @@ def test_percentiles(values, share):
 
 
 def test_the_failures_needed():
-    assert [stats.failures_needed(*given) for given in ((5, 50), (5, 500), (10, 50), (1, 50))] == [6, 10, 4, 10]
+    assert [released_method.failures_needed(*given) for given in ((5, 50), (5, 500), (10, 50), (1, 50))] == [
+        6,
+        10,
+        4,
+        10,
+    ]
 
 
 def test_kappa():

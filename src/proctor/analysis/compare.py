@@ -1,155 +1,106 @@
-"""Tells a regression from chance.
-
-Two things make a run `regressed`: a paired test of the pass rate, which sees many small losses, and a confirmed
-flip, which sees a few cases that truly broke.
-"""
+"""Compares two runs: the verdict, the cases that moved, and the change in each metric."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from collections.abc import Sequence
 
-from .._util.errors import ProctorError
-from ..model.comparison import Baseline, CaseRecord, Change, Comparison, Flip, Verdict
+from ..model.comparison import METHOD, Baseline, CaseRecord, Change, Comparison
 from ..model.result import CaseResult
-from . import stats
-
-ALPHA = 0.05
-_Pair = tuple[CaseRecord, CaseRecord]
-
-
-def compare(
-    base: Baseline, new: Baseline, confirmations: Sequence[CaseResult] = (), *, flips_were_rerun: bool = False
-) -> Comparison:
-    """With `flips_were_rerun`, a loss that is neither significant nor a standing flip counts as noise."""
-    before = {record.id: record for record in base.cases}
-    after = {record.id for record in new.cases}
-    pairs = _pairs(base, new)
-    flips = _flips(pairs, confirmations)
-    changes = _changes(pairs)
-    categories: dict[str, list[_Pair]] = {}
-    for pair in pairs:
-        categories.setdefault(pair[1].category, []).append(pair)
-    recovered = {result.case_id for result in confirmations if result.passed}
-    verdict, explanation = _verdict(changes["pass_rate"], flips, recovered, flips_were_rerun)
-    return Comparison(
-        verdict,
-        explanation,
-        changes,
-        {name: changes if len(categories) == 1 else _changes(members) for name, members in categories.items()},
-        broke=[flip.case_id for flip in flips],
-        flips=flips,
-        fixed=[now.id for old, now in pairs if not old.passes and now.passes == now.attempts],
-        flaky=[now.id for old, now in pairs if _is_mixed(old) or _is_mixed(now) or now.id in recovered],
-        added=[record.id for record in new.cases if record.id not in before],
-        removed=[record.id for record in base.cases if record.id not in after],
-        edited=[record.id for record in new.cases if record.id in before and before[record.id].digest != record.digest],
-        confirmation_attempts=len(confirmations),
-    )
+from . import chance, findings, released_method, stats
+from .findings import Findings
+from .pairs import Pair, pair_cases
 
 
-def check_overlap(base: Baseline, digests: Iterable[tuple[str, str]]) -> None:
-    """`digests` are the new cases' ids and digests."""
-    before = {record.id: record.digest for record in base.cases}
-    shares_an_id = False
-    for case_id, digest in digests:
-        if before.get(case_id) == digest:
-            return
-        shares_an_id = shares_an_id or case_id in before
-    problem = "Every case that the runs share has been edited" if shares_an_id else "The runs have no case in common"
-    raise ProctorError(f"{problem}, so they cannot be compared. Make a baseline from the same cases.")
+class PairedRuns:
+    """Two runs, to be judged again as confirmation attempts come in."""
 
+    def __init__(self, base: Baseline, new: Baseline, method: int = METHOD) -> None:
+        self._base = base
+        self._new = new
+        self._method = method
+        self._pairs = pair_cases(base, new)
+        rate = self._change("pass_rate", self._pairs)
+        assert rate
+        self._rate = rate
 
-def find_flips(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult]) -> list[Flip]:
-    return _flips(_pairs(base, new), confirmations)
+    def suspects(self, confirmations: Sequence[CaseResult]) -> list[str]:
+        """Ids of the cases whose next attempt could change the verdict."""
+        return self._find(confirmations, remedy="").suspects
 
-
-def _flips(pairs: list[_Pair], confirmations: Sequence[CaseResult]) -> list[Flip]:
-    recovered = {result.case_id for result in confirmations if result.passed}
-    extra = Counter(result.case_id for result in confirmations)
-    return [
-        Flip(
-            now.id,
-            old.attempts,
-            failures=now.attempts + extra[now.id],
-            needed=stats.failures_needed(old.attempts, len(pairs)),
-            base_outline=old.outline,
-            new_outline=now.outline,
-            parts_at=next((at for at, (a, b) in enumerate(zip_longest(old.outline, now.outline)) if a != b), None),
+    def compare(self, confirmations: Sequence[CaseResult], remedy: str) -> Comparison:
+        """`remedy` tells the user how to get the attempts that would settle a doubt."""
+        pairs = self._pairs
+        found = self._find(confirmations, remedy)
+        changes = self._changes(pairs)
+        before = {record.id: record.digest for record in self._base.cases}
+        after = {record.id: record.digest for record in self._new.cases}
+        recovered = {result.case_id for result in confirmations if result.passed}
+        broke = dict.fromkeys(flip.case_id for flip in found.flips)
+        flaky = [new.id for base, new in pairs if _is_mixed(base) or _is_mixed(new) or new.id in recovered]
+        return Comparison(
+            found.verdict,
+            found.explanation,
+            changes,
+            self._changes_by_category(changes),
+            broke=list(broke),
+            flips=found.flips,
+            fixed=[new.id for base, new in pairs if not base.passes and new.passes == new.attempts],
+            flaky=[case_id for case_id in flaky if case_id not in broke],
+            added=[case_id for case_id in after if case_id not in before],
+            removed=[case_id for case_id in before if case_id not in after],
+            edited=[case_id for case_id, digest in after.items() if before.get(case_id, digest) != digest],
+            confirmation_attempts=len(confirmations),
+            within_chance=found.within_chance,
+            unexcused=found.unexcused,
+            baseline=self._base.source,
+            method=self._method,
         )
-        for old, now in pairs
-        if old.passes == old.attempts and not now.passes and now.id not in recovered
-    ]
 
+    def _find(self, confirmations: Sequence[CaseResult], remedy: str) -> Findings:
+        if self._method < METHOD:
+            return released_method.find(self._pairs, confirmations, self._rate)
+        return findings.find(self._base, self._new, self._pairs, confirmations, self._rate, remedy)
 
-def has_clearly_dropped(base: Baseline, new: Baseline) -> bool:
-    change = _change("pass_rate", _pairs(base, new))
-    return bool(change and change.p_value < ALPHA and change.difference < 0)
+    def _changes_by_category(self, overall: dict[str, Change]) -> dict[str, dict[str, Change]]:
+        categories: dict[str, list[Pair]] = {}
+        for pair in self._pairs:
+            categories.setdefault(pair.new.category, []).append(pair)
+        if len(categories) == 1:
+            return dict.fromkeys(categories, overall)
+        return {name: self._changes(pairs) for name, pairs in categories.items()}
 
+    def _changes(self, pairs: list[Pair]) -> dict[str, Change]:
+        names = sorted(dict.fromkeys(name for pair in pairs for name in pair.new.metrics), key=_reading_order)
+        return {name: change for name in names if (change := self._change(name, pairs))}
 
-def _pairs(base: Baseline, new: Baseline) -> list[_Pair]:
-    check_overlap(base, ((record.id, record.digest) for record in new.cases))
-    before = {(record.id, record.digest): record for record in base.cases}
-    return [(old, record) for record in new.cases if (old := before.get((record.id, record.digest)))]
+    def _change(self, name: str, pairs: list[Pair]) -> Change | None:
+        olds, nows, balanced = [], [], []
+        for base, new in pairs:
+            old = [value for value in base.metrics.get(name, ()) if value is not None]
+            now = [value for value in new.metrics.get(name, ()) if value is not None]
+            if old and now:
+                olds.append(sum(old) / len(old))
+                nows.append(sum(now) / len(now))
+                # The sign-flip test takes a difference to be as likely as its opposite, which needs equal attempts.
+                count = min(len(old), len(now))
+                balanced.append((sum(now[:count]) - sum(old[:count])) / count)
+        if not olds:
+            return None
+
+        differences = [now - old for old, now in zip(olds, nows, strict=True)]
+        interval = stats.mean_interval(differences)
+        if name == "pass_rate" and (padded := stats.mean_interval([*differences, 1, -1])):
+            # One imagined flip each way, after Bonett and Price: seeing no flip does not make the change exactly 0.
+            interval = max(-1.0, padded[0]), min(1.0, padded[1])
+        if name == "pass_rate" and self._method >= METHOD:
+            p_value = chance.rate_p_value([pair.tally() for pair in pairs])
+        else:
+            p_value = stats.sign_flip_p(balanced)
+        return Change(math.fsum(olds) / len(olds), math.fsum(nows) / len(nows), interval, p_value, len(olds))
 
 
 def _is_mixed(record: CaseRecord) -> bool:
     return 0 < record.passes < record.attempts
 
 
-def _changes(pairs: list[_Pair]) -> dict[str, Change]:
-    names = sorted(dict.fromkeys(name for _, now in pairs for name in now.metrics), key=_reading_order)
-    return {name: change for name in names if (change := _change(name, pairs))}
-
-
 def _reading_order(name: str) -> int:
     return ("pass_rate", "score", "steps", "tokens", "cost_usd", "latency_ms").index(name.partition(":")[0])
-
-
-def _change(name: str, pairs: list[_Pair]) -> Change | None:
-    olds, nows, balanced = [], [], []
-    for old_record, new_record in pairs:
-        old = [value for value in old_record.metrics.get(name, ()) if value is not None]
-        now = [value for value in new_record.metrics.get(name, ()) if value is not None]
-        if old and now:
-            olds.append(sum(old) / len(old))
-            nows.append(sum(now) / len(now))
-            # The test takes a difference to be as likely as its opposite, which needs equally many attempts.
-            count = min(len(old), len(now))
-            balanced.append((sum(now[:count]) - sum(old[:count])) / count)
-    if not olds:
-        return None
-    differences = [now - old for old, now in zip(olds, nows, strict=True)]
-    interval = stats.mean_interval(differences)
-    if name == "pass_rate" and (padded := stats.mean_interval([*differences, 1, -1])):
-        # One imagined flip each way, after Bonett and Price: seeing no flip does not make the change exactly 0.
-        interval = max(-1.0, padded[0]), min(1.0, padded[1])
-    return Change(
-        math.fsum(olds) / len(olds), math.fsum(nows) / len(nows), interval, stats.sign_flip_p(balanced), len(olds)
-    )
-
-
-def _verdict(rate: Change, flips: list[Flip], recovered: set[str], is_settled: bool) -> tuple[Verdict, str]:
-    moved = f"The pass rate went from {rate.base:.1%} to {rate.new:.1%}"
-    is_significant = rate.p_value < ALPHA
-    has_dropped = rate.difference < -1e-9
-    if broken := [flip for flip in flips if flip.confirmed]:
-        failures = min(flip.failures for flip in broken)
-        return (
-            "regressed",
-            f"{_cases(len(broken))} passed every baseline attempt, and now failed {failures} times in a row.",
-        )
-    if is_significant and has_dropped:
-        return "regressed", f"{moved}, which is more than chance explains (p = {rate.p_value:.2g})."
-    if flips or (has_dropped and not is_settled):
-        worse = f"{_cases(len(flips))} went from passing to failing" if flips else moved
-        remedy = "To settle it, run the new agent with --baseline BASE, which tries only the flipped cases again."
-        return "inconclusive", f"{worse}, but chance could explain it. {remedy}"
-    if is_significant and rate.difference > 0:
-        return "improved", f"{moved}, which is more than chance explains (p = {rate.p_value:.2g})."
-    noise = f" {_cases(len(recovered))} flipped, and then passed on another attempt." if recovered else ""
-    return "unchanged", f"No case broke, and the pass rate is within chance of the baseline's.{noise}"
-
-
-def _cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"

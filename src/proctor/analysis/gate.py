@@ -1,13 +1,15 @@
 """Decides whether a run passes."""
 
+from ..model.comparison import Comparison
 from ..model.report import Report
+
+_MOST_IDS = 10
 
 
 def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     """Set the report's `gate_failures` and `exit_code`, by the settings that its run stored."""
     comparison = report.comparison
     min_pass_rate = report.run.settings.get("min_pass_rate")
-    max_cost_growth = report.run.settings.get("max_cost_growth")
     failures = []
     if report.partial:
         failures.append(f"The run is partial: {report.missing_attempts:,} attempts are missing.")
@@ -19,23 +21,50 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     elif round(report.overall_pass_rate, 12) < min_pass_rate:
         failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {min_pass_rate:.1%}.")
     if must_pass_failures:
-        more = f" and {len(must_pass_failures) - 10} more" if len(must_pass_failures) > 10 else ""
-        failures.append(f"Marked must_pass, and did not: {', '.join(must_pass_failures[:10])}{more}.")
-    if comparison and max_cost_growth is not None:
-        failures += _cost_growth(report, max_cost_growth)
+        failures.append(f"Marked must_pass, and did not: {_list_ids(must_pass_failures)}.")
+    if comparison:
+        failures += _cost_growth(report, comparison)
+        failures += _unexcused(comparison)
     if comparison and comparison.verdict == "regressed":
         failures.append("The run has regressed from its baseline.")
     report.exit_code = 1 if failures else 0
-    if comparison and comparison.verdict == "inconclusive":
+    if comparison and comparison.verdict == "inconclusive" and not comparison.unexcused:
         failures.append("The comparison with the baseline is inconclusive.")
         report.exit_code = report.exit_code or 3
     report.gate_failures = failures
 
 
-def _cost_growth(report: Report, limit: float) -> list[str]:
-    assert report.comparison
-    cost = report.comparison.changes.get("cost_usd")
-    if cost is None or cost.cases < report.comparison.changes["pass_rate"].cases:
+def has_held_its_baseline(report: Report) -> bool:
+    """Whether the run could replace its own baseline, if it had one, without hiding anything that the gate found."""
+    comparison = report.comparison
+    if comparison is None:
+        return True
+    return comparison.verdict in ("unchanged", "improved") and not _cost_growth(report, comparison)
+
+
+def _unexcused(comparison: Comparison) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for case_id, reason in comparison.unexcused.items():
+        by_reason.setdefault(reason, []).append(case_id)
+    failures = [f"Not excused by the baseline ({reason}): {_list_ids(ids)}." for reason, ids in by_reason.items()]
+    if failures:
+        failures.append("Mend them or, to accept them as known failures, make a new baseline.")
+    return failures
+
+
+def _list_ids(ids: list[str]) -> str:
+    listed = ", ".join(ids[:_MOST_IDS])
+    if len(ids) > _MOST_IDS:
+        listed += f" and {len(ids) - _MOST_IDS:,} more"
+    return listed
+
+
+def _cost_growth(report: Report, comparison: Comparison) -> list[str]:
+    limit = report.run.settings.get("max_cost_growth")
+    if limit is None:
+        return []
+    cost = comparison.changes.get("cost_usd")
+    if cost is None or cost.cases < comparison.changes["pass_rate"].cases:
         return ["max_cost_growth cannot be verified, because the cost of some cases is unknown."]
     if cost.new > cost.base * (1 + limit) + 1e-12:
         return [f"The cost per case grew from ${cost.base:.4g} to ${cost.new:.4g}, by more than {limit:.0%}."]

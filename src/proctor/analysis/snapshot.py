@@ -1,17 +1,30 @@
 """Boils a run down to one record per case, which is all that a comparison reads."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
-from .._util.values import shorten, show, show_call
+from .._util.values import shorten, show, show_call, to_json
 from ..model.case import TestCase
-from ..model.comparison import Baseline, CaseRecord
-from ..model.result import CaseResult, group_by_case
+from ..model.comparison import CaseRecord
+from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
 from ..model.trace import ModelCall, ToolCall
 
+_REPLAY_MISS = "A model call is not in the recording."
 
-def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult]) -> Baseline:
+
+def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_recording: bool) -> list[CaseRecord]:
     by_id = {case.case_id: case for case in cases}
-    return Baseline([_record(by_id[attempts[0].case_id], attempts) for attempts in group_by_case(results)])
+    records = []
+    for attempts in group_by_case(results):
+        record = _record(by_id[attempts[0].case_id], attempts)
+        if has_recording:
+            record.replies = [_digest_replies(result) for result in attempts]
+        records.append(record)
+    return records
+
+
+def is_replay_miss(result: CaseResult) -> bool:
+    return result.status in ERROR_STATUSES and _REPLAY_MISS in (result.error or "")
 
 
 def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
@@ -20,7 +33,31 @@ def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
     mostly_passed = 2 * sum(result.passed for result in attempts) > len(attempts)
     typical = next(result for result in attempts if result.passed == mostly_passed)
     metrics = {name: [row.get(name) for row in rows] for name in names}
-    return CaseRecord(case.case_id, case.digest(), case.category, metrics, outline(typical))
+    return CaseRecord(
+        case.case_id,
+        case.digest(),
+        case.category,
+        metrics,
+        outline(typical),
+        errors=sum(result.status in ERROR_STATUSES for result in attempts),
+        is_unchecked=not any(map(was_checked, attempts)),
+        is_unrecorded=any(map(is_replay_miss, attempts)),
+    )
+
+
+def was_checked(result: CaseResult) -> bool:
+    if result.status in ("passed", "over_budget"):
+        return True
+    return any(score.value is not None and score.passed is not None for score in result.scores.values())
+
+
+def _digest_replies(result: CaseResult) -> str:
+    """Empty when chance had another way in: a judge, whose replies the trace lacks, a reported call, or the clock."""
+    calls = result.trace.cut().model_calls
+    if result.judge_spend != NOTHING or result.status == "timeout" or any(call.output is None for call in calls):
+        return ""
+    replies = (to_json([call.output, call.usage]) for call in calls)
+    return "".join(hashlib.sha256(reply).hexdigest()[:8] for reply in replies)
 
 
 def _metrics(result: CaseResult) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """Intervals and tests. The unit is always the case: repeats are averaged first, never pooled."""
 
-import itertools
 import math
 import random
 from bisect import bisect_left
@@ -96,16 +95,3 @@ def _t_95(freedom: int) -> float:
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
     return sum(term / freedom**power for power, term in enumerate(terms))
-
-
-def failures_needed(base_attempts: int, cases: int, error_budget: float = 0.03, most: int = 10) -> int:
-    """How often in a row a case must fail, after passing every baseline attempt, before it counts as broken.
-
-    An unchanged case does both with probability p^n (1-p)^m, which peaks at p = n / (n + m). The answer is the
-    least m that keeps the sum over all cases within the budget. With few baseline attempts none would, hence `most`.
-    """
-    for failures in itertools.count(2):
-        peak = base_attempts / (base_attempts + failures)
-        if failures == most or cases * peak**base_attempts * (1 - peak) ** failures <= error_budget:
-            break
-    return failures

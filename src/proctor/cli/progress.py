@@ -15,13 +15,14 @@ if TYPE_CHECKING:
 
 class ProgressObserver(Observer):
     def __init__(self) -> None:
+        self._directory = Path.cwd()  # An agent may move to another as it loads.
         self._bar: Progress | None = None
         self._done = 0
         self._failed = 0
 
     def on_start(self, folder: Path | None, attempts: int, experiment_url: str | None) -> None:
         if folder:
-            mark_latest(folder)
+            mark_latest(folder, self._directory)
         if experiment_url:
             say(f"Watch it at {experiment_url}")
         if sys.stderr.isatty():

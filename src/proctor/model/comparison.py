@@ -6,6 +6,9 @@ from msgspec import Struct
 
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 
+METHOD = 2
+"""The rules by which a new run is judged. A stored run keeps those that it began with."""
+
 
 class CaseRecord(Struct, omit_defaults=True):
     """How one case went in one run."""
@@ -17,6 +20,14 @@ class CaseRecord(Struct, omit_defaults=True):
     """A value per attempt, or None: `pass_rate`, `steps`, `tokens`, `cost_usd`, `latency_ms`, `score:*`."""
     outline: list[str] = []
     """The steps of a typical attempt, one line each, ending with its answer."""
+    errors: int = 0
+    """Attempts that ended in an error, a timeout or a scorer's failure."""
+    replies: list[str] = []
+    """In a run with a recording: for each attempt, a digest of each model reply. Empty where they are unknown."""
+    is_unchecked: bool = False
+    """No check gave a verdict on any attempt."""
+    is_unrecorded: bool = False
+    """An attempt made a model call that the replayed recording does not hold."""
 
     @property
     def attempts(self) -> int:
@@ -27,8 +38,33 @@ class CaseRecord(Struct, omit_defaults=True):
         return self.metrics["pass_rate"].count(1)
 
 
-class Baseline(Struct):
+class ScorerRecord(Struct, omit_defaults=True):
+    name: str
+    """A built-in scorer's, or that of a function or class."""
+    module: str | None = None
+    """The last part of its name. None for a built-in scorer, and for an object that cannot be imported."""
+    options: dict[str, object] | None = None
+    """Those that differ from the defaults. None if they are unknown."""
+    model: str | None = None
+    """None if it has none, or an object in place of a name."""
+
+
+class Grading(Struct, omit_defaults=True):
+    """What decided whether an answer passed, the same from any folder and interface."""
+
+    scorers: list[ScorerRecord]
+    pass_threshold: float = 1.0
+    judge_model: str | None = None
+
+
+class Baseline(Struct, omit_defaults=True):
     cases: list[CaseRecord]
+    grading: Grading | None = None
+    """None in a file from Proctor 0.1, which does not count errors either."""
+    source: str | None = None
+    """The run folder or file that it was read from."""
+    method: int = 1
+    """In a run's own copy, the `METHOD` by which that run is judged."""
 
 
 class Change(Struct):
@@ -47,22 +83,25 @@ class Change(Struct):
 
 
 class Flip(Struct):
-    """A case that passed every baseline attempt and no new one."""
+    """A case that passed every baseline attempt and no new one, or whose fall was shown to be more than chance."""
 
     case_id: str
     base_attempts: int
     failures: int
-    """In a row, confirmations included."""
-    needed: int
-    """The failures in a row that rule out chance."""
+    """Confirmations included."""
+    needed: int | None
+    """The failures that rule out chance. None when the verdict was reached without this case."""
     base_outline: list[str]
     new_outline: list[str]
     parts_at: int | None
     """The index of the first step at which the outlines differ; None if they are the same."""
+    base_failures: int = 0
+    passes: int = 0
+    """Confirmations included."""
 
     @property
     def confirmed(self) -> bool:
-        return self.failures >= self.needed
+        return self.needed is not None and self.failures >= self.needed
 
 
 class Comparison(Struct):
@@ -73,7 +112,7 @@ class Comparison(Struct):
     """By metric: `pass_rate`, `score:NAME`, `steps`, `tokens`, `cost_usd`, `latency_ms`."""
     by_category: dict[str, dict[str, Change]]
     broke: list[str]
-    """Ids of the cases that passed every baseline attempt and no new one. `flips` has the details."""
+    """Ids of the `flips`: the cases that broke or, while the verdict is inconclusive, may have."""
     flips: list[Flip]
     fixed: list[str]
     flaky: list[str]
@@ -82,3 +121,10 @@ class Comparison(Struct):
     edited: list[str]
     """Same id, other input or checks. They are left out of the statistics."""
     confirmation_attempts: int = 0
+    within_chance: list[str] = []
+    """Passed every baseline attempt and no new one, which chance explains for an agent as flaky as this."""
+    unexcused: dict[str, str] = {}
+    """By case id, why the baseline does not excuse its failure."""
+    baseline: str | None = None
+    """The run folder or file that the run was compared with."""
+    method: int = METHOD

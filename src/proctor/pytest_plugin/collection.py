@@ -12,6 +12,7 @@ from .._util.errors import ProctorError
 from .._util.values import scrub
 from ..model.case import TestCase
 from ..render.figures import one_line
+from ..store.latest import mark_unstarted
 from .case_test import CASE_TEST, CaseTest
 from .options import collect_suite
 from .runner import CollectedSuite, SuiteRunner
@@ -22,7 +23,7 @@ _USAGE = 'Write @pytest.mark.proctor(cases, **settings), where cases is a list o
 
 class SuiteFile(pytest.File):
     def collect(self) -> Iterator["CaseItem"]:
-        with _as_collect_error():
+        with _as_collect_error(self.config):
             collected = collect_suite(self.config, self.path, {}, self.path.parent)
             if collected.suite.agent is None:
                 raise ProctorError(f"{self.path} names no agent. Add `agent:`, or pass --proctor agent=file.py:name.")
@@ -51,7 +52,7 @@ class CaseItem(pytest.Item):
 
 def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
     test = metafunc.definition
-    with _as_collect_error(f"{test.nodeid}: "):
+    with _as_collect_error(test.config, f"{test.nodeid}: "):
         if len(marker.args) != 1 or not isinstance(marker.args[0], Iterable | os.PathLike):
             raise ProctorError(_USAGE)
         if not {"evaluate", "aevaluate"} & set(metafunc.fixturenames):
@@ -94,7 +95,9 @@ class _SuiteHooks:
                 key = id(test.collected), *map(id, variant)
                 if key not in runners:
                     label = _label(item, variant, runners.values())
-                    runners[key] = SuiteRunner(test.collected, label, session.config.invocation_params.dir)
+                    home = session.config.invocation_params.dir
+                    is_marked_test = isinstance(item, pytest.Function)
+                    runners[key] = SuiteRunner(test.collected, label, home, is_marked_test=is_marked_test)
                 test.runner = runners[key]
                 test.runner.selected.add(test.case.case_id)
 
@@ -136,9 +139,10 @@ def _label(item: pytest.Item, variant: list[object], earlier: Iterable[SuiteRunn
 
 
 @contextlib.contextmanager
-def _as_collect_error(where: str = "") -> Iterator[None]:
+def _as_collect_error(config: pytest.Config, where: str = "") -> Iterator[None]:
     """pytest shows a CollectError's message alone."""
     try:
         yield
     except ProctorError as error:
+        mark_unstarted(config.invocation_params.dir)
         raise pytest.Collector.CollectError(scrub(f"{where}{error}")) from None

@@ -15,6 +15,10 @@ class RunStart(Struct):
     agent_name: str
     cases: list[TestCase]
     baseline: Baseline | None
+    test: str | None
+    """The marked test that makes the run. None for a suite file."""
+    is_whole: bool
+    """False if -k or the like left some cases out."""
 
 
 class Entry(Struct, omit_defaults=True):

@@ -20,7 +20,9 @@ from ..engine.loaded import LoadedRun
 from ..engine.spec import RunSpec
 from ..model.case import TestCase
 from ..model.result import CaseResult
+from ..runs.baselines import resolve_baseline
 from ..runs.lifecycle import Run
+from ..store.latest import mark_unstarted
 from .messages import RunStart
 
 if TYPE_CHECKING:
@@ -40,8 +42,9 @@ class SuiteRunner:
     `home` is the folder that pytest was started in. A fixture may have moved to another.
     """
 
-    def __init__(self, collected: CollectedSuite, label: str, home: Path) -> None:
+    def __init__(self, collected: CollectedSuite, label: str, home: Path, *, is_marked_test: bool) -> None:
         self.label = label
+        self._test = label if is_marked_test else None
         self.suite = collected.suite
         self.selected: set[str] = set()
         self._collected = collected
@@ -82,6 +85,7 @@ class SuiteRunner:
                 self._load_here(agent)
         except ProctorError as error:
             self._refusal = str(error)
+            mark_unstarted(self._home)
             raise
         self._agent = agent
         self._has_checked_cases = True
@@ -115,7 +119,9 @@ class SuiteRunner:
                 run = self._new_run(self._agent)
         settings = self.suite.replace(agent=self._agent).to_stored()
         cases = [case.storable() for case in self.cases]
-        return RunStart(settings, self._agent_name, cases, run.baseline if run else None)
+        baseline = run.baseline if run else None
+        is_whole = len(cases) == len(self._collected.cases)
+        return RunStart(settings, self._agent_name, cases, baseline, self._test, is_whole)
 
     def close(self) -> None:
         if children := self._children:
@@ -130,7 +136,9 @@ class SuiteRunner:
             processes=min(self.suite.processes or 0, self.suite.repeats),
         )
         with contextlib.chdir(self._home):
-            return Run(suite, self.cases)
+            if suite.baseline is None:
+                return Run(suite, self.cases)
+            return Run(suite, self.cases, baseline=resolve_baseline(suite.baseline, suite, self.cases, self._test))
 
     def _spec_for(self, agent: object) -> RunSpec:
         assert self._run

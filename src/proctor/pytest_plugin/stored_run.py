@@ -10,6 +10,7 @@ import pytest
 
 from .._util.errors import ProctorError
 from ..config.suite import Suite
+from ..model.comparison import Comparison
 from ..render import summary
 from ..render.cases import by_case
 from ..render.figures import visible
@@ -17,7 +18,7 @@ from ..render.text import comparison_text
 from ..runs.lifecycle import Run
 from ..runs.report import EvalReport
 from ..store.folder import new_folder
-from ..store.latest import mark_latest
+from ..store.latest import HistoryEntry, add_to_history, mark_latest, mark_unstarted
 from .case_test import describe_failure
 from .messages import Entry, RunStart
 from .reruns import RerunExecutor
@@ -86,25 +87,27 @@ class StoredRun:
                 report = self.report = run.finish()
         except ProctorError as error:  # Every case that the baseline has was skipped.
             self._gate_failures = [visible(str(error))]
+            mark_unstarted(self._home)
             return
-        with contextlib.chdir(self._home):
-            mark_latest(self._folder.relative_to(self._home))
+        mark_latest(self._folder.relative_to(self._home), self._home)
         if is_whole and (self._stopped or run.suite.baseline or run.suite.min_pass_rate is not None):
             self._gate_failures = summary.failure_reasons(report)
         if not report.partial:
             self._publish(run, report)
 
     def late_outcomes(self) -> Iterator[LateOutcome]:
-        """A failure for each case that broke, and the gate as one more test, so that counts and JUnit files agree."""
+        """A failure for each case that the baseline does not excuse, and the gate as one more test.
+
+        So pytest's counts and JUnit files agree with the verdict.
+        """
         report, run = self.report, self._run
-        if report and run and report.comparison and report.comparison.flips:
-            flips = {flip.case_id: flip for flip in report.comparison.flips}
-            for attempts in by_case(result for result in report.case_results if result.case_id in flips):
+        if report and run and report.comparison:
+            reasons = _why_not_excused(report.comparison)
+            for attempts in by_case(result for result in report.case_results if result.case_id in reasons):
                 test = self._failed[attempts.id]
                 if test.was_left_to_gate:
                     failure = describe_failure(run.case(attempts.id), attempts)
-                    evidence = summary.evidence(flips[attempts.id])
-                    yield LateOutcome(test.nodeid, test.location, f"{failure}\nIt {evidence}.")
+                    yield LateOutcome(test.nodeid, test.location, f"{failure}\n{reasons[attempts.id]}")
         if self._gate_failures is not None:
             location = self._label.partition("::")[0], None, f"gate of {self._label}"
             yield LateOutcome(f"{self._label}::(gate)", location, "\n".join(self._gate_failures))
@@ -138,6 +141,8 @@ class StoredRun:
         with contextlib.chdir(self._home):
             run = self._run = Run(suite, cases, out=self._folder, baseline=start.baseline)
             run.open(start.agent_name)
+        # Now, or a later test of the same name would take this run for its own baseline.
+        add_to_history(HistoryEntry(str(self._folder.relative_to(self._home)), start.test, start.is_whole), self._home)
         return run
 
     def _leave_out_skipped(self, start: RunStart) -> None:
@@ -164,3 +169,8 @@ class StoredRun:
         except ProctorError as error:
             failure = visible(f"{error} Try again with: proctor push {report.path}")
             self._gate_failures = [*(self._gate_failures or ()), failure]
+
+
+def _why_not_excused(comparison: Comparison) -> dict[str, str]:
+    reasons = {case_id: f"The baseline does not excuse it: {why}." for case_id, why in comparison.unexcused.items()}
+    return reasons | {flip.case_id: f"It {summary.evidence(flip)}." for flip in comparison.flips}

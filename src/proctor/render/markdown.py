@@ -82,6 +82,8 @@ def _overview(report: Report) -> Iterator[str]:
 def _comparison(comparison: Comparison) -> Iterator[str]:
     yield f"### Against the baseline: {comparison.verdict}"
     yield _prose(figures.visible(comparison.explanation))
+    if comparison.baseline:
+        yield f"Baseline: {_code(comparison.baseline)}"
     yield _changes("Metric", summary.changes(comparison))
     if moved := summary.category_changes(comparison):
         yield _changes("Pass rate of", moved)

@@ -233,17 +233,36 @@ def category_changes(comparison: Comparison) -> list[ChangeRow]:
 
 def movements(comparison: Comparison) -> dict[str, list[str]]:
     """The ids of the cases that moved, under labels such as `Fixed (2)`."""
-    groups = {name: getattr(comparison, name) for name in ("broke", "fixed", "flaky", "added", "removed", "edited")}
+    groups = {
+        "Broke": comparison.broke,
+        "Not excused": list(comparison.unexcused),
+        "Failed within chance": comparison.within_chance,
+        "Fixed": comparison.fixed,
+        "Flaky": comparison.flaky,
+        "Added": comparison.added,
+        "Removed": comparison.removed,
+        "Edited": comparison.edited,
+    }
     return {
-        f"{name.title()} ({len(ids):,})": capped([one_line(case_id) for case_id in ids], MAX_IDS)
-        for name, ids in groups.items()
+        f"{label} ({len(ids):,})": capped([one_line(case_id) for case_id in ids], MAX_IDS)
+        for label, ids in groups.items()
         if ids
     }
 
 
 def evidence(flip: Flip) -> str:
-    record = f"passed {count(flip.base_attempts, 'time')} in the baseline, then failed {count(flip.failures, 'time')}"
-    return f"{record}: confirmed" if flip.confirmed else f"{record}: not confirmed, which takes {flip.needed} in a row"
+    before = count(flip.base_attempts, "time")
+    if flip.base_failures:
+        before = f"{flip.base_attempts - flip.base_failures} of {before}"
+    now = count(flip.failures + flip.passes, "time")
+    if flip.passes:
+        now = f"{flip.failures} of {now}"
+    record = f"passed {before} in the baseline, then failed {now}"
+    if flip.needed is None:
+        return record
+    if flip.confirmed:
+        return f"{record}: confirmed"
+    return f"{record}: not confirmed, which takes {flip.needed} in a row"
 
 
 def parting(flip: Flip) -> tuple[str, str, str] | None:

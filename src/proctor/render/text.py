@@ -114,6 +114,10 @@ def _totals(screen: Screen, report: Report) -> None:
 def _comparison(screen: Screen, comparison: Comparison) -> None:
     screen.heading(f"Against the baseline: {_mark(comparison.verdict)}")
     screen.prose("  ", figures.visible(comparison.explanation))
+    if comparison.baseline:
+        screen.lines.append(
+            f"  Baseline: {one_line(comparison.baseline, 4096)}"
+        )  # never wrapped, so that it can be copied
     screen.gap()
     screen.table([_change_cells(row) for row in summary.changes(comparison)], indent="  ")
     if moved := summary.category_changes(comparison):

@@ -4,22 +4,25 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from .._util.errors import ProctorError
-from ..analysis import compare as comparing
 from ..analysis.aggregate import Totals
+from ..analysis.compare import PairedRuns
 from ..analysis.gate import apply_gate
 from ..analysis.snapshot import snapshot
 from ..model.case import TestCase
-from ..model.comparison import Baseline, Comparison
+from ..model.comparison import METHOD, Baseline, Comparison
 from ..model.report import CategorySummary, Report, RunInfo
-from ..model.result import UNSEEN, CaseResult, group_by_case
+from ..model.result import UNSEEN, group_by_case
+from ..store.atomic import write_atomically
 from ..store.baseline import dump_baseline, read_baseline, without_latency
 from ..store.folder import RunFolder
+from ..store.latest import check_started
 from ..store.results import ResultStore
+from .grading import grading_of
 
 if TYPE_CHECKING:
     from langsmith import Client
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 RunLike = Report | Baseline | str | os.PathLike[str]
 """A report, a run folder, `latest`, or a baseline file."""
 _MOST_NOTES = 10
+_RUN_WITH_BASELINE = "To settle it, run the new agent with --baseline BASE, which tries only those cases again."
 
 
 class EvalReport(Report):
@@ -53,14 +57,12 @@ class EvalReport(Report):
         from ..render import render
 
         chunks = render(self, format)
-        with _open_for_writing(Path(path)) as file:
-            file.writelines(chunk.encode() for chunk in chunks)
+        write_atomically(Path(path), (chunk.encode() for chunk in chunks))
 
     def save_baseline(self, path: str | os.PathLike[str]) -> None:
         """One small file to commit, and to pass as `baseline` later."""
-        content = dump_baseline(without_latency(as_baseline(self)))
-        with _open_for_writing(Path(path)) as file:
-            file.write(content)
+        baseline = replace(without_latency(as_baseline(self)), source=None)
+        write_atomically(Path(path), [dump_baseline(baseline)])
 
     def push(
         self,
@@ -83,9 +85,15 @@ class RunComparison(Comparison):
         return comparison_text(self)
 
 
-def _compare(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult] | None = None) -> Comparison:
-    """`confirmations` is None when the new run had no baseline, and so never ran a flip again."""
-    found = comparing.compare(base, new, confirmations or (), flips_were_rerun=confirmations is not None)
+def _compare(base: Baseline, new: Report, method: int, *, was_gated: bool) -> Comparison:
+    """`was_gated` is whether the new run had this baseline, and so could run its flips again."""
+    if new.run.settings.get("replay"):
+        remedy = "The recording has no further attempt. To add some, run with --record and this baseline."
+    elif was_gated:
+        remedy = "The run ended before that was settled. To go on, use `proctor resume`."
+    else:
+        remedy = _RUN_WITH_BASELINE
+    found = PairedRuns(base, as_baseline(new), method).compare(new.confirmations, remedy)
     return RunComparison(*astuple(found))
 
 
@@ -126,7 +134,7 @@ def build_report(
         confirmations=confirmations,
     )
     if baseline and not missing:
-        report.comparison = _compare(baseline, snapshot(cases, results), confirmations)
+        report.comparison = _compare(baseline, report, baseline.method, was_gated=True)
     report.notes = info.notes + [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
     apply_gate(report, must_pass_failures)
     return report
@@ -146,13 +154,17 @@ def _advice(report: Report) -> list[str]:
     is_serial = not settings.keys() & {"concurrency", "dask"} and (settings.get("processes") or 0) <= 1
     if is_serial and report.attempts > 2 and seconds > 3:
         advice.append(f"The cases ran one at a time, for {seconds:,.0f} s. Raise concurrency (-j) if the agent allows.")
-    if report.comparison and any(flip.confirmed and flip.base_attempts < 3 for flip in report.comparison.flips):
-        advice.append("With so few baseline attempts, a lucky pass can look like a break. Make it with --repeats 5.")
+    flips = report.comparison.flips if report.comparison else []
+    is_live = not settings.get("replay")
+    if is_live and any(flip.confirmed and flip.base_attempts < 3 for flip in flips):
+        advice.append("A baseline made with --repeats 5 confirms a break in fewer attempts, and misses fewer.")
     return advice
 
 
 def load_run(run: str | os.PathLike[str]) -> EvalReport:
     """The report of a stored run: a run folder, or `latest`."""
+    if names_latest(run):
+        check_started()
     folder = RunFolder.open(run)
     cases = folder.cases()
     report = build_report(cases, folder.results(cases), folder.info, folder.baseline())
@@ -160,18 +172,26 @@ def load_run(run: str | os.PathLike[str]) -> EvalReport:
     return report
 
 
+def names_latest(run: object) -> bool:
+    """A file or folder that is called `latest` comes first."""
+    return isinstance(run, str | os.PathLike) and os.fspath(run) == "latest" and not os.path.exists(run)
+
+
 def as_baseline(run: RunLike) -> Baseline:
     if isinstance(run, Baseline):
         return run
     if isinstance(run, str | os.PathLike):
         if Path(run).is_file():
-            return read_baseline(Path(run))
+            return replace(read_baseline(Path(run)), source=os.fspath(run))
         run = load_run(run)
     if not isinstance(run, Report):
         raise ProctorError(f"Expected a report, a run folder or a baseline file, not a {type(run).__name__}.")
     if run.partial:
         raise ProctorError(f"{run.path or 'The run'} is partial, so it cannot be compared. Finish it: proctor resume")
-    return snapshot(run.cases, run.case_results)
+    settings = run.run.settings
+    has_recording = bool(settings.get("record") or settings.get("replay"))
+    records = snapshot(run.cases, run.case_results, has_recording=has_recording)
+    return Baseline(records, grading_of(settings), source=run.path)
 
 
 def compare(base: RunLike, new: RunLike) -> Comparison:
@@ -179,14 +199,9 @@ def compare(base: RunLike, new: RunLike) -> Comparison:
     before = as_baseline(base)
     if isinstance(new, str | os.PathLike) and not Path(new).is_file():
         new = load_run(new)
-    if isinstance(new, Report) and new.comparison:  # Its extra attempts are evidence against any baseline.
-        return _compare(before, as_baseline(new), new.confirmations)
-    return _compare(before, as_baseline(new))
-
-
-def _open_for_writing(path: Path) -> BinaryIO:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("wb")
-    except OSError as error:
-        raise ProctorError(f"Cannot write {path}: {error.strerror}.") from None
+    if not isinstance(new, Report):
+        found = PairedRuns(before, as_baseline(new)).compare([], _RUN_WITH_BASELINE)
+        return RunComparison(*astuple(found))
+    # Its extra attempts are evidence against any baseline, by the method that chose them.
+    method = new.comparison.method if new.comparison else METHOD
+    return _compare(before, new, method, was_gated=False)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .._util.errors import ProctorError
 from .._util.values import to_json
@@ -17,8 +18,11 @@ class _Header(Struct):
 
 
 def dump_baseline(baseline: Baseline) -> bytes:
+    header = {"proctor_baseline": FORMAT, **msgspec.to_builtins(replace(baseline, cases=[]))}
+    del header["cases"]
+    fields = b", ".join(b'"%s": %s' % (name.encode(), to_json(value)) for name, value in header.items())
     lines = b",\n".join(map(to_json, sorted(baseline.cases, key=lambda record: record.id)))
-    return b'{"proctor_baseline": %d, "cases": [\n%s\n]}\n' % (FORMAT, lines)
+    return b'{%s, "cases": [\n%s\n]}\n' % (fields, lines)
 
 
 def without_latency(baseline: Baseline) -> Baseline:

@@ -1,0 +1,223 @@
+"""Gives a run its verdict against a baseline: what broke, what is still in doubt, and what is not excused."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from ..model.comparison import Baseline, Change, Flip, Verdict
+from ..model.result import ERROR_STATUSES, CaseResult
+from . import chance
+from .grading import find_other_grading
+from .pairs import Pair
+from .snapshot import is_replay_miss
+
+_NEW = "new or edited"
+_NOW_AN_ERROR = "now ends in an error"
+_UNRECORDED = "not in the recording"
+_UNCHECKED = "nothing in the run was checked"
+
+
+class Findings(NamedTuple):
+    verdict: Verdict
+    explanation: str
+    flips: list[Flip]
+    suspects: list[str]
+    """Ids of the cases whose next attempt could change the verdict."""
+    within_chance: list[str]
+    unexcused: dict[str, str]
+
+
+def find(
+    base: Baseline, new: Baseline, pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change, remedy: str
+) -> Findings:
+    """`remedy` tells the user how to get the attempts that would settle a doubt."""
+    extra = _evidence_by_case(confirmations)
+    findings = _test_passes(pairs, extra, rate, remedy)
+    if certain := [pair for pair in pairs if _broke_under_recording(pair)]:
+        findings = _with_certain_breaks(findings, certain)
+    if base.grading:
+        findings = _with_new_errors(findings, pairs, extra, remedy)
+
+    unexcused = findings.unexcused | _find_unknown_failures(new, pairs)
+    findings = findings._replace(unexcused=unexcused)
+    if difference := find_other_grading(base, new, pairs):
+        advice = "Make a new baseline, or score its run again with `proctor rescore`."
+        findings = _with_doubt(findings, f"The runs were judged differently: {difference}. {advice}")
+    if unexcused and findings.verdict != "regressed":
+        findings = _with_doubt(
+            findings, f"{count_cases(len(unexcused))} failed in a way that the baseline cannot judge."
+        )
+    return findings
+
+
+def flip_of(pair: Pair, confirmations: Sequence[bool], needed: int | None) -> Flip:
+    base, new = pair
+    passes = new.passes + sum(confirmations)
+    steps = enumerate(zip_longest(base.outline, new.outline))
+    return Flip(
+        new.id,
+        base.attempts,
+        failures=new.attempts + len(confirmations) - passes,
+        needed=needed,
+        base_outline=base.outline,
+        new_outline=new.outline,
+        parts_at=next((index for index, (before, now) in steps if before != now), None),
+        base_failures=base.attempts - base.passes,
+        passes=passes,
+    )
+
+
+def count_cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"
+
+
+def describe_move(rate: Change) -> str:
+    moved = f"The pass rate went from {rate.base:.1%} to {rate.new:.1%}"
+    return f"{moved}, which is more than chance explains (p = {rate.p_value:.2g})."
+
+
+def _evidence_by_case(confirmations: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
+    """An extra attempt that the recording could not answer says nothing about the agent."""
+    by_case = defaultdict(list)
+    for result in confirmations:
+        if not is_replay_miss(result):
+            by_case[result.case_id].append(result)
+    return by_case
+
+
+def _test_passes(pairs: list[Pair], extra: dict[str, list[CaseResult]], rate: Change, remedy: str) -> Findings:
+    tallies = [pair.tally([result.passed for result in extra.get(pair.id, ())]) for pair in pairs]
+    decision = chance.decide(tallies)
+    broken = set(decision.broken)
+    needed = chance.attempts_needed(tallies) if decision.suspects else None
+
+    flips = []
+    within_chance = []
+    for position, (pair, tally) in enumerate(zip(pairs, tallies, strict=True)):
+        if position in broken:
+            flips.append(_confirmed_flip(pair, tally.confirmations))
+        elif not pair.has_flipped or any(tally.confirmations):
+            continue
+        elif decision.verdict in ("regressed", "inconclusive"):
+            flips.append(flip_of(pair, tally.confirmations, needed))
+        else:
+            within_chance.append(pair.id)
+
+    if decision.reason == "rate":
+        explanation = describe_move(rate)
+    elif broken:
+        explanation = _describe_breaks([flip for flip in flips if flip.confirmed])
+    elif decision.suspects:
+        explanation = f"{count_cases(len(decision.suspects))} got worse, but chance could explain it. {remedy}"
+    else:
+        explanation = _describe_noise(tallies, within_chance)
+    suspects = [pairs[position].id for position in decision.suspects]
+    return Findings(decision.verdict, explanation, flips, suspects, within_chance, unexcused={})
+
+
+def _confirmed_flip(pair: Pair, confirmations: Sequence[bool]) -> Flip:
+    flip = flip_of(pair, confirmations, None)
+    flip.needed = flip.failures
+    return flip
+
+
+def _describe_breaks(flips: list[Flip]) -> str:
+    cases = count_cases(len(flips))
+    if any(flip.passes or flip.base_failures for flip in flips):
+        return f"The pass rate of {cases} fell by more than chance explains."
+    failures = min(flip.failures for flip in flips)
+    return f"{cases} passed every baseline attempt, and now failed {failures} times in a row."
+
+
+def _describe_noise(tallies: list[chance.Tally], within_chance: list[str]) -> str:
+    if within_chance:
+        return (
+            f"The pass rate is within chance of the baseline's. {count_cases(len(within_chance))} went from passing to "
+            "failing, which chance explains for an agent as flaky as this. More baseline repeats would tell more."
+        )
+    explanation = "No case broke, and the pass rate is within chance of the baseline's."
+    if recovered := sum(any(tally.confirmations) for tally in tallies):
+        explanation += f" {count_cases(recovered)} flipped, and then passed on another attempt."
+    return explanation
+
+
+def _broke_under_recording(pair: Pair) -> bool:
+    """The model's chance had no part in it: it asked something new, or failed on replies that it once passed with."""
+    base, new = pair
+    if new.is_unrecorded:
+        return base.passes > 0
+    attempts = zip(base.metrics["pass_rate"], new.metrics["pass_rate"], base.replies, new.replies, strict=False)
+    for had_passed, has_passed, before, now in attempts:
+        if had_passed and not has_passed and now and before.startswith(now):
+            return True
+    return False
+
+
+def _with_certain_breaks(findings: Findings, pairs: list[Pair]) -> Findings:
+    ids = {pair.id for pair in pairs}
+    flips = [_confirmed_flip(pair, ()) for pair in pairs]
+    flips += [flip for flip in findings.flips if flip.case_id not in ids]
+    sentences = []
+    if misses := sum(pair.new.is_unrecorded for pair in pairs):
+        sentences.append(f"{count_cases(misses)} made a model call that is not in the recording. Add it with --record.")
+    if others := len(pairs) - misses:
+        sentences.append(f"{count_cases(others)} failed on the same model replies that passed in the baseline.")
+    within_chance = [case_id for case_id in findings.within_chance if case_id not in ids]
+    return Findings("regressed", " ".join(sentences), flips, [], within_chance, findings.unexcused)
+
+
+def _with_new_errors(
+    findings: Findings, pairs: list[Pair], extra: dict[str, list[CaseResult]], remedy: str
+) -> Findings:
+    """A known wrong answer does not excuse a crash. Among the cases that never pass, errors get the same two tests."""
+    failing = [pair for pair in pairs if not (pair.base.passes or pair.new.passes or pair.new.is_unrecorded)]
+    tallies = []
+    for base, new in failing:
+        finished = tuple(result.status not in ERROR_STATUSES for result in extra.get(new.id, ()))
+        before = base.attempts - base.errors
+        now = new.attempts - new.errors
+        tallies.append(chance.Tally(before, base.attempts, now, new.attempts, finished))
+    decision = chance.decide(tallies)
+
+    if decision.suspects and findings.verdict != "regressed":
+        suspects = [failing[position].id for position in decision.suspects]
+        doubt = f"{count_cases(len(suspects))} that failed in the baseline now ended in an error, perhaps by chance."
+        if not findings.suspects:
+            doubt += f" {remedy}"
+        return _with_doubt(findings, doubt)._replace(suspects=findings.suspects + suspects)
+    if decision.verdict != "regressed":
+        return findings
+
+    if decision.reason == "rate":
+        worse = [new.id for base, new in failing if new.errors / new.attempts > base.errors / base.attempts]
+    else:
+        worse = [failing[position].id for position in decision.broken]
+    explanation = (
+        f"{count_cases(len(worse))} that failed in the baseline ended in errors, more often than chance explains."
+    )
+    if findings.verdict == "regressed":
+        explanation = f"{findings.explanation} {explanation}"
+    unexcused = dict.fromkeys(worse, _NOW_AN_ERROR)
+    return findings._replace(verdict="regressed", explanation=explanation, unexcused=unexcused)
+
+
+def _find_unknown_failures(new: Baseline, pairs: list[Pair]) -> dict[str, str]:
+    if all(record.is_unchecked for record in new.cases):
+        return {record.id: _UNCHECKED for record in new.cases if not record.is_unrecorded} | _find_misses(new, pairs)
+    paired = {pair.id for pair in pairs}
+    unknown = [record.id for record in new.cases if record.id not in paired and record.passes < record.attempts]
+    return dict.fromkeys(unknown, _NEW) | _find_misses(new, pairs)
+
+
+def _find_misses(new: Baseline, pairs: list[Pair]) -> dict[str, str]:
+    """One on a case that used to pass is a break instead."""
+    had_passed = {pair.id for pair in pairs if pair.base.passes}
+    return {record.id: _UNRECORDED for record in new.cases if record.is_unrecorded and record.id not in had_passed}
+
+
+def _with_doubt(findings: Findings, doubt: str) -> Findings:
+    """A regression stands, but the run can no longer be called unchanged or improved."""
+    if findings.verdict in ("regressed", "inconclusive"):
+        return findings._replace(explanation=f"{findings.explanation} {doubt}")
+    return findings._replace(verdict="inconclusive", explanation=doubt)

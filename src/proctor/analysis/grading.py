@@ -1,0 +1,90 @@
+"""Tells whether two runs were judged by the same scorers. What either run does not record is no difference."""
+
+from .._util.values import show
+from ..model.comparison import Baseline, CaseRecord, Grading, ScorerRecord
+from .pairs import Pair
+
+
+def find_other_grading(base: Baseline, new: Baseline, pairs: list[Pair]) -> str | None:
+    """The difference in words, if there is one."""
+    before, now = base.grading, new.grading
+    if before is None or now is None:
+        return _find_other_scores(pairs)
+    if before.pass_threshold != now.pass_threshold:
+        return f"pass_threshold was {before.pass_threshold:g}, and is {now.pass_threshold:g}"
+
+    dropped, added = _unmatched(before, now)
+    if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
+        return _find_other_scores(pairs)
+    if dropped or added:
+        return f"the baseline by {_describe(before)}, and this run by {_describe(now)}"
+    if _differ(before.judge_model, now.judge_model):
+        return f"judge_model was {before.judge_model}, and is {now.judge_model}"
+    return None
+
+
+def _unmatched(before: Grading, now: Grading) -> tuple[list[ScorerRecord], list[ScorerRecord]]:
+    """The scorers that only the baseline has, and those that only the new run has."""
+    dropped = []
+    added = list(now.scorers)
+    for scorer in before.scorers:
+        matches = [other for other in added if _is_same(scorer, other)]
+        if scorer in matches:
+            added.remove(scorer)
+        elif matches:
+            added.remove(matches[0])
+        else:
+            dropped.append(scorer)
+    return dropped, added
+
+
+def _is_same(one: ScorerRecord, other: ScorerRecord) -> bool:
+    if one.name != other.name or _differ(one.module, other.module):
+        return False
+    return not (_differ(one.options, other.options) or _differ(one.model, other.model))
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
+
+
+def _may_be_aliases(objects: list[ScorerRecord], references: list[ScorerRecord]) -> bool:
+    """Python knows an object by its class, and a file knows the same one by the variable that holds it."""
+    if not objects or len(objects) != len(references):
+        return False
+    are_objects = all(scorer.module is None and scorer.options is None for scorer in objects)
+    return are_objects and all(scorer.module for scorer in references)
+
+
+def _find_other_scores(pairs: list[Pair]) -> str | None:
+    """By the names of the scores. A case that failed may lack one, since a scorer that raises leaves none."""
+    before: set[str] = set()
+    now: set[str] = set()
+    expected_now: set[str] = set()
+    expected_before: set[str] = set()
+    for base, new in pairs:
+        before |= _score_names(base)
+        now |= _score_names(new)
+        if new.passes:
+            expected_now |= _score_names(base)
+        if base.passes:
+            expected_before |= _score_names(new)
+    if expected_now <= now and expected_before <= before:
+        return None
+    return f"the baseline by {', '.join(sorted(before))}, and this run by {', '.join(sorted(now))}"
+
+
+def _score_names(record: CaseRecord) -> set[str]:
+    return {name.removeprefix("score:") for name in record.metrics if name.startswith("score:")}
+
+
+def _describe(grading: Grading) -> str:
+    return ", ".join(map(_describe_scorer, grading.scorers))
+
+
+def _describe_scorer(scorer: ScorerRecord) -> str:
+    name = f"{scorer.module}:{scorer.name}" if scorer.module else scorer.name
+    options = [f"{option}={show(value, 60)}" for option, value in (scorer.options or {}).items()]
+    if scorer.model:
+        options.append(f"model={scorer.model}")
+    return f"{name}({', '.join(options)})" if options else name

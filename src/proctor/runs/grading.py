@@ -1,0 +1,75 @@
+"""Reads off a run's stored settings what judged it, in a form that no folder or interface changes."""
+
+import inspect
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+from .._util.imports import is_file_reference
+from .._util.values import plain, scrub
+from ..model.comparison import Grading, ScorerRecord
+from ..scorers.registry import BUILT_IN, split_spec
+
+_BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
+
+
+def grading_of(settings: Mapping[str, Any]) -> Grading:
+    judge_model = _model_name(settings.get("judge_model"))
+    specs = scrub(settings.get("scorers")) or ["exact"]
+    scorers = [_record(spec, judge_model) for spec in specs]
+    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model)
+
+
+def _record(spec: str | Mapping[str, object], judge_model: str | None) -> ScorerRecord:
+    name, options = split_spec(spec)
+    if name == "judge":
+        options.setdefault("model", judge_model)
+    model = None
+    if name in BUILT_IN or isinstance(options.get("model"), str):
+        model = _model_name(options.pop("model", None))
+
+    if name.startswith("<"):  # An object that cannot be imported is stored under its bare name.
+        name = name.strip("<>")
+        if name not in _BY_CLASS_NAME:
+            return ScorerRecord(name, options=options or None, model=model)
+        name = _BY_CLASS_NAME[name]
+        if not options:
+            return ScorerRecord(name, model=model)
+    if name in BUILT_IN:
+        return ScorerRecord(name, options=_without_defaults(BUILT_IN[name], options), model=model)
+
+    place, _, attribute = name.rpartition(":")
+    return ScorerRecord(attribute, _module_name(place), options, model)
+
+
+def _without_defaults(kind: type, options: dict[str, object]) -> dict[str, object]:
+    """An instance is stored with every option, and a name with only those that were written."""
+    parameters = inspect.signature(kind).parameters
+    changed = {}
+    for name, value in sorted(options.items()):
+        if name not in parameters:
+            continue
+        default = plain(parameters[name].default)
+        if isinstance(default, list) and isinstance(value, str):
+            value = [value]
+        if value != default:
+            changed[name] = value
+    return changed
+
+
+def _module_name(place: str) -> str | None:
+    """The same for `evals/checks.py` and `evals.checks`. None for a script, which has another name when imported."""
+    if place == "__main__":
+        return None
+    if place.endswith(".py"):
+        return PureWindowsPath(place).stem  # It knows both kinds of separator.
+    return place.rpartition(".")[2]
+
+
+def _model_name(model: object) -> str | None:
+    if not isinstance(model, str) or model.startswith("<"):
+        return None
+    place, _, attribute = model.rpartition(":")
+    if is_file_reference(model) or place.replace(".", "_").isidentifier():
+        return f"{_module_name(place)}:{attribute}"
+    return model
