@@ -6,7 +6,7 @@ import sys
 from measure import HERE, print_header, print_row
 
 sys.path.append(str(HERE.parent / "tests"))
-from support.simulation import all_at, beta, falling, mostly_solid, simulate, tau_bench
+from support.simulation import all_at, beta, falling, mostly_solid, simulate, simulate_replay, tau_bench
 
 RUNS = int(sys.argv[1]) if sys.argv[1:] else 400
 RUNS_BY_SIZE = {50: RUNS, 200: RUNS // 2, 1000: RUNS // 4}
@@ -39,3 +39,8 @@ for name, mix in mixes.items():
     for attempts in (1, 2, 5):
         cells = [cell(mix(size), None, base_repeats=attempts, runs=runs) for size, runs in RUNS_BY_SIZE.items()]
         print_row(name, str(attempts), *cells)
+
+print_header("Unchanged at 95%, replayed", "Passed", "Regressed", "Inconclusive")
+for name, has_baseline in {"Recorded with the baseline": True, "Recorded without it": False}.items():
+    shares = simulate_replay(0.95, records_with_baseline=has_baseline, runs=RUNS // 4)
+    print_row(name, *(f"{share:.1%}" for share in shares.values()))

@@ -155,6 +155,60 @@ def test_a_baseline_excuses_known_failures_and_noise_but_not_a_break():
     assert (from_pytest.verdict, from_pytest.flips) == ("regressed", load_run("latest").comparison.flips)
 
 
+def test_a_new_case_that_fails_is_a_failed_test_each_time():
+    write_suite("one")
+    run_pytest()
+    write_suite("one", "wrong")
+    for _ in range(2):
+        done = run_pytest("--proctor", "baseline=latest")
+        assert (done.returncode, done.outcomes) == (1, {"one": "passed", "wrong": "failure", "(gate)": "failure"})
+
+
+def test_a_flip_that_chance_explains_is_not_a_failed_test():
+    write_suite("a", "b", "c", "d", "e", "f")
+    agent = "calls = []\ndef agent(text):\n    calls.append(text)\n    return '?' if {} else text.upper()"
+    write("agent.py", agent.format(False))
+    run_pytest()
+    write("agent.py", agent.format("text == 'a' or (text != 'f' and calls.count(text) == 1)"))
+    done = run_pytest("--proctor", "baseline=latest", "--proctor", "processes=0")
+    assert (done.returncode, done.outcomes["a"]) == (0, "skipped")
+    assert load_run("latest").comparison.within_chance == ["a"]
+
+
+@pytest.mark.parametrize("has_history", [True, False])
+def test_a_run_under_k_is_not_the_latest_baseline(has_history):
+    write_suite("one", "two")
+    run_pytest()
+    whole = load_run("latest").path
+    run_pytest("-k", "two", BROKEN="two")
+    if not has_history:
+        os.remove(".proctor/history.jsonl")
+    done = run_pytest("--proctor", "baseline=latest", BROKEN="two")
+    assert (done.outcomes["two"], load_run("latest").comparison.baseline) == ("failure", whole)
+
+
+def test_each_value_of_a_parameter_has_its_own_latest_baseline():
+    write_tests(
+        "one two",
+        """
+        @pytest.mark.parametrize("model", ["good", "poor"])
+        @pytest.mark.proctor(CASES)
+        def test_shout(evaluate, model):
+            evaluate(lambda text: text if (model, text) == ("poor", "two") else text.upper())
+        """,
+    )
+    run_pytest()
+    assert run_pytest("--proctor", "baseline=latest").returncode == 0
+
+
+@pytest.mark.parametrize("mistake", ["repeat=2", "agent=agent.py:gone"])
+def test_a_suite_that_does_not_load_hides_the_run_before(mistake):
+    write_suite("one")
+    run_pytest()
+    run_pytest("--proctor", mistake)
+    assert "did not start" in proctor("report").stderr
+
+
 @pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
 @pytest.mark.parametrize("broken", [1, 10])
 def test_it_pays_for_the_same_attempts_as_the_command(broken, workers):

@@ -34,6 +34,19 @@ def test_a_baseline_still_pairs_with_its_cases():
     assert (comparison.verdict, comparison.edited, comparison.changes["tokens"].cases) == ("unchanged", [], 3)
 
 
+def test_a_run_keeps_the_rules_that_it_was_judged_by():
+    flip = load_run("run").comparison.flips[0]
+    assert (flip.failures, flip.needed, load_run("run").exit_code) == (10, 10, 1)
+    assert compare("baseline.json", "run").verdict == "regressed"
+
+
+def test_an_old_run_or_file_knows_its_scorers():
+    same = EvalHarness(agent(), pricing=PRICING).run_suite(CASES, baseline="run")
+    assert (same.comparison.verdict, same.exit_code) == ("unchanged", 0)
+    other = EvalHarness(agent(), "fuzzy", pricing=PRICING).run_suite(CASES)
+    assert compare("run", other).verdict == compare("baseline.json", other).verdict == "inconclusive"
+
+
 def test_a_recording_still_answers():
     report = EvalHarness(agent(AssertionError("a model was called")), replay="calls.db").run_suite(CASES)
     assert [result.status for result in report.case_results] == ["passed", "over_budget", "passed"]

@@ -124,6 +124,12 @@ def test_an_unconfirmed_flip_says_so():
     assert "now     (ended)" in text
 
 
+def test_a_case_that_only_fell_gives_both_counts():
+    flip = Flip("a", 5, 16, 16, ["x"], ["y"], 0, base_failures=1, passes=4)
+    text = comparison_text(regression("a", flips=[flip]))
+    assert "passed 4 of 5 times in the baseline, then failed 16 of 20 times: confirmed" in text
+
+
 def test_colour_adds_only_our_own_codes():
     coloured = report_text(saturated(HOSTILE), color=True)
     assert "\x1b[1;31m" in coloured

@@ -2,10 +2,12 @@
 
 import json
 import random
+import tempfile
 from collections import Counter
 from typing import NamedTuple
 
 from proctor import EvalHarness, TestCase
+from proctor.testing import ScriptedChatModel
 
 
 class Shares(NamedTuple):
@@ -31,6 +33,25 @@ def simulate(draw_rates, change=None, *, base_repeats, repeats=1, runs):
         totals["improved"] += report.comparison.verdict == "improved"
         totals["attempts"] += repeats + len(report.confirmations) / len(cases)
     return Shares(*(totals[name] / runs for name in Shares._fields))
+
+
+def simulate_replay(rate, *, records_with_baseline, runs):
+    """An unchanged agent on 50 cases and a baseline of 5, recorded and then replayed. Gives each exit code's share."""
+    chance = random.Random(2)
+    cases = [TestCase(number, str(number), "yes") for number in range(50)]
+
+    def reply(question):
+        return "yes" if chance.random() < rate else "no"
+
+    model = ScriptedChatModel(reply)
+    codes = Counter()
+    for _ in range(runs):
+        base = EvalHarness(reply, timeout=None, repeats=5).run_suite(cases)
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"{folder}/calls.db"
+            EvalHarness(model, record=path).run_suite(cases, baseline=base if records_with_baseline else None)
+            codes[EvalHarness(model, replay=path).run_suite(cases, baseline=base).exit_code] += 1
+    return {code: codes[code] / runs for code in (0, 1, 3)}
 
 
 def _harness(chance, rates, repeats):

@@ -24,7 +24,9 @@ class PairedRuns:
 
     def suspects(self, confirmations: Sequence[CaseResult]) -> list[str]:
         """Ids of the cases whose next attempt could change the verdict."""
-        return self._find(confirmations, remedy="").suspects
+        if self._method < METHOD:
+            return released_method.find(self._pairs, confirmations, self._rate).suspects
+        return findings.weigh(self._base, self._pairs, confirmations, self._rate, remedy="").suspects
 
     def compare(self, confirmations: Sequence[CaseResult], remedy: str) -> Comparison:
         """`remedy` tells the user how to get the attempts that would settle a doubt."""

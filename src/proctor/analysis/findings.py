@@ -32,22 +32,29 @@ def find(
     base: Baseline, new: Baseline, pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change, remedy: str
 ) -> Findings:
     """`remedy` tells the user how to get the attempts that would settle a doubt."""
-    extra = _evidence_by_case(confirmations)
-    findings = _test_passes(pairs, extra, rate, remedy)
-    if certain := [pair for pair in pairs if _broke_under_recording(pair)]:
-        findings = _with_certain_breaks(findings, certain)
-    if base.grading:
-        findings = _with_new_errors(findings, pairs, extra, remedy)
-
+    findings = weigh(base, pairs, confirmations, rate, remedy)
     unexcused = findings.unexcused | _find_unknown_failures(new, pairs)
     findings = findings._replace(unexcused=unexcused)
     if difference := find_other_grading(base, new, pairs):
-        advice = "Make a new baseline, or score its run again with `proctor rescore`."
+        advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
         findings = _with_doubt(findings, f"The runs were judged differently: {difference}. {advice}")
     if unexcused and findings.verdict != "regressed":
         findings = _with_doubt(
             findings, f"{count_cases(len(unexcused))} failed in a way that the baseline cannot judge."
         )
+    return findings
+
+
+def weigh(
+    base: Baseline, pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change, remedy: str
+) -> Findings:
+    """The part of `find` that a further attempt could change."""
+    extra = _evidence_by_case(confirmations)
+    findings = _test_passes(pairs, extra, rate, remedy)
+    if certain := [pair for pair in pairs if _broke_under_recording(pair)]:
+        findings = _with_certain_breaks(findings, certain)
+    if base.grading:  # A file without it does not count errors.
+        findings = _with_new_errors(findings, pairs, extra, remedy)
     return findings
 
 

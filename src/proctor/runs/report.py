@@ -89,7 +89,7 @@ def _compare(base: Baseline, new: Report, method: int, *, was_gated: bool) -> Co
     """`was_gated` is whether the new run had this baseline, and so could run its flips again."""
     if new.run.settings.get("replay"):
         remedy = "The recording has no further attempt. To add some, run with --record and this baseline."
-    elif was_gated:
+    elif was_gated and new.path and not new.case_results[0].rescored:
         remedy = "The run ended before that was settled. To go on, use `proctor resume`."
     else:
         remedy = _RUN_WITH_BASELINE
