@@ -24,9 +24,13 @@ def cell(draw_rates, change, **settings):
 
 sizes = [f"{size:,} cases" for size in RUNS_BY_SIZE]
 
-print_header("Five of 50 cases fall from 100% to 20%", "1 repeat", "5 repeats", "20 repeats")
-cells = [cell(all_at(1, 50), falling(5, 0.2), base_repeats=5, repeats=repeats, runs=RUNS) for repeats in (1, 5, 20)]
-print_row("Baseline of 5", *cells)
+print_header("Of 50 cases, baseline of 5", "1 repeat", "5 repeats", "20 repeats")
+falls = {
+    "Five fall from 100% to 20%": (all_at(1, 50), falling(5, 0.2)),
+    "Three fall from 95% to 0": (all_at(0.95, 50), falling(3, 0)),
+}
+for name, (rates, change) in falls.items():
+    print_row(name, *(cell(rates, change, base_repeats=5, repeats=repeats, runs=RUNS) for repeats in (1, 5, 20)))
 
 print_header("Broken outright, baseline of 1", "6% of 50 cases", "6% of 200 cases", "One of 50 cases")
 for name, mix in {**mixes, "Deterministic": functools.partial(all_at, 1)}.items():
