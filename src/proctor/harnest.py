@@ -1,6 +1,5 @@
 """Proctor as a Harnest evaluation runner: `entrypoint: proctor.harnest:run`."""
 
-import re
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from .config.loading import load_suite
 from .config.references import LATEST
 from .config.suite import Suite
 from .datasets import SUFFIXES
+from .datasets.adk import trajectory_options
 from .model.case import TestCase
 from .model.result import CaseResult
 from .render import FORMATS
@@ -30,6 +30,8 @@ ERROR_FILE = "error.txt"
 _WHERE = "The runner's options"
 _EVALSET = ".evalset.json"
 _SETTLE_SECONDS = 10.0
+_MATCH_TYPES = {"business": "IN_ORDER", "strict": "EXACT"}
+"""The values of Harnest's --eval-trajectory, of which a runner is not told, and what each means to ADK."""
 _CANNOT_APPLY = {
     "processes": "the agent runs in Harnest's own process",
     "dask": "the agent runs in Harnest's own process",
@@ -72,7 +74,11 @@ class _WaitAfterTimeouts(Observer):
 
 
 def _evaluate(client: object, project: Path, folder: Path, options: Mapping[str, object]) -> EvalReport:
-    suite, cases, notes = _fit_to_harnest(*_load(project, options))
+    options = dict(options)
+    trajectory = options.pop("trajectory", None)
+    suite, cases = _load(project, options)
+    cases, trajectory_notes = _apply_trajectory(suite, cases, trajectory)
+    suite, notes = _fit_to_harnest(suite, cases)
     lent = LentClient(client, project.name)
     evaluation = Run(suite.replace(agent=HttpAgent(lent)), cases, out=folder / RUN_FOLDER)
     with lent.borrowed(lambda: say("Proctor: waiting for a request that the agent will not let go of.")):
@@ -81,7 +87,7 @@ def _evaluate(client: object, project: Path, folder: Path, options: Mapping[str,
         except Interrupted as interruption:
             _save(interruption.report, folder)
             raise
-        report.notes += notes
+        report.notes += notes + trajectory_notes
         _save(report, folder)
         say(f"{report}\nReports are in {folder}")
     if evaluation.guards.is_set_up_fault:
@@ -133,7 +139,7 @@ def _find(project: Path, name: str) -> str:
     raise ProctorError(f"There is no suite {name!r}. Put {name}.yaml or another dataset in {project / 'datasets'}.")
 
 
-def _fit_to_harnest(suite: Suite, cases: list[TestCase]) -> tuple[Suite, list[TestCase], list[str]]:
+def _fit_to_harnest(suite: Suite, cases: list[TestCase]) -> tuple[Suite, list[str]]:
     """With what has to differ from a run at the command line, and a note on each change."""
     notes = []
     if not cases:
@@ -143,18 +149,32 @@ def _fit_to_harnest(suite: Suite, cases: list[TestCase]) -> tuple[Suite, list[Te
             f"Concurrency was lowered from {suite.concurrency} to {MAX_CONCURRENCY}, the most that Harnest runs."
         )
         suite = suite.replace(concurrency=MAX_CONCURRENCY)
-    source = Path(suite.source or "")
-    if source.name.endswith(_EVALSET) and not _names_match_type(source.with_name("test_config.json")):
-        cases = [case.replace(scorers=tuple(map(_in_order, case.scorers))) for case in cases]
-        notes.append("Extra tool calls were allowed, as in Harnest. Set match_type in test_config.json to change that.")
-    return suite, cases, notes
+    return suite, notes
 
 
-def _names_match_type(config: Path) -> bool:
-    return config.is_file() and bool(re.search(rb'(?i)"match_?type"\s*:\s*[^\sn]', config.read_bytes()))
+def _apply_trajectory(suite: Suite, cases: list[TestCase], policy: object) -> tuple[list[TestCase], list[str]]:
+    """Of an eval set's trajectory criterion Harnest keeps only the threshold, and matches by its own policy."""
+    if not (suite.source or "").endswith(_EVALSET):
+        if policy is not None:
+            raise ProctorError(f"{_WHERE}: trajectory applies only to a suite of {_EVALSET} cases. Remove it.")
+        return cases, []
+    name = "business" if policy is None else str(policy)
+    if name not in _MATCH_TYPES:
+        raise unknown("trajectory", policy, _MATCH_TYPES)
+    match_type = _MATCH_TYPES[name]
+    fitted = [_with_match_type(case, match_type) for case in cases]
+    if fitted == cases:
+        return cases, []
+    note = (
+        f"Tool calls were matched {match_type} and with their arguments, as by Harnest's {name} policy, "
+        "whatever match_type and ignore_args say. The runner's option `trajectory` chooses business or strict."
+    )
+    return fitted, [note]
 
 
-def _in_order(scorer: object) -> object:
-    if isinstance(scorer, Mapping) and "trajectory" in scorer:
-        return {"trajectory": {**scorer["trajectory"], "extra_calls": True}}
-    return scorer
+def _with_match_type(case: TestCase, match_type: str) -> TestCase:
+    scorers = list(case.scorers)
+    for index, scorer in enumerate(scorers):
+        if isinstance(scorer, Mapping) and "trajectory" in scorer:
+            scorers[index] = {"trajectory": trajectory_options(match_type)}
+    return case.replace(scorers=tuple(scorers))

@@ -138,3 +138,11 @@ def test_a_plain_list_of_queries_is_not_one_conversation():
 def test_refusals(turns, criteria, message):
     with pytest.raises(ProctorError, match=message):
         load(*turns, criteria=criteria)
+
+
+def test_a_sets_own_configuration_replaces_the_folders():
+    document = json.dumps({"eval_set_id": "set", "eval_cases": [{"evalId": "a", "conversation": [TURN]}]})
+    write("test_config.json", json.dumps({"criteria": {"tool_trajectory_avg_score": 0.5}}))
+    write("v1.2.test_config.json", json.dumps({"criteria": {"response_match_score": 0.95}}))
+    assert load_cases(write("v1.2.evalset.json", document))[0].thresholds == {"similarity": 0.95}
+    assert load_cases(write("v1.evalset.json", document))[0].thresholds == {"trajectory": 0.5}

@@ -152,15 +152,47 @@ def test_concurrency_stops_where_harnest_would_queue(harnest):
     assert "lowered from 64 to 8" in (run.folder / "report.txt").read_text()
 
 
-@pytest.mark.parametrize(("match_type", "status"), [(None, "passed"), ("IN_ORDER", "passed"), ("EXACT", "failed")])
-def test_adk_files_match_in_order_unless_they_say_otherwise(harnest, match_type, status):
-    calls = {"toolUses": [{"name": "get_order", "args": {"order_id": 1}}]}
-    turn = {"userContent": {"parts": [{"text": "order 1 2"}]}, "intermediateData": calls}
+def write_evalset(text, order_id=1, **turn):
+    calls = {"toolUses": [{"name": "get_order", "args": {"order_id": order_id}}]}
+    turn = {"userContent": {"parts": [{"text": text}]}, "intermediateData": calls, **turn}
     evalset = {"eval_set_id": "orders", "eval_cases": [{"evalId": "one", "conversation": [turn]}]}
     write("shop/evals/orders.evalset.json", json.dumps(evalset))
-    criteria = {"tool_trajectory_avg_score": {"threshold": 1, "matchType": match_type}}
-    write("shop/evals/test_config.json", json.dumps({"criteria": criteria}))
-    assert harnest(suite="orders").status == status
+
+
+def write_criteria(name="test_config.json", **criteria):
+    write(f"shop/evals/{name}", json.dumps({"criteria": criteria}))
+
+
+@pytest.mark.parametrize("match_type", [None, "EXACT", "ANY_ORDER"])
+def test_harnests_policy_replaces_a_match_type(harnest, match_type):
+    write_evalset("order 1 2")
+    write_criteria(tool_trajectory_avg_score={"threshold": 1, "matchType": match_type})
+    run = harnest(suite="orders")
+    assert run.status == "passed"
+    assert "matched IN_ORDER" in (run.folder / "report.json").read_text()
+    assert harnest(suite="orders", trajectory="strict").status == "failed"
+
+
+def test_harnest_compares_arguments_whatever_the_file_says(harnest):
+    write_evalset("order 1", order_id=2)
+    write_criteria(tool_trajectory_avg_score={"threshold": 1, "matchType": "IN_ORDER", "ignoreArgs": True})
+    assert harnest(suite="orders").status == "failed"
+
+
+def test_a_trajectory_that_cannot_apply_is_refused(harnest):
+    write_evalset("order 1")
+    assert "business, strict" in harnest(suite="orders", trajectory="loose").cause
+    assert "applies only to" in harnest([GOOD], trajectory="strict").cause
+
+
+def test_a_sets_own_criteria_come_first(harnest):
+    app = create_app(create_agent(ScriptedChatModel("one two three five"), []))
+    write_evalset("count", finalResponse={"parts": [{"text": "one two three four"}]})
+    write_criteria(response_match_score=0.5)
+    assert harnest(app=app, suite="orders").status == "passed"
+    write_criteria("orders.test_config.json", response_match_score=0.95)
+    run = harnest(app=app, suite="orders")
+    assert (run.status, run.report.avg_correctness) == ("failed", 0.75)
 
 
 def test_hung_requests_give_their_places_back(harnest):

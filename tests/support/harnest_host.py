@@ -1,9 +1,10 @@
-"""A stand-in for the part of Harnest that calls a runner. It makes every check that Harnest is known to make."""
+"""A stand-in for the part of Harnest that installs and calls a runner. It makes every check that Harnest is known to make."""
 
 import asyncio
 import importlib
 import inspect
 import re
+import subprocess
 import sys
 import tempfile
 import types
@@ -39,6 +40,18 @@ def install():
     evaluation = types.ModuleType("harnest.evaluation")
     evaluation.EvalRunnerContext, evaluation.EvalRunnerResult = EvalRunnerContext, EvalRunnerResult
     sys.modules.update({"harnest": types.ModuleType("harnest"), "harnest.evaluation": evaluation})
+
+
+def sync_environment(project, python, *compile_options):
+    """Harnest's two uv commands for the `eval` profile, without its own wheel. Raises CalledProcessError."""
+    project = Path(project).resolve()
+    pyproject = project / "pyproject.toml"
+    lock = project / ".harnest" / ".runtime-lock-install"
+    lock.parent.mkdir(exist_ok=True)
+    resolve = ["compile", "--python", python, "--generate-hashes", "--no-header", "--no-annotate"]
+    resolve += ["--output-file", lock, pyproject, "--group", f"{pyproject}:eval", *compile_options]
+    for command in (resolve, ["sync", "--python", python, "--require-hashes", lock]):
+        subprocess.run([sys.executable, "-m", "uv", "pip", *command], check=True, capture_output=True, text=True)
 
 
 def evaluate(make_app, project, runners):

@@ -1,4 +1,4 @@
-"""Google ADK eval files, in their three shapes, with the criteria of the test_config.json beside them."""
+"""Google ADK eval files, in their three shapes, with the criteria of the configuration file beside them."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -61,7 +61,7 @@ class _Config(NamedTuple):
 
 
 def read_adk(path: Path, document: Any) -> list[TestCase]:
-    config = _read_config(path.with_name("test_config.json"))
+    config = _read_config(_config_path(path))
     if isinstance(document, dict):
         entries, convert = _Node(document).get("eval_cases"), _current_case
         if not isinstance(entries, list):
@@ -69,8 +69,7 @@ def read_adk(path: Path, document: Any) -> list[TestCase]:
     elif "data" in document[0]:
         entries, convert = document, _old_case
     else:
-        name = path.stem.removesuffix(".test").removesuffix(".evalset")
-        entries, convert = [{"name": name, "data": document}], _old_case
+        entries, convert = [{"name": _set_name(path), "data": document}], _old_case
     cases = CaseList(str(path), "case", Columns({}))
     for number, entry in enumerate(entries, 1):
         try:
@@ -80,6 +79,18 @@ def read_adk(path: Path, document: Any) -> list[TestCase]:
         else:
             cases.add(number, row)
     return cases.finish()
+
+
+def _set_name(path: Path) -> str:
+    return path.stem.removesuffix(".test").removesuffix(".evalset")
+
+
+def _config_path(path: Path) -> Path:
+    """A set's own file replaces the folder's, as in Harnest."""
+    own = path.with_name(f"{_set_name(path)}.test_config.json")
+    if own.exists():
+        return own
+    return path.with_name("test_config.json")
 
 
 def _current_case(case: _Node) -> dict[str, Any]:
@@ -212,8 +223,17 @@ def _config(criteria: dict[str, Any], max_turns: int | None) -> _Config:
 
 def _trajectory(criterion: _Node) -> dict[str, Any]:
     given = criterion.get("match_type") or 0
-    for number, (name, settings) in enumerate(_MATCH_TYPES.items()):
+    for number, name in enumerate(_MATCH_TYPES):
         if squeezed(given) in (str(number), squeezed(name)):
-            args = "ignore" if criterion.get("ignore_args", bool) else "exact"
-            return {**settings, "args": args, "partial_credit": False, "ignore_tools": list(INTERNAL_TOOLS)}
+            return trajectory_options(name, ignore_args=bool(criterion.get("ignore_args", bool)))
     raise unknown("match_type", given, _MATCH_TYPES)
+
+
+def trajectory_options(match_type: str, *, ignore_args: bool = False) -> dict[str, Any]:
+    """The options with which the trajectory scorer gives ADK's verdicts."""
+    return {
+        **_MATCH_TYPES[match_type],
+        "args": "ignore" if ignore_args else "exact",
+        "partial_credit": False,
+        "ignore_tools": list(INTERNAL_TOOLS),
+    }
