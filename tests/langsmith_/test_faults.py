@@ -12,7 +12,7 @@ import msgspec
 import pytest
 
 from proctor import EvalHarness, ProctorError, TestCase, load_run
-from proctor.langsmith import connection, experiment, push, readback
+from proctor.langsmith import connection, experiment, push, readback, sender
 from proctor.model.trace import ToolCall, Trace
 
 from support import PROCTOR, proctor, write
@@ -164,9 +164,10 @@ def test_what_did_not_arrive_is_named_and_only_that_is_sent_again(server, client
 
 def test_a_push_that_failed_long_ago_is_not_waited_for(server, client):
     report = EvalHarness(str.upper).run_suite([TestCase("a", "a", "A")], out="run")
-    server.fail("multipart", 422, times=2)
+    server.fail("POST /feedback", 422, times=1000)
     with pytest.raises(ProctorError):
         push(report, client=client)
+    server.faults.clear()
     time.sleep(connection.WRITE_TIMEOUT)
     server.requests.clear()
     push(report, client=client)
@@ -185,8 +186,8 @@ def test_a_broken_push_is_finished_days_later(server, client, report, monkeypatc
 
     server.skew = timedelta(days=3)
     server.faults.clear()
-    monkeypatch.setattr(experiment, "datetime", Later)
-    monkeypatch.setattr(readback, "datetime", Later)
+    for module in (experiment, readback, sender):
+        monkeypatch.setattr(module, "datetime", Later)
     push(report, client=client)
     assert_exactly_once(server)
 

@@ -3,9 +3,11 @@
 import re
 
 import pytest
+from langchain.agents import create_agent
 from langsmith.anonymizer import create_anonymizer
 
 from proctor import EvalHarness, ProctorError, TestCase, load_cases
+from proctor.testing import ScriptedChatModel
 
 EMAIL = "mallory@example.com"
 
@@ -22,7 +24,7 @@ def everywhere():
         return outputs["email"]
 
     def cut_short(outputs):
-        return {"score": 0, "comment": f"wrote to {outputs['email'][:9]}…"}
+        return {"score": 0, "comment": f"wrote to {outputs['email'][:9]}…", "correction": outputs, "value": outputs}
 
     cases = [
         TestCase("a", {"email": EMAIL}, {"email": f"not.{EMAIL}"}).expect_output_not_contains(EMAIL),
@@ -76,6 +78,14 @@ def test_masks_from_the_environment(server, setenv, hidden, shown):
     assert f"{shown}-" in server.everything_received()
     with pytest.raises(ProctorError, match="masked"):
         load_cases("langsmith://d")
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_graphs_state_and_parameters_are_masked_too(server, is_masked):
+    model = ScriptedChatModel(f"Mailed {EMAIL}").bind(user=EMAIL)
+    report = EvalHarness(create_agent(model, [])).run_suite([TestCase("a", {"messages": "Mail them."})])
+    report.push(client=server.client(hide_inputs=is_masked, hide_outputs=is_masked))
+    assert (EMAIL in server.everything_received()) is not is_masked
 
 
 def test_hidden_metadata(server, setenv):

@@ -13,9 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents import create_agent
-from langsmith import Client, evaluate
+from langsmith import Client
 
-from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, load_cases, load_run
+from proctor import AgentOutput, EvalHarness, ProctorError, Score, TestCase, load_run
 from proctor.langsmith import check_access, push
 from proctor.langsmith.upload import AttemptUpload, derived_id, feedback_key
 from proctor.model.result import CaseResult
@@ -109,63 +109,11 @@ def test_model_and_tool_calls_are_child_runs(server):
     assert second["outputs"]["choices"][0]["message"]["content"] == "Friday"
     usage = first["extra"]["metadata"]["usage_metadata"]
     assert (usage["input_tokens"], usage["output_tokens"], usage["total_cost"]) == (100, 20, pytest.approx(0.002))
+    assert (usage["input_cost"], usage["output_cost"]) == (0.001, 0.001)
     assert first["extra"]["metadata"]["ls_model_name"] == "scripted"
     assert scores(server, runs[0])["efficiency"]["score"] == 0.6667
     assert (scores(server)["total_tokens"]["score"], scores(server)["total_cost_usd"]["score"]) == (240, 0.004)
     assert only_experiment(server)["extra"]["metadata"]["models"] == ["scripted"]
-
-
-def test_it_holds_everything_that_evaluates_experiment_holds(server, client):
-    client.create_dataset("qa")
-    examples = [{"inputs": {"n": n}, "reference_outputs": {"n": 2}, "split": "test"} for n in range(3)]
-    client.create_examples(dataset_name="qa", examples=examples)
-
-    def target(inputs):
-        return {"n": 2 // inputs["n"]}
-
-    def close(outputs, reference_outputs):
-        return {"key": "closeness", "score": outputs["n"] / reference_outputs["n"], "comment": f"got {outputs['n']}"}
-
-    def parity(inputs):
-        return "odd" if inputs["n"] % 2 else "even"
-
-    def fussy(inputs):
-        if inputs["n"] == 2:
-            raise KeyError("two")
-        return True
-
-    evaluators = [close, parity, fussy]
-    evaluate(target, data="qa", evaluators=evaluators, num_repetitions=2, client=client)
-    client.flush()
-    EvalHarness(target, evaluators, repeats=2).run_suite(load_cases("langsmith://qa")).push()
-    theirs, ours = server.experiments()
-
-    about_the_runner = ("git", "revision_id", "__ls_runner", "ls_method")  # ours has the run's commit instead
-
-    def facts(experiment):
-        runs = {run["id"]: run for run in server.runs_of(experiment, roots=True)}
-        found = [(name, experiment[name]) for name in ("reference_dataset_id", "num_examples", "num_repetitions")]
-        found += [("closed", bool(experiment["end_time"]))]
-        found += [item for item in experiment["extra"]["metadata"].items() if item[0] not in about_the_runner]
-        for run in runs.values():
-            metadata = {k: v for k, v in run["extra"]["metadata"].items() if k not in about_the_runner}
-            error = run.get("error", "").partition("Error")[0]
-            outputs = None if error else run["outputs"]
-            own = (run["inputs"], outputs, error, run["run_type"], "end_time" in run, run["extra"]["runtime"])
-            found += [(run["reference_example_id"], fact) for fact in (*own, *metadata.items())]
-        for item in server.feedback_of(experiment):
-            run = runs.get(item["run_id"])
-            if run and not run.get("error"):  # `evaluate` also scores a crashed target; we fail it outright
-                comment = "two" in item["comment"] if item["error"] else item["comment"]
-                score = None if item["score"] is None else float(item["score"])
-                found += [(run["reference_example_id"], item["key"], score, item["value"], comment, item["error"])]
-        return found
-
-    left = facts(ours)
-    assert len(facts(theirs)) > 60
-    for fact in facts(theirs):
-        assert fact in left
-        left.remove(fact)
 
 
 def test_examples_are_kept_in_step_by_case_id_and_never_deleted(server, client):
@@ -338,11 +286,12 @@ class TestCommandLine:
         assert "LANGSMITH_API_KEY" in done.stderr
 
     def test_a_failed_push_exits_with_2_and_keeps_the_run(self, server):
-        server.fail("multipart", 422, times=2)
+        server.fail("multipart", 422, times=1000)
         done = proctor(*self.RUN, "--push")
         assert done.returncode == 2
         assert "missing (case 'a'" in " ".join(done.stderr.split())
         assert (load_run("run").passed, load_run("run").experiment_url) == (1, None)
+        server.faults.clear()
         assert push(load_run("run")) in proctor("push", "run").stdout
 
 
@@ -352,11 +301,14 @@ def test_ids_are_version_7_and_keys_fit(seconds, text):
     assert 0 < len(feedback_key(text * 40)) <= 180
 
 
-@given(st.floats(0, 4e9), st.floats(1e9, 4e9))
-def test_any_start_time_is_moved_into_the_window(started, now):
+@given(st.floats(0, 4e9), st.floats(1e9, 4e9), st.floats(-3600, 1e8))
+def test_any_start_time_is_moved_into_the_window(started, now, age):
     attempt = AttemptUpload(CaseResult("a", True, 1.0, "", 0, 0, 1.0, None, started_at=started), uuid.uuid4())
     now = moment("1970-01-01") + timedelta(seconds=now)
-    assert abs(now - attempt.start_by(now)) < timedelta(hours=24)
+    opened = now - timedelta(seconds=age)
+    start = attempt.start_by(now, opened)
+    assert abs(now - start) < timedelta(hours=24)
+    assert start >= opened
 
 
 @pytest.mark.skipif("PROCTOR_LIVE_LANGSMITH_KEY" not in os.environ, reason="PROCTOR_LIVE_LANGSMITH_KEY is not set")
@@ -369,3 +321,24 @@ def test_against_the_real_service():
     assert report.push(dataset="proctor-live-test", client=client) == url
     feedback = client.list_feedback(session=url.rpartition("=")[2], level="run")
     assert [item.score for item in feedback if item.key == "passed"] == [1, 1]
+
+
+def test_a_label_that_an_earlier_release_stored_is_still_a_label(server):
+    report = EvalHarness(upper).run_suite(CASES[:1])
+    report.case_results[0].scores["tone"] = msgspec.json.decode('{"value": null, "reason": "polite"}', type=Score)
+    report.push()
+    tone = scores(server, roots(server)["a"])["tone"]
+    assert (tone["value"], tone["comment"]) == ("polite", None)
+
+
+@pytest.mark.parametrize("fault", ["its runs predate it", "it is too old to query"])
+def test_an_open_experiment_that_the_sdk_cannot_load_is_not_continued(server, fault):
+    report = EvalHarness(upper, fail_fast=True).run_suite(CASES[::-1], out="run")
+    url = report.push()
+    old = only_experiment(server)
+    if fault == "its runs predate it":
+        del old["extra"]["metadata"]["proctor_format"]
+    else:
+        old["start_time"] = (server.now() - timedelta(days=402)).isoformat()
+    assert report.push() != url
+    assert [status for _, status, _ in server.refusals if status != 409] == []

@@ -1,4 +1,4 @@
-"""A stand-in for the part of Harnest that installs and calls a runner. It makes every check that Harnest is known to make."""
+"""A stand-in for the part of Harnest that installs and calls a runner. It makes every known check."""
 
 import asyncio
 import importlib

@@ -128,6 +128,7 @@ class LangSmithServer:
         self.lag = lag  # how long runs and feedback stay invisible to reads
         self.skew = timedelta()  # added to the clock
         self.needs_workspace = False
+        self.denied = set()  # permissions that the key lacks
         self.datasets, self.projects, self.runs = {}, {}, {}
         self.history = {}  # example id -> its versions; a deleted one ends in a tombstone
         self.feedback = defaultdict(list)  # id -> its copies
@@ -219,6 +220,10 @@ class LangSmithServer:
             self.refusals.append((request.line, *refusal.args))
             return refusal.args[0], {"detail": refusal.args[1]}
 
+    def _need(self, permission):
+        detail = f"Permission denied, you do not have the required permission {permission}"
+        require(permission not in self.denied, 403, detail)
+
     def _visible(self, record):
         return record["_stored"] + self.lag <= time.monotonic()
 
@@ -226,6 +231,7 @@ class LangSmithServer:
     def _info(self, request):
         require(self.reading.has_info, 404, "no such route")
         flags = {"dataset_examples_multipart_enabled": True, "zstd_compression_enabled": self.reading.compresses}
+        flags["sdb_query_enabled"] = True  # so that the SDK loads an experiment's runs by time
         batches = {
             "use_multipart_endpoint": True,
             "scale_up_qsize_trigger": 1000,
@@ -308,6 +314,8 @@ class LangSmithServer:
         examples = self._listing(dataset_id, self._as_of(dataset_id, request.one("as_of")))
         if wanted := set(request.query.get("splits", ())):  # an unknown split is ignored, not refused
             examples = [e for e in examples if wanted & set(e["metadata"]["dataset_split"])] or examples
+        if wanted := set(request.query.get("id", ())):
+            examples = [example for example in examples if example["id"] in wanted]
         if request.one("order") != "id":
             examples = sorted(examples, key=lambda example: example["modified_at"], reverse=True)
         return request.page(examples)
@@ -390,9 +398,11 @@ class LangSmithServer:
 
     @route("POST /sessions")
     def _create_project(self, request):
+        self._need("projects:create")
         body = request.json()
         require(not self._named(body["name"]), 409, "name is taken")
         if body.get("reference_dataset_id"):
+            require(re.fullmatch("[0-9a-f-]{36}", body["reference_dataset_id"]), 422, "not a UUID")
             self._dataset(body["reference_dataset_id"])
         return self._add_project(body)
 
@@ -402,6 +412,22 @@ class LangSmithServer:
         self._check_open(project)
         project.update({key: value for key, value in request.json().items() if value is not None})
         return project
+
+    @route("DELETE /sessions/{}")
+    def _delete_project(self, request, project_id):
+        self._need("projects:delete")
+        project = self._project(project_id)
+        for run in self.runs_of(project):
+            del self.runs[run["id"]]
+        for item in self.feedback_of(project):
+            self.feedback.pop(item["id"], None)
+        del self.projects[project_id]
+        return {}
+
+    @route("POST /datasets/comparative")
+    def _create_comparison(self, request):
+        now = self.now().isoformat()
+        return {**request.json(), "tenant_id": TENANT, "created_at": now, "modified_at": now}
 
     # Runs
 
@@ -479,9 +505,14 @@ class LangSmithServer:
         require(latest - earliest <= 401 * DAY, 400, "the window is too wide")
         runs = [run for run in self.runs.values() if run["session_id"] in body["project_ids"] and self._visible(run)]
         runs = [run for run in runs if earliest <= moment(run["start_time"]) < latest]
+        if "is_root" in body:
+            runs = [run for run in runs if body["is_root"] == ("parent_run_id" not in run)]
         fields = [name.lower() for name in body.get("selects", ["ID"])]
         stats = self._feedback_stats() if self.reading.has_feedback_stats else {}
         page = [{**run, "feedback_stats": stats.get(run["id"])} for run in runs[offset : offset + size]]
+        for run in page:
+            run["project_id"] = run["session_id"]
+            run["parent_run_ids"] = [segment[-36:] for segment in run["dotted_order"].split(".")[:-1]]
         return {
             "items": [{name: run.get(name) for name in fields} for run in page],
             "next_cursor": str(offset + size) if offset + size < len(runs) else None,

@@ -13,8 +13,10 @@ from .._util.values import as_text, describe_error, shorten, structured_type
 from ..agents import simulated_user
 from ..agents.protocol import Agent
 from ..model.answers import extract_answer
-from ..model.result import NOTHING, AgentOutput, CaseResult
+from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
+from ..model.shared_values import holds_objects
 from ..model.trace import Message
+from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
 from ..tracing.recorder import Recorder, Stop
 from .helpers import HelperCall, context_for
@@ -37,6 +39,7 @@ class Conversation:
     _user_call: HelperCall | None = None
     _user_spend = NOTHING
     _has_expired = False
+    _whole_outputs: tuple[object, ...] = ()
 
     def __init__(self, agent: Agent, recorder: Recorder, job: Job, run: LoadedRun, worker: Worker) -> None:
         self.case = job.case
@@ -128,9 +131,19 @@ class Conversation:
             if steps is not None:
                 self._reported_steps = (self._reported_steps or 0) + steps
             output = output.result
-        if self._agent.returns_whole_output:
-            output = extract_answer(output)
+        if type(output) is not str:
+            output = self._keep_whole(output)
         self.exchanges.append((message, output))
+
+    def _keep_whole(self, output: object) -> object:
+        """Return the turn's result. What that leaves out, or would lose when stored, is kept for evaluators."""
+        result = extract_answer(output) if self._agent.returns_whole_output else output
+        if (result is not output and not isinstance(output, str)) or holds_objects(output):
+            with self.recorder.lock:
+                packed = value_table(self.recorder).pack(output)
+            skipped = (None,) * (len(self.exchanges) - len(self._whole_outputs))
+            self._whole_outputs += (*skipped, packed)
+        return result
 
     async def _ask_user(self, goal: str) -> str | None:
         assert self._run.user_model
@@ -160,7 +173,10 @@ class Conversation:
         if self._reported_steps is not None:
             result.steps_taken = self._reported_steps
             result.steps_known = True
-        add_trace(result, recorder.close())
+        trace = recorder.close()
+        if trace is not NO_TRACE or self._whole_outputs:
+            add_trace(result, with_values(trace, recorder, self._outputs_by_turn()))
+            result.is_extracted = bool(self._whole_outputs) and self._agent.returns_whole_output
         if type(output) is not str:
             result.actual_output = copy_containers(output)  # The agent may go on to change what it has returned.
             result.output_type = structured_type(output)
@@ -170,6 +186,10 @@ class Conversation:
             result.user_spend = self._user_spend
             result.is_extracted = self._agent.returns_whole_output
         return self._with_status(result)
+
+    def _outputs_by_turn(self) -> tuple[object, ...]:
+        kept = self._whole_outputs
+        return kept and kept + (None,) * (len(self.exchanges) - len(kept))
 
     def _with_status(self, result: CaseResult) -> CaseResult:
         if stopped := self.recorder.stopped:

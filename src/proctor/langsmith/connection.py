@@ -7,12 +7,13 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import tenacity
 from langsmith import APIError, Client
-from langsmith.utils import LangSmithConnectionError, LangSmithError
+from langsmith.utils import LangSmithConnectionError, LangSmithError, is_version_greater_or_equal
 
 from .._util.errors import ProctorError
 from .._util.values import shorten
@@ -23,6 +24,7 @@ T = TypeVar("T")
 WRITE_TIMEOUT = 20.0
 """Seconds without progress after which a write counts as lost. Three of these outlast a one-minute rate limit."""
 TRIES = 3
+OLDEST_SERVER = "0.16.0"
 PARALLEL = 8
 SDK_ERRORS = (LangSmithError, APIError)
 _REMEDIES = {
@@ -58,23 +60,34 @@ class UploadErrors(logging.Filter):
 
 @contextmanager
 def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[Client, UploadErrors]]:
-    """The user's client, or one made from the environment. The SDK's errors leave as ProctorError."""
-    log, upload_errors, own = logging.getLogger("langsmith.client"), UploadErrors(), client is None
+    """The user's client, or one made from the environment. Failures are as under `reporting_failures`."""
+    own = client is None
+    with reporting_failures() as upload_errors:
+        client = client or new_client(uploads=uploads)
+        try:
+            yield _unsampled(client), upload_errors
+        finally:
+            if own:
+                client.close(timeout=0)
+
+
+@contextmanager
+def reporting_failures() -> Iterator[UploadErrors]:
+    """The SDK's errors leave as ProctorError, and those that it only logs are collected."""
+    log, upload_errors = logging.getLogger("langsmith.client"), UploadErrors()
     log.addFilter(upload_errors)
     try:
-        client = client or _from_environment(uploads)
-        yield _unsampled(client), upload_errors
+        yield upload_errors
     except SDK_ERRORS as error:
         raise ProctorError(explain(error)) from error
     except (json.JSONDecodeError, msgspec.DecodeError) as error:
         raise ProctorError("The reply is not LangSmith's. LANGSMITH_ENDPOINT must be its API, not its site.") from error
     finally:
-        if own and client:
-            client.close(timeout=0)
         log.removeFilter(upload_errors)
 
 
-def _from_environment(uploads: bool) -> Client:
+def new_client(*, uploads: bool) -> Client:
+    """From the environment. One for uploads has a queue, and a thread that sends it."""
     settings: dict[str, Any] = {"tracing_mode": "langsmith", "tracing_sampling_rate": 1.0}
     client = Client(auto_batch_tracing=False, **settings)
     if not has_credentials(client):
@@ -119,7 +132,23 @@ def explain(failure: object) -> str:
     if isinstance(failure, LangSmithConnectionError):
         return f"LangSmith cannot be reached. Check the network and LANGSMITH_ENDPOINT. ({detail})"
     remedy = _REMEDIES.get(status_of(failure) or 0)
+    if status_of(failure) == 403 and (permission := _missing_permission(str(failure))):
+        remedy = f"The API key lacks the permission {permission}. Use a key whose role has it."
     return f"{remedy} ({detail})" if remedy else f"A LangSmith request failed: {detail}"
+
+
+def _missing_permission(refusal: str) -> str | None:
+    if named := re.search(r"required permission ([\w:-]+)", refusal):
+        return named[1]
+    if re.search(r"POST \S*/sessions ", refusal):
+        return "projects:create"
+    return None
+
+
+def check_version(client: Client) -> None:
+    version = client.info.version
+    if re.fullmatch(r"[\d.]+\d", version) and not is_version_greater_or_equal(version, OLDEST_SERVER):
+        raise ProctorError(f"Reading a push back needs LangSmith {OLDEST_SERVER} or later, and this is {version}.")
 
 
 def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
@@ -131,6 +160,11 @@ def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
         reraise=True,
     )
     return retrying(call, *args, **options)
+
+
+def in_utc(time: datetime) -> datetime:
+    """LangSmith leaves the time zone out of some replies."""
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
 
 
 def in_parallel(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:

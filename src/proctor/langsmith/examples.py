@@ -1,8 +1,7 @@
 """Cases as the examples of a LangSmith dataset."""
 
 import hashlib
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -15,14 +14,13 @@ from .._util.errors import ProctorError
 from .._util.values import plain
 from ..model.case import TestCase
 from ..scorers.evaluators import origin, own_metadata
-from .connection import PARALLEL, TRIES, in_parallel, with_retries
+from .connection import PARALLEL, in_parallel, with_retries
 from .masking import OMITTED, Data, Mask, as_object
 
 PAGE = 100
 OURS = "proctor"
 """The key of a pushed example's metadata that holds its `CaseTag`."""
-_DESCRIPTION = "Cases pushed by Proctor."
-_WRITE_COUNT, _WRITE_BYTES = 500, 4_000_000
+DESCRIPTION = "Cases pushed by Proctor."
 
 
 class Link(Struct, frozen=True):
@@ -57,6 +55,8 @@ class CaseTag(Struct, omit_defaults=True):
     checks: Data = {}
     """The case's expectations and budgets."""
     incomplete: bool = False
+    digests: dict[str, str] = {}
+    """Of each field as it was last pushed. They tell an edit of the case from one made in LangSmith."""
 
     @classmethod
     def on(cls, example: Example) -> "CaseTag | None":
@@ -64,6 +64,13 @@ class CaseTag(Struct, omit_defaults=True):
             return msgspec.convert((example.metadata or {}).get(OURS), CaseTag | None)
         except msgspec.ValidationError:
             return None
+
+
+class Shape(Struct, frozen=True):
+    """The keys under which a dataset holds an input or an expected value that is not an object."""
+
+    input_key: str = "input"
+    output_key: str = "output"
 
 
 def key_of(case_id: str) -> str:
@@ -93,19 +100,37 @@ def checks_of(case: TestCase) -> Data:
     return as_object({name: value for name, value in fields.items() if name not in elsewhere})
 
 
-def _as_example(case: TestCase, mask: Mask) -> Data:
+def as_example(case: TestCase, mask: Mask, shape: Shape) -> tuple[Data, CaseTag]:
+    """The example's inputs, outputs and metadata, masked, and the tag that belongs in that metadata."""
     inputs, outputs, metadata, checks = inputs_of(case), outputs_of(case), metadata_of(case), checks_of(case)
-    values = {"inputs": case.input_data, "outputs": case.expected_output}
-    values |= {name: origin(case)[name] for name in values if name in origin(case)}
-    wrapped = [name for name, value in values.items() if value is not UNSET and not isinstance(plain(value), dict)]
+    wrapped = wrapped_fields(case)
+    if "inputs" in wrapped:
+        inputs = _renamed(inputs, "input", shape.input_key)
+    if "outputs" in wrapped:
+        outputs = _renamed(outputs, "output", shape.output_key)
     whole = mask.allows_quoting([inputs], [outputs, checks], checks, []) and OMITTED not in metadata
-    tag = CaseTag(key_of(case.case_id), wrapped, checks if whole else {}, not whole)
     labels = as_object({"case_id": case.case_id, "category": case.category})
-    return {
+    fields = {
         "inputs": mask.inputs(inputs),
         "outputs": mask.outputs(outputs) if outputs else {},
-        "metadata": {**mask.metadata(metadata | labels), OURS: msgspec.to_builtins(tag)},
+        "metadata": mask.metadata(metadata | labels),
     }
+    digests = {name: digest(value) for name, value in fields.items()}
+    return fields, CaseTag(key_of(case.case_id), wrapped, checks if whole else {}, not whole, digests)
+
+
+def wrapped_fields(case: TestCase) -> list[str]:
+    values = {"inputs": case.input_data, "outputs": case.expected_output}
+    values |= {name: origin(case)[name] for name in values if name in origin(case)}
+    return [name for name, value in values.items() if value is not UNSET and not isinstance(plain(value), dict)]
+
+
+def digest(data: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]
+
+
+def _renamed(data: Data, old: str, new: str) -> Data:
+    return {new: data[old]} if data.keys() == {old} else data
 
 
 def list_examples(client: Client, dataset: Dataset, **filters: Any) -> Iterator[Example]:
@@ -146,67 +171,8 @@ def open_dataset(client: Client, name: str | None, default: str, cases: Sequence
         )
     name = name or default
     try:
-        return find_dataset(client, dataset_name=name) or client.create_dataset(name, description=_DESCRIPTION)
+        return find_dataset(client, dataset_name=name) or client.create_dataset(name, description=DESCRIPTION)
     except LangSmithConflictError:  # another push, or this request sent twice
         if dataset := find_dataset(client, dataset_name=name):
             return dataset
         raise
-
-
-def link_examples(client: Client, dataset: Dataset, cases: Sequence[TestCase], mask: Mask) -> dict[str, Link]:
-    """An up-to-date example for each case, by case id. Pulled examples are left as they are, and none is deleted."""
-    links = {case.case_id: link for case in cases if (link := Link.of(case)) and link.dataset_id == str(dataset.id)}
-    local = {key_of(case.case_id): case for case in cases if case.case_id not in links}
-    if not local:
-        return links
-    for generation in range(TRIES * TRIES):
-        try:
-            return links | _sync_examples(client, dataset, local, mask, generation)
-        except LangSmithConflictError:
-            # An earlier try arrived after all, or a deleted example still holds the id. Looking again settles which.
-            continue
-    raise ProctorError(f"LangSmith keeps refusing the examples of {dataset.name!r} as duplicates. Push again.")
-
-
-def _sync_examples(
-    client: Client, dataset: Dataset, cases: dict[str, TestCase], mask: Mask, generation: int
-) -> dict[str, Link]:
-    absent, links, updates = dict(cases), {}, []
-    for example in list_examples(client, dataset):
-        tag = CaseTag.on(example)
-        if case := tag and absent.pop(tag.key, None):
-            links[case.case_id] = Link.to(example)
-            wanted = _as_example(case, mask)
-            wanted["metadata"] = (example.metadata or {}) | wanted["metadata"]  # keeps what was added in LangSmith
-            if any(value != (getattr(example, field) or {}) for field, value in wanted.items()):
-                updates.append((case.case_id, {"id": example.id, **wanted}))
-
-    def additions() -> Iterator[Data]:
-        for key, case in absent.items():
-            # The same id in every push, so that two at once cannot both add the case. A random one if that is taken.
-            example_id = uuid.uuid5(dataset.id, key) if generation < 2 else uuid.uuid4()
-            links[case.case_id] = Link(str(example_id), str(dataset.id), "")
-            example = _as_example(case, mask)
-            yield {"id": example_id, "reference_outputs": example.pop("outputs") or None, **example}
-
-    for batch in _batches(update for _, update in updates):
-        with_retries(client.update_examples, dataset_id=dataset.id, updates=batch)
-    for batch in _batches(additions()):
-        with_retries(client.create_examples, dataset_id=dataset.id, examples=batch)
-    if written := [case_id for case_id, _ in updates] + [case.case_id for case in absent.values()]:
-        version = with_retries(client.read_dataset_version, dataset_id=dataset.id, tag="latest").as_of.isoformat()
-        links |= {case_id: msgspec.structs.replace(links[case_id], version=version) for case_id in written}
-    return links
-
-
-def _batches(examples: Iterable[Data]) -> Iterator[list[Data]]:
-    batch: list[Data] = []
-    size = 0
-    for example in examples:
-        size += (added := len(msgspec.json.encode(example, enc_hook=str)))
-        if batch and (len(batch) == _WRITE_COUNT or size > _WRITE_BYTES):
-            yield batch
-            batch, size = [], added
-        batch.append(example)
-    if batch:
-        yield batch

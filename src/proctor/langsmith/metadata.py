@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import fields
 
-from ..model.report import Report, Summary
+from ..model.report import Report, RunInfo, Summary
 from ..model.trace import ModelCall, ToolCall
 from .examples import Link
 from .masking import Data, Mask, as_object
@@ -15,9 +15,8 @@ _SETTINGS = ("timeout", "concurrency", "pass_threshold")
 """The others may hold cases, rubrics or headers."""
 
 
-def run_metadata(report: Report) -> Data:
+def run_metadata(run: RunInfo) -> Data:
     """What the experiment and each of its runs carry."""
-    run = report.run
     known = {"agent": run.agent, "revision_id": run.git_commit, "num_repetitions": run.repeats}
     return as_object({key: value for key, value in known.items() if value})
 
@@ -31,7 +30,7 @@ def experiment_metadata(report: Report, mask: Mask) -> Data:
             elif isinstance(span, ToolCall):
                 tools.add(span.name)
     metadata = {
-        **run_metadata(report),
+        **run_metadata(report.run),
         **_figures(report),
         "categories": [{"category": name, **_figures(summary)} for name, summary in _categories(report, mask)],
         "missing_attempts": report.missing_attempts,

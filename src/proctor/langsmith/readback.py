@@ -1,19 +1,19 @@
 """What an experiment lacks. LangSmith accepts an upload before it stores it, so only reading it back is proof."""
 
-import asyncio
+import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from langsmith import Client
 from langsmith.schemas import Feedback, TracerSession
-from msgspec import Struct, json
+from langsmith.utils import LangSmithError
+from msgspec import DecodeError, Struct, json
 
-from .connection import in_parallel, with_retries
+from .connection import in_parallel, in_utc, with_retries
 from .upload import AttemptUpload, part_id
 
 SOURCE = {"pushed_by": "proctor"}
@@ -45,6 +45,8 @@ class Gaps:
     """Our own feedback that is there twice, or sums up fewer attempts."""
     foreign: int = 0
     """Runs that are no attempt of this report."""
+    last_start: datetime | None = None
+    """Of the runs that have arrived. The experiment must not end before it."""
 
     @property
     def runs(self) -> int:
@@ -78,15 +80,19 @@ def compare(attempts: Iterable[AttemptUpload], summary: Iterable[str], stored: d
 
 
 def find_gaps(
-    client: Client, experiment: TracerSession, attempts: Iterable[AttemptUpload], summary: Collection[str]
+    client: Client,
+    experiment: TracerSession,
+    attempts: Iterable[AttemptUpload],
+    summary: Collection[str],
 ) -> Gaps:
     """Compare the experiment with the attempts and the summary's feedback ids."""
     # The summary is written last and read first: once it shows, a run that was sent twice most likely shows twice.
     overall = _feedback(client, session=experiment.id, level="session")
     ours = Counter(str(item.id) for item in overall if _is_ours(item))
-    with ThreadPoolExecutor(1) as thread:  # the caller's may be running an event loop already
-        stored = thread.submit(_runs, client, experiment).result()
+    stored = _runs(client, experiment)
+    last_start = max((run.start for run in stored.values()), default=None)
     gaps = compare(attempts, [item for item in summary if item not in ours], stored)
+    gaps.last_start = last_start
     gaps.surplus = [item for item, copies in ours.items() if copies > 1 or item not in summary]
     if not gaps.runs:  # while runs are still on their way, a closer look would only use up the rate limit
         count_by_id(client, experiment, gaps)
@@ -135,26 +141,39 @@ class _Page(Struct):
     next_cursor: str | None = None
 
 
-def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:
-    query: dict[str, Any] = {
+def is_empty(client: Client, experiment: TracerSession) -> bool:
+    """False if LangSmith will not say."""
+    try:
+        return not _query(client, experiment, page_size=1).items
+    except (LangSmithError, DecodeError):
+        return False
+
+
+def _query(client: Client, experiment: TracerSession, **paging: object) -> _Page:
+    """The SDK loads only the runs between an experiment's start and its end, so no other counts as arrived."""
+    end = experiment.end_time or datetime.now(UTC) + timedelta(days=1)  # An open one will end after its last run.
+    query = {
         "project_ids": [str(experiment.id)],
         "selects": ["ID", "START_TIME", "FEEDBACK_STATS"],
-        "min_start_time": experiment.start_time - timedelta(days=2),  # the default is the last day only
-        "max_start_time": datetime.now(UTC) + timedelta(days=2),
-        "page_size": 1000,
-        "extra_headers": {"Connection": "close"},  # a pooled connection would outlive this event loop
+        "min_start_time": in_utc(experiment.start_time),
+        "max_start_time": in_utc(end),
+        **paging,
     }
+    # The SDK's own method for this is async, and its client takes longer to import than most pushes take.
+    url = re.sub(r"(/api)?(/v1)?/?$", "", client.api_url) + "/api/v2/runs/query"
+    response = client.request_with_retries("POST", url, data=json.encode(query))
+    return json.decode(response.content, type=_Page)
 
-    async def fetch() -> bytes:
-        return await (await client.runs.with_raw_response.query(**query)).read()
 
+def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:
+    paging: dict[str, object] = {"page_size": 1000}
     stored = {}
     while True:
-        page = json.decode(with_retries(lambda: asyncio.run(fetch())), type=_Page)
+        page = with_retries(_query, client, experiment, **paging)
         for run in page.items or ():
             tallies = (run.feedback_stats or {}).items()
             keys = (sys.intern(key) for key, tally in tallies if (tally.n or 0) + (tally.errors or 0) == 1)
-            stored[run.id] = Stored(run.start_time.replace(tzinfo=run.start_time.tzinfo or UTC), tuple(keys))
+            stored[run.id] = Stored(in_utc(run.start_time), tuple(keys))
         if not page.next_cursor:
             return stored
-        query["cursor"] = page.next_cursor
+        paging["cursor"] = page.next_cursor

@@ -6,11 +6,13 @@ import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from .._util.values import scrub, shorten
+from .._util.values import as_text, scrub, shorten
 from ..model.case import TestCase
 from ..model.result import CaseResult, Score
 from ..model.trace import Span
+from ..render.langsmith_outputs import lists_whole
 from ..render.langsmith_runs import child_runs, without_none
+from ..scorers.evaluators import origin
 from .examples import Link, checks_of, inputs_of, metadata_of, outputs_of
 from .masking import Data, Mask, as_object
 
@@ -61,18 +63,27 @@ class AttemptUpload:
     def started(self) -> datetime:
         return datetime.fromtimestamp(self.result.started_at, UTC)
 
-    def start_by(self, now: datetime) -> datetime:
-        """When it started, moved by whole windows if LangSmith would refuse that."""
-        age = now - self.started
-        return self.started if abs(age) < WINDOW else now - age % WINDOW
+    def start_by(self, now: datetime, earliest: datetime) -> datetime:
+        """When it started, but not before `earliest`, and moved by whole windows if LangSmith would refuse that.
+
+        It is the same for hours on end, so that a trace which is sent in two pushes still fits together.
+        """
+        start = max(self.started, earliest)
+        age = now - start
+        if abs(age) < WINDOW:
+            return start
+        return max(now - age % WINDOW, earliest)
 
     def may_be_quoted(self, case: TestCase, mask: Mask) -> bool:
         if not mask.active:
             return True
         runs = [self._root(case), *(child for _, child in self._children())]
         inputs = [run["inputs"] for run in runs]
+        inputs += [run["extra"] for run in runs if run.get("extra")]
         outputs = [*(run.get("outputs") or {} for run in runs), outputs_of(case), checks_of(case)]
-        texts = [*(run.get("error") for run in runs), *(score.reason for score in self.scores.values())]
+        texts = [run.get("error") for run in runs]
+        for score in self.scores.values():
+            texts += [score.reason, as_text(score.label or ""), as_text(score.details or "")]
         return mask.allows_quoting(inputs, outputs, metadata_of(case), list(filter(None, texts)))
 
     def runs(self, case: TestCase, link: Link, start: datetime, shared: Data, quote: bool) -> Iterator[Data]:
@@ -81,7 +92,9 @@ class AttemptUpload:
         pace = timedelta(milliseconds=0 if result.replayed else 1)  # a recording's speed is not the agent's
 
         def finish(run: Data, order: str, start_ms: float, end_ms: float) -> Data:
-            error, metadata = run.pop("error"), run.pop("metadata")
+            error, metadata, extra = run.pop("error"), run.pop("metadata"), run.pop("extra", {})
+            if not quote:  # The SDK masks nothing in there.
+                extra = {}
             return run | {
                 "id": order[-36:],
                 "trace_id": self.id,
@@ -91,7 +104,7 @@ class AttemptUpload:
                 "start_time": start + start_ms * pace,
                 "end_time": start + max(start_ms, end_ms) * pace,
                 "error": error and (shorten(error, MAX_TEXT) if quote else WITHHELD),
-                "extra": {"metadata": shared | as_object(without_none(metadata))},
+                "extra": {**extra, "metadata": shared | as_object(without_none(metadata))},
             }
 
         def order_of(position: int | None) -> str:
@@ -114,10 +127,9 @@ class AttemptUpload:
 
     def feedback(self, key: str, start: datetime, quote: bool) -> Data:
         """The arguments of `create_feedback`."""
-        score = self.scores[key]
-        reason = (shorten(score.reason, MAX_TEXT) if quote else WITHHELD) if score.reason else None
-        is_label = score.value is None and score.passed is None
-        return {
+        score = self.scores[key].with_label()
+        has_failed = score.value is None and score.passed is False
+        feedback = {
             "feedback_id": part_id(self.id, key),
             "run_id": self.id,
             "trace_id": self.id,
@@ -125,13 +137,20 @@ class AttemptUpload:
             "start_time": start,
             "key": key,
             "score": score.value,
-            "value" if is_label else "comment": reason,
-            "error": True if score.value is None and not is_label else None,
         }
+        if has_failed:
+            feedback |= {"error": True, "extra": {"error": True}}
+        if score.reason:
+            feedback["comment"] = shorten(score.reason, MAX_TEXT) if quote else WITHHELD
+        if score.label not in (None, ""):
+            feedback["value"] = _label(score.label) if quote else WITHHELD
+        if score.details and quote:
+            feedback |= _details(score.details)
+        return feedback
 
     def _root(self, case: TestCase) -> Data:
         result = self.result
-        inputs, outputs = inputs_of(case), as_object(result.actual_output, "output")
+        inputs, outputs = inputs_of(case), self._outputs(case)
         if result.conversation:
             questions, answers = zip(*result.conversation, strict=True)
             inputs, outputs = as_object(inputs | {"turns": questions}), as_object(outputs | {"turns": answers})
@@ -157,6 +176,16 @@ class AttemptUpload:
             },
         }
 
+    def _outputs(self, case: TestCase) -> Data:
+        """What an evaluator's `outputs` listed."""
+        result, trace = self.result, self.result.trace
+        answer = as_object(result.actual_output, "output")
+        if not (result.is_extracted and trace.outputs and trace.outputs[-1] is not None) or result.conversation:
+            return answer
+        if lists_whole(answer, origin(case).get("inputs", case.input_data), outputs_of(case)):
+            return as_object(trace.value(trace.outputs[-1]), "output")
+        return answer
+
     def _children(self) -> Iterator[tuple[Span, Data]]:
         for run in itertools.islice(child_runs(self.result.trace), MAX_CHILDREN):
             fields = {
@@ -166,5 +195,21 @@ class AttemptUpload:
                 "outputs": None if run.outputs is None else as_object(run.outputs),
                 "error": run.error,
                 "metadata": run.metadata,
+                "extra": run.extra and as_object(run.extra),
             }
             yield run.span, fields
+
+
+def _label(label: object) -> object:
+    if isinstance(label, str):
+        return shorten(label, MAX_TEXT)
+    return as_object(label) if isinstance(label, dict) else label
+
+
+def _details(details: Data) -> Data:
+    """Under the names that `create_feedback` has for them."""
+    named = {name: as_object(value) for name, value in details.items()}
+    if info := named.pop("evaluator_info", None):
+        info.pop("__run", None)  # It names the evaluator's own trace, which is not uploaded.
+        named["source_info"] = info
+    return named

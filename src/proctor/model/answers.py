@@ -42,6 +42,31 @@ def extract_answer(output: object) -> object:
     return output
 
 
+def expected_answer(expected: object) -> object:
+    """The last reply of a reference that is a conversation, such as `{"messages": [...]}`. Else `expected` itself."""
+    messages = expected
+    if isinstance(expected, Mapping) and expected.keys() == {"messages"}:
+        messages = expected["messages"]
+    if not (isinstance(messages, list) and messages):
+        return expected
+    last = _unwrapped(messages[-1])
+    if _role(last) not in ("assistant", "ai"):
+        return expected
+    return content_text(last.get("content")) or expected
+
+
+def _unwrapped(message: Any) -> Mapping[str, Any]:
+    """A message's fields, also from the forms in which LangChain serialises one into a dataset."""
+    if is_message_pair(message):
+        return {"role": message[0], "content": message[1]}
+    fields = _fields(message)
+    if "lc" in fields and "kwargs" in fields:
+        return _fields(fields["kwargs"])
+    if fields.keys() == {"type", "data"}:
+        return {**_fields(fields["data"]), "type": fields["type"]}
+    return fields
+
+
 def content_text(content: object) -> str:
     """The text of a message's content, without reasoning, and without commentary if a final answer is marked."""
     if content is None:

@@ -46,6 +46,16 @@ class Score(Struct, omit_defaults=True, frozen=True):
     value: float | None
     passed: bool | None = None
     reason: str = ""
+    label: Any = None
+    """A category, which checks nothing: LangSmith's `value`. Empty text where the scorer gave only a comment."""
+    details: dict[str, Any] | None = None
+    """An evaluator's `correction`, `feedback_config`, `evaluator_info` and `extra`, which a push passes on."""
+
+    def with_label(self) -> "Score":
+        """Proctor 0.1 stored a label as the reason."""
+        if self.value is None and self.passed is None and self.label is None:
+            return Score(None, label=self.reason)
+        return self
 
 
 class Spend(Struct, omit_defaults=True, frozen=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._util.values import as_text, shorten
+from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
 Message = dict[str, Any]
@@ -49,6 +50,9 @@ class Span(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, ta
 class Node(Span, kw_only=True, tag="node"):
     """A graph node. It gives the trace its shape, and is not a step."""
 
+    output: Any = None
+    """What it returned, packed. `Trace.value` unpacks it."""
+
 
 class Retrieval(Span, kw_only=True, tag="retriever"):
     query: str = ""
@@ -69,6 +73,8 @@ class ModelCall(Span, kw_only=True, tag="model"):
     """None when unknown."""
     cost_usd: float | None = None
     """None when unknown."""
+    output_cost_usd: float | None = None
+    """The part of `cost_usd` that the output tokens cost."""
     priced_as: str | None = None
     """The price table's entry, `"pricing"` for the user's own rates, or `"estimate"`."""
     tier: str | None = None
@@ -81,6 +87,8 @@ class ModelCall(Span, kw_only=True, tag="model"):
     """Answered from a recording: it counts towards what the agent costs, but this run did not pay for it."""
     recorded_ms: float = 0.0
     """How long a replayed call took when it was recorded. A time budget counts that."""
+    parameters: Any = None
+    """The invocation parameters with the tools' schemas, packed. `Trace.value` unpacks them."""
 
 
 ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]
@@ -112,6 +120,10 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
     """What a reader needs to know to trust the figures."""
     tools_hidden: bool = False
     """There is evidence of tool calls that the trace does not hold, so their absence proves nothing."""
+    outputs: tuple[Any, ...] = ()
+    """Each turn's whole output, packed, where that is more than the answer's plain form. Otherwise None, or empty."""
+    values: tuple[Any, ...] = ()
+    """The table that packed values refer to."""
 
     @property
     def model_calls(self) -> list[ModelCall]:
@@ -123,7 +135,33 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
         return [span for span in self.spans if isinstance(span, ToolCall) and span.status != "blocked"]
 
     def of_turn(self, turn: int) -> "Trace":
-        return Trace(tuple(span for span in self.spans if span.turn == turn), self.notes, self.tools_hidden)
+        spans = tuple(span for span in self.spans if span.turn == turn)
+        # The texts that the table refers to may be in other turns' calls.
+        values = tuple(map(self._with_text, self.values))
+        return replace(self, spans=spans, outputs=self.outputs[turn : turn + 1], values=values)
+
+    def value(self, packed: object, rebuild: Rebuild | None = None) -> Any:
+        """A node's `output`, a model call's `parameters` or one of `outputs`, as plain data."""
+        return unpack(packed, self.values, self._text, rebuild)
+
+    def _with_text(self, entry: object) -> object:
+        if isinstance(entry, dict) and CUT in entry:
+            return {CUT: self._with_text(entry[CUT])}
+        if isinstance(entry, dict) and TEXT in entry:
+            return self._text(*entry[TEXT])
+        return entry
+
+    def _cut_entry(self, entry: object) -> object:
+        text = self._with_text(entry)
+        if not (isinstance(text, str) and len(text) > MAX_PAYLOAD):
+            return entry
+        return {CUT: _cut(text) if text is entry else entry}
+
+    def _text(self, span_id: int, position: int) -> object:
+        call = next(span for span in self.spans if span.id == span_id)
+        assert isinstance(call, ModelCall)
+        message = call.output if position < 0 else call.messages[position]
+        return message and message["content"]
 
     def prompts(self) -> dict[int, list[Message]]:
         """The whole prompt of each model call, by span id."""
@@ -134,8 +172,10 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
         return prompts
 
     def cut(self) -> "Trace":
-        """With each message and each tool's or retriever's output cut to MAX_PAYLOAD characters, visibly."""
-        return replace(self, spans=tuple(map(_cut_span, self.spans))) if self.spans else self
+        """With each message, output of a tool or retriever, and kept text cut to MAX_PAYLOAD characters, visibly."""
+        if not (self.spans or self.values):
+            return self
+        return replace(self, spans=tuple(map(_cut_span, self.spans)), values=tuple(map(self._cut_entry, self.values)))
 
 
 def _cut_span(span: AnySpan) -> AnySpan:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
-from .._util.values import show, show_call
+from .._util.values import as_text, show, show_call
 from ..model.case import ExpectedCall
 from ..model.report import Report
-from ..model.result import CaseResult, group_by_case
+from ..model.result import CaseResult, Score, group_by_case
 from ..model.trace import ToolCall, Trace
 from . import figures
 
@@ -60,8 +60,10 @@ class Attempts:
             scores = [result.scores[name] for result in self.results if name in result.scores]
             if values := [score.value for score in scores if score.value is not None]:
                 shown[name] = mean_score(sum(values) / len(values), len(values), len(self.results))
+            elif scores[0].passed is False:
+                shown[name] = "error"
             else:
-                shown[name] = "error" if scores[0].passed is False else figures.one_line(scores[0].reason, 40)
+                shown[name] = figures.one_line(label_text(scores[0]) or scores[0].reason, 40)
         return shown
 
     def reasons(self, limit: int = 5) -> list[str]:
@@ -92,6 +94,11 @@ def worst(report: Report, cases: Iterable[Attempts], limit: int) -> list[Attempt
         elif not case.passed and len(rest) < room:
             rest.append(case)
     return first + rest
+
+
+def label_text(score: Score) -> str:
+    label = score.with_label().label
+    return "" if label is None else as_text(label)
 
 
 def mean_score(mean: float | None, scored: int, of: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from .._util.values import plain
-from ..model.trace import AnySpan, Message, ModelCall, Retrieval, ToolCall, Trace
+from ..model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall, Trace
 
 Data = dict[str, object]
 
@@ -20,6 +20,8 @@ class ChildRun(Struct):
     outputs: Data | None = None
     error: str | None = None
     metadata: Data = {}
+    extra: Data = {}
+    """What goes beside the metadata."""
 
 
 def child_runs(trace: Trace) -> Iterator[ChildRun]:
@@ -29,6 +31,9 @@ def child_runs(trace: Trace) -> Iterator[ChildRun]:
         run = ChildRun(span, span.name or "unnamed", error=span.error)
         if isinstance(span, ModelCall):
             _describe_model_call(run, span, prompts[span.id])
+            _describe_parameters(run, trace.value(span.parameters))
+        elif isinstance(span, Node) and span.output is not None:
+            run.outputs = as_dict(trace.value(span.output), "output")
         elif isinstance(span, ToolCall):
             _describe_tool_call(run, span)
         elif isinstance(span, Retrieval):
@@ -64,8 +69,18 @@ def _describe_model_call(run: ChildRun, call: ModelCall, prompt: list[Message]) 
     }
 
 
+def _describe_parameters(run: ChildRun, parameters: Data | None) -> None:
+    """LangSmith's playground reads `invocation_params`, and its filters the `ls_` entries."""
+    if parameters:
+        run.extra = {"invocation_params": {key: value for key, value in parameters.items() if key[:3] != "ls_"}}
+        run.metadata |= {key: value for key, value in parameters.items() if key[:3] == "ls_"}
+
+
 def _usage_metadata(call: ModelCall) -> Data:
     metadata: Data = {"total_cost": call.cost_usd}
+    if call.cost_usd is not None and call.output_cost_usd is not None:
+        metadata["input_cost"] = round(call.cost_usd - call.output_cost_usd, 15)
+        metadata["output_cost"] = call.output_cost_usd
     if usage := call.usage:
         metadata |= {
             "input_tokens": usage.input_tokens,

@@ -1,18 +1,27 @@
 """Lets evaluators that were written for LangSmith, openevals and agentevals work as scorers."""
 
+import contextlib
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
+from .._util.copies import copy_containers
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain
 from ..model.answers import extract_answer
 from ..model.case import TestCase
-from ..model.trace import Message, ToolCall
-from ..render.langsmith_runs import Data, as_dict, child_runs
+from ..model.shared_values import TextWasCut, holds_objects
+from ..model.trace import Message, ToolCall, Trace
+from ..render.langsmith_outputs import Outputs, lists_whole
+from ..render.langsmith_runs import Data, as_dict
 from .evidence import Evidence
+from .objects import CutOutputs, rebuild
+
+if TYPE_CHECKING:
+    from uuid import UUID
+
+    from langsmith.schemas import Example, Run
 
 ORIGIN = "langsmith"
 """The key of a pulled case's metadata that names its example, and holds its data where the case differs from it."""
@@ -43,7 +52,31 @@ def inputs(evidence: Evidence) -> Data:
 
 
 def outputs(evidence: Evidence) -> Data:
-    return as_dict(evidence.output, "output")
+    answer = as_dict(evidence.output, "output")
+    packed = evidence.trace.outputs[-1] if evidence.trace.outputs else None
+    if packed is None:
+        return answer
+    if evidence.result and not evidence.result.is_extracted:
+        return _state_from_function(evidence.trace, packed, answer)
+    given = origin(evidence.case).get("inputs", evidence.input)
+    try:
+        whole = evidence.trace.value(packed, rebuild)
+    except TextWasCut:
+        if lists_whole(answer, given, _reference(evidence)):
+            return CutOutputs()
+        return Outputs(answer, CutOutputs())
+    answer = as_dict(extract_answer(whole), "output")  # From the kept copy, so that a rescore sees the same.
+    if lists_whole(answer, given, _reference(evidence)):
+        return Outputs(as_dict(whole, "output"), answer)
+    return Outputs(answer, as_dict(whole, "output"))
+
+
+def _state_from_function(trace: Trace, packed: object, returned: Data) -> Data:
+    """Once it has been stored, what a function returned is plain data. That is never cut."""
+    if not holds_objects(returned):
+        with contextlib.suppress(TextWasCut):
+            return as_dict(trace.value(packed, rebuild), "output")
+    return returned
 
 
 def reference_outputs(evidence: Evidence) -> object:
@@ -51,35 +84,37 @@ def reference_outputs(evidence: Evidence) -> object:
     return UNSET if expected is UNSET else as_dict(expected, "output")
 
 
-def run(evidence: Evidence) -> SimpleNamespace:
-    root = _run("agent", "chain", inputs(evidence), outputs(evidence), None)
-    runs: dict[int | None, SimpleNamespace] = {}
-    for child in child_runs(evidence.trace):
-        runs[child.span.id] = _run(child.name, child.run_type, plain(child.inputs), plain(child.outputs), child.error)
-    for span in evidence.trace.spans:
-        runs.get(span.parent, root).child_runs.append(runs[span.id])
-    return root
+def run(evidence: Evidence) -> "Run":
+    from .run_objects import as_run
+
+    given = copy_containers(inputs(evidence))
+    return as_run(evidence, given, copy_containers(outputs(evidence)), _example_id(evidence.case))
 
 
-def _run(name: str, run_type: str, given: Data, output: Data | None, error: str | None) -> SimpleNamespace:
-    import uuid
+def example(evidence: Evidence) -> "Example":
+    from .run_objects import as_example
 
-    return SimpleNamespace(
-        id=uuid.uuid4(), name=name, run_type=run_type, inputs=given, outputs=output or {}, error=error, child_runs=[]
+    case = evidence.case
+    return as_example(
+        origin(case),
+        _example_id(case),
+        inputs=copy_containers(inputs(evidence)),
+        outputs=copy_containers(_reference(evidence)),
+        metadata=plain(own_metadata(case)),
     )
 
 
-def example(evidence: Evidence) -> SimpleNamespace:
+def _reference(evidence: Evidence) -> Data:
+    reference = reference_outputs(evidence)
+    return reference if isinstance(reference, dict) else {}
+
+
+def _example_id(case: TestCase) -> "UUID":
     import uuid
 
-    pulled_id = origin(evidence.case).get("example_id")
-    return SimpleNamespace(
-        id=uuid.UUID(pulled_id) if pulled_id else uuid.uuid5(uuid.NAMESPACE_OID, evidence.case.case_id),
-        inputs=inputs(evidence),
-        outputs=reference_outputs(evidence) or {},
-        metadata=plain(own_metadata(evidence.case)),
-        attachments={},
-    )
+    if pulled_id := origin(case).get("example_id"):
+        return uuid.UUID(pulled_id)
+    return uuid.uuid5(uuid.NAMESPACE_OID, case.case_id)
 
 
 def messages(evidence: Evidence) -> list[Message]:

@@ -22,6 +22,8 @@ class Evidence(Struct):
     """The same, unless that is a message or a graph's state. Then it is the reply in it."""
     outputs_by_turn: Exchanges = ()
     answers_by_turn: Exchanges = ()
+    result: CaseResult | None = None
+    """The whole attempt, for its times."""
 
     @property
     def expected(self) -> object:
@@ -36,9 +38,9 @@ class Evidence(Struct):
         outputs = answers = result.conversation
         if outputs and not result.is_extracted:
             answers = tuple((message, extract_answer(output)) for message, output in outputs)
-        return cls(case, result.trace, result.actual_output, result.answer, outputs, answers)
+        return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":
         outputs = self.outputs_by_turn[: index + 1]
         answers = self.answers_by_turn[: index + 1]
-        return Evidence(case, self.trace.of_turn(index), outputs[-1][1], answers[-1][1], outputs, answers)
+        return Evidence(case, self.trace.of_turn(index), outputs[-1][1], answers[-1][1], outputs, answers, self.result)

@@ -5,12 +5,14 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from .._util.values import as_text, plain, shorten, show
 from ..model.result import Score
 from .base import PASS, Scorer
 from .binding import BoundScorer
 from .evidence import Evidence
+from .feedback import as_label, config_fault, details_of, results_in
 
 _MAX_REASON = 2000
 
@@ -36,8 +38,8 @@ def _scores(scorer: BoundScorer, returned: object) -> dict[str, Score]:
     if returned is None and isinstance(scorer.scorer, Scorer):
         return {}
     if isinstance(returned, Score):
-        return {scorer.name: _score(returned.value, threshold, returned.passed, returned.reason)}
-    results = _feedback(returned)
+        return {scorer.name: _from_score(returned, threshold)}
+    results = results_in(returned)
     if results is None:
         return {scorer.name: _score(returned, threshold)}
     scores: dict[str, Score] = {}
@@ -47,33 +49,33 @@ def _scores(scorer: BoundScorer, returned: object) -> dict[str, Score]:
     return scores
 
 
-def _feedback(returned: object) -> list[Mapping[str, Any]] | None:
-    """A LangSmith evaluator's results, each with some of `key`, `score`, `value` and `comment`. Otherwise None."""
-    if isinstance(returned, int | float):
-        return None
-    if isinstance(returned, str) and returned:
-        return [{"value": returned}]
-    results = plain(returned)
-    if isinstance(results, dict):
-        results = results.get("results", [results])
-    if not (isinstance(results, list) and results):
-        return None
-    if all(isinstance(item, dict) and item.keys() & {"score", "value", "comment"} for item in results):
-        return results
-    return None
-
-
 def _from_feedback(result: Mapping[str, Any], threshold: float) -> Score:
-    score, value = result.get("score"), result.get("value")
+    number, label = result.get("score"), as_label(result.get("value"))
     comment = as_text(result.get("comment") or result.get("reason") or "")
-    if score is None and isinstance(value, int | float):
-        score = value
-    if score is not None:
-        return _score(score, threshold, reason=comment)
-    if (result.get("extra") or {}).get("error") or (value is None and not comment):
+    details = details_of(result)
+    if number is not None:
+        score = _score(number, threshold, reason=comment)
+    elif (result.get("extra") or {}).get("error") or (label is None and not comment):
         raise BadScore(comment or f"it returned no score: {show(result)}")
-    label = "" if value is None else as_text(value)
-    return Score(None, None, shorten(": ".join(filter(None, (label, comment))), _MAX_REASON))
+    else:
+        score = _unscored(label, comment)
+        label = score.label
+    if (config := result.get("feedback_config")) and (fault := config_fault(config, score.value)):
+        raise BadScore(fault)
+    return replace(score, label=label, details=details)
+
+
+def _from_score(returned: Score, threshold: float) -> Score:
+    if returned.label is None:
+        return _score(returned.value, threshold, returned.passed, returned.reason)
+    label = as_label(returned.label)
+    if returned.value is None and returned.passed is None:
+        return _unscored(label, as_text(returned.reason or ""))
+    return replace(_score(returned.value, threshold, returned.passed, returned.reason), label=label)
+
+
+def _unscored(label: object, comment: str) -> Score:
+    return Score(None, None, shorten(comment, _MAX_REASON), "" if label is None else label)
 
 
 def _score(returned: Any, threshold: float, passed: bool | None = None, reason: str = "") -> Score:
@@ -92,4 +94,4 @@ def _with_reason(score: Score, evidence: Evidence) -> Score:
     comparison = f"got {show(evidence.answer)}"
     if evidence.expected is not UNSET:
         comparison = f"expected {show(evidence.expected)}, {comparison}"
-    return Score(score.value, False, f"scored {score.value:.3g}: {comparison}")
+    return replace(score, reason=f"scored {score.value:.3g}: {comparison}")

@@ -9,6 +9,7 @@ from msgspec import UNSET
 from .._util.errors import ProctorError
 from .._util.imports import import_object
 from .._util.values import plain, show
+from ..model.answers import expected_answer
 from ..model.result import Score
 from .base import PASS, Scorer, check_flag, fail, reads_answer, same
 
@@ -38,6 +39,8 @@ class JsonScorer(Scorer):
     def __call__(self, actual: object, expected: object = UNSET, whole_output: object = UNSET) -> Score:
         if isinstance(expected, dict) and whole_output is not actual and same(plain(whole_output), plain(expected)):
             actual = whole_output  # The case spells out the very message or state.
+        elif isinstance(actual, str) and isinstance(expected, dict) and not _is_conversation(actual):
+            expected = expected_answer(expected)
         data = plain(actual)
         try:
             got = _parse(data)
@@ -78,6 +81,15 @@ class JsonScorer(Scorer):
         else:
             return None if same(got, want) else f"at {path}, expected {show(want)}, got {show(got)}"
         return next(filter(None, (self._difference(*part) for part in parts)), None)
+
+
+def _is_conversation(text: str) -> bool:
+    """The agent was asked to write messages as JSON, so the reference is the answer itself."""
+    try:
+        data = _parse(text)
+    except ValueError:
+        return False
+    return isinstance(data, dict) and "messages" in data
 
 
 def _parse(data: object) -> object:

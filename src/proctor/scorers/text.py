@@ -10,6 +10,7 @@ from msgspec import UNSET
 
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain, scrub, show
+from ..model.answers import expected_answer
 from ..model.case import Expectations, TestCase
 from ..model.result import Score
 from .base import PASS, Scorer, check_flag, check_fraction, fail, reads_answer, same
@@ -36,6 +37,9 @@ class ExactScorer(Scorer):
             is_equal = _equal(got, want)
         if not is_equal and isinstance(want, dict | list) and whole_output is not UNSET:
             is_equal = same(plain(whole_output), want)  # The case spells out the very message or state.
+        if not is_equal and (reply := expected_answer(want)) is not want:
+            want = reply
+            is_equal = _equal(got, want)
         return PASS if is_equal else fail(_difference(got, want))
 
 
@@ -75,6 +79,7 @@ class FuzzyScorer(Scorer):
     def __call__(self, actual: object, expected: object) -> Score:
         from rapidfuzz.distance import Levenshtein
 
+        expected = expected_answer(expected)
         value = Levenshtein.normalized_similarity(_fold(as_text(actual)), _fold(as_text(expected)))
         return _against(self.threshold, value, actual, expected)
 
@@ -91,6 +96,7 @@ class SimilarityScorer(Scorer):
 
     @reads_answer
     def __call__(self, actual: object, expected: object) -> Score:
+        expected = expected_answer(expected)
         got, want = self._words(as_text(actual)), self._words(as_text(expected))
         value = 2 * (got & want).total() / max(1, got.total() + want.total())
         return _against(self.threshold, value, actual, expected)
@@ -139,7 +145,7 @@ class RegexScorer(Scorer):
         return PASS if pattern.search(text) else fail(f"{show(pattern.pattern)} does not match {show(text)}")
 
     def _compile(self, expected: object) -> re.Pattern[str]:
-        pattern = expected if self.pattern is None else self.pattern
+        pattern = expected_answer(expected) if self.pattern is None else self.pattern
         try:
             return re.compile(as_text(pattern), re.IGNORECASE if self.ignore_case else 0)
         except re.error as error:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,6 +15,13 @@ NO_PRICE = "No price is known"
 _Rate = Annotated[float, Meta(ge=0, le=1e6)]
 
 
+class Cost(NamedTuple):
+    """In USD."""
+
+    total: float
+    output: float
+
+
 class Rates(Struct, forbid_unknown_fields=True, frozen=True):
     """USD per 1,000 tokens. Cached input costs the same as other input unless it has a rate."""
 
@@ -23,17 +30,15 @@ class Rates(Struct, forbid_unknown_fields=True, frozen=True):
     cache_read: _Rate | None = None
     cache_write: _Rate | None = None
 
-    def cost(self, usage: Usage) -> float:
+    def cost(self, usage: Usage) -> Cost:
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
-        per_thousand = (
-            max(0, usage.input_tokens - usage.cache_read - usage.cache_write) * self.input
-            + usage.cache_read * read
-            + usage.cache_write * write
-            + usage.output_tokens * self.output
-            + usage.other_tokens * (self.input + self.output) / 2
-        )
-        return round(per_thousand / 1000, 15)  # Or $0.0025 might come out as 0.0024999999999999996.
+        uncached = max(0, usage.input_tokens - usage.cache_read - usage.cache_write)
+        sent = uncached * self.input + usage.cache_read * read + usage.cache_write * write
+        received = usage.output_tokens * self.output
+        unsplit = usage.other_tokens * (self.input + self.output) / 2
+        # Rounded, or $0.0025 might come out as 0.0024999999999999996.
+        return Cost(round((sent + received + unsplit) / 1000, 15), round(received / 1000, 15))
 
 
 ESTIMATE = Rates(input=0.01, output=0.03)
@@ -55,15 +60,20 @@ class Prices:
             _look_up("gpt-4o", None, None)
 
     def price(self, call: ModelCall) -> None:
-        """Set the call's `cost_usd` and `priced_as`."""
-        call.cost_usd, call.priced_as = self._quote(call)
+        """Set the call's `cost_usd`, `output_cost_usd` and `priced_as`."""
+        cost, call.priced_as = self._quote(call)
+        call.cost_usd = call.output_cost_usd = None
+        if cost is not None:
+            call.cost_usd = cost.total
+            if call.priced_as not in (None, "estimate"):  # An estimate's tokens are not known to be input or output.
+                call.output_cost_usd = cost.output
 
-    def _quote(self, call: ModelCall) -> tuple[float | None, str | None]:
+    def _quote(self, call: ModelCall) -> tuple[Cost | None, str | None]:
         usage = call.usage
         if usage is None:
             return None, None
         if usage.total == 0:
-            return 0.0, None
+            return Cost(0.0, 0.0), None
         name = call.model or call.name
         rates = self._for_all or self._by_model.get(call.model) or self._by_model.get(call.name)
         if rates:
@@ -115,7 +125,7 @@ class _Entry:
                 per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok")
             )
 
-    def cost(self, usage: Usage) -> float | None:
+    def cost(self, usage: Usage) -> Cost | None:
         is_ordinary = usage.cache_read <= usage.input_tokens and not (usage.cache_write or usage.other_tokens)
         if self._flat and is_ordinary and usage.input_tokens < self._flat_below:
             return self._flat.cost(usage)
@@ -129,9 +139,10 @@ class _Entry:
             "output_reasoning_tokens": usage.reasoning,
         }
         try:
-            return float(self._calculate(self._usage(**{key: n for key, n in counts.items() if n})).total_price)
+            price = self._calculate(self._usage(**{key: n for key, n in counts.items() if n}))
         except ValueError:  # The counts contradict each other.
             return None
+        return Cost(float(price.total_price), float(price.output_price))
 
 
 @functools.lru_cache(maxsize=1024)

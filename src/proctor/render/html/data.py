@@ -17,7 +17,7 @@ from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
 from ...model.trace import Message, ModelCall, Retrieval, Span, ToolCall
 from .. import figures
-from ..cases import LABELS, Attempts, by_case, call_text, tool_calls
+from ..cases import LABELS, Attempts, by_case, call_text, label_text, tool_calls
 from ..figures import count, one_line, visible
 from .plots import Plots
 
@@ -134,7 +134,7 @@ def _score(name: str, score: Score) -> Data:
         "name": one_line(name),
         "value": unscored if score.value is None else figures.score(score.value),
         "status": {True: "passed", False: "failed", None: "none"}[score.passed],
-        "reason": visible(score.reason, MAX_TEXT),
+        "reason": visible(": ".join(filter(None, (label_text(score), score.with_label().reason))), MAX_TEXT),
     }
 
 

@@ -14,9 +14,11 @@ from ..._util.classes import class_names
 from ..._util.values import as_text, describe_error, plain, show
 from ...model.answers import content_text
 from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall
+from ..kept_values import value_table
 from ..recorder import Recorder, Stop
 from .cache import check_recordable
 from .model_run import ModelRun
+from .parameters import decode_parameters, encode_parameters
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer
 
@@ -54,6 +56,7 @@ class TraceHandler(BaseCallbackHandler):
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self._values = value_table(recorder)
         self._enclosing: dict[UUID | None, AnySpan | None] = {}
         """For each open run, its own span or the nearest one around it."""
         self._nodes: dict[UUID, Node] = {}
@@ -110,6 +113,7 @@ class TraceHandler(BaseCallbackHandler):
                 self._check_author(outputs)
             return
         self._finish(run_id)
+        node.output = self._values.pack(outputs)
         if node.name == "model" and not node.depth and last and last.call.parent == node.id:
             self._recorder.set_model_failure(last.error)
         if self._requests.calls:
@@ -153,6 +157,9 @@ class TraceHandler(BaseCallbackHandler):
         if playback := self._recorder.playback:
             check_recordable(self._recorder, playback)
         run = ModelRun(prompt, event)
+        if run.parameters:
+            json = encode_parameters(run.parameters)
+            run.call.parameters = self._values.add(decode_parameters(json), json)
         outer = _latest_model.get()
         if outer and outer.is_waiting and run.is_single:
             self._start(run.call, run_id, parent_run_id, event.get("metadata"), instead_of=outer.call)

@@ -14,6 +14,7 @@ from .replies import read_raw_usage, read_usage, to_message
 
 REPLAYED = "proctor_replayed"
 """The key in `generation_info` by which a recording marks its replies. Its value is how long they took, in ms."""
+_SETTINGS = ("ls_model_type", "ls_temperature", "ls_max_tokens", "ls_stop")
 _TRUNCATED = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
 _CUT_OFF = {"APITimeoutError", "TimeoutError", "TimeoutException", "ReadError", "RemoteProtocolError"}
 
@@ -33,6 +34,7 @@ class ModelRun:
             source=plain(metadata.get("lc_source")),
             messages=prompt,
         )
+        self.parameters = {**parameters, **{name: metadata[name] for name in _SETTINGS if name in metadata}}
         structured = (event.get("options") or {}).get("ls_structured_output_format") or {}
         self.wants_schema = structured.get("kwargs", {}).get("method") == "function_calling"
         self.is_single = event.get("batch_size", 1) == 1
