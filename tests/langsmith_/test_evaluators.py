@@ -8,6 +8,7 @@ from langchain_core.documents import Document
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, message_to_dict
 from langchain_core.runnables import RunnableLambda
+from langgraph.types import Command
 from langsmith.evaluation import EvaluationResult, RunEvaluator, run_evaluator
 from openevals.exact import exact_match, exact_match_async
 from openevals.json import create_json_match_evaluator
@@ -192,6 +193,7 @@ def first_tool(run, example):
     node = next(child for child in run.child_runs if child.name == "tools")
     [message] = node.outputs["messages"]
     [command] = run.child_runs[0].outputs["output"]
+    assert isinstance(command, Command)
     assert command.update["messages"][-1].tool_calls[0]["name"] == "weather"
     return isinstance(message, ToolMessage) and (message.name, message.content) == ("weather", "sunny")
 

@@ -12,7 +12,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.graph import END, START, StateGraph
 
 from proctor import EvalHarness, TestCase, load_run
-from proctor.model.shared_values import ValueTable
+from proctor.model.shared_values import CLASS, REF, ValueTable
 from proctor.model.trace import ModelCall, Node, Trace, Usage
 from proctor.testing import ScriptedChatModel, tool_call
 from proctor.tracing.langchain.parameters import decode_parameters, encode_parameters
@@ -20,7 +20,9 @@ from proctor.tracing.pricing import Prices
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from(["a", "1", "long " * 20]),
-    lambda inner: st.lists(inner, max_size=20) | st.dictionaries(st.sampled_from(["a", "b", "ref"]), inner),
+    lambda inner: (
+        st.lists(inner, max_size=20) | st.dictionaries(st.sampled_from(["a", REF, CLASS, "$proctor:own:"]), inner)
+    ),
     max_leaves=100,
 )
 

@@ -40,7 +40,6 @@ INTENDED = {
     "model.name": "The model's name, not its class's.",
     "model.inputs.messages.*": "Messages are in OpenAI's form.",
     "model.outputs.*": "The reply is in OpenAI's form.",
-    "model.extra.options.*": "They repeat the invocation parameters.",
     "model.extra.batch_size": "Each call is one run.",
     "model.extra.metadata._type": "It is among the invocation parameters.",
     "model.extra.metadata.model_name": "It is among the invocation parameters.",

@@ -18,7 +18,9 @@ from typing import Any
 from .._util.errors import ProctorError
 from .._util.values import MAX_DEPTH, as_text, plain, structured_type
 
-REF, JOINED, TEXT, CUT, CLASS = (f"$proctor:{name}" for name in ("ref", "joined", "text", "cut", "class"))
+_PREFIX = "$proctor:"
+_ESCAPE = "$proctor:own:"
+REF, JOINED, TEXT, CUT, CLASS = (_PREFIX + name for name in ("ref", "joined", "text", "cut", "class"))
 _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
@@ -80,7 +82,7 @@ class ValueTable:
             known = self._messages.get(id(value))
             if known and _are_same_objects(known[1], fields):
                 return known[2]
-        data = {name: self._pack(item, seen, depth) for name, item in fields.items()}
+        data = {_key(name): self._pack(item, seen, depth) for name, item in fields.items()}
         packed = self._share({CLASS: structured_type(value), **data})
         if is_message:
             self._messages[id(value)] = value, fields, packed
@@ -117,7 +119,7 @@ def unpack(
             if rebuild:
                 raise TextWasCut
             return visit(value[CUT])
-        fields = {key: visit(item) for key, item in value.items() if key != CLASS}
+        fields = {key.removeprefix(_ESCAPE): visit(item) for key, item in value.items() if key != CLASS}
         if rebuild and CLASS in value:
             return rebuild(value[CLASS], fields)
         return fields
@@ -158,4 +160,6 @@ def _are_same_objects(one: Mapping[str, object], other: Mapping[str, object]) ->
 
 
 def _key(key: object) -> str:
-    return key if type(key) is str else as_text(key)
+    """An agent's own key must not pass for a mark, least of all for one that names a class to import."""
+    text = key if type(key) is str else as_text(key)
+    return _ESCAPE + text if text.startswith(_PREFIX) else text

@@ -3,23 +3,11 @@
 import contextlib
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from .._util.imports import import_object
 from ..model.shared_values import TextWasCut
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
-
-class Fields(dict[str, Any]):
-    """Stands in for an object whose class cannot be imported."""
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(name) from None
 
 
 class CutOutputs(dict[str, Any]):
@@ -32,18 +20,32 @@ class CutOutputs(dict[str, Any]):
 
 
 def rebuild(class_name: str, fields: dict[str, Any]) -> object:
-    if adapter := _adapter(class_name):
+    """An instance of that class, or else an object with the same attributes."""
+    if create := _constructor(class_name):
         with contextlib.suppress(Exception):  # The class has changed, or holds what plain data cannot.
-            return adapter.validate_python(fields, by_name=True)
-    return Fields(fields)
+            return create(fields)
+    try:
+        return _stand_in(tuple(fields))(**fields)
+    except TypeError:  # A pydantic model's extra fields may have any names.
+        return fields
 
 
 @functools.lru_cache(maxsize=256)
-def _adapter(class_name: str) -> "TypeAdapter[object] | None":
+def _constructor(class_name: str) -> Callable[[dict[str, Any]], object] | None:
     from pydantic import TypeAdapter
 
-    with contextlib.suppress(Exception):
+    try:
         kind = import_object(class_name, "class")
-        if isinstance(kind, type) and (hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)):
-            return TypeAdapter(kind)
-    return None
+    except Exception:
+        return None
+    if not (isinstance(kind, type) and (hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind))):
+        return None
+    try:  # Validation turns text back into the dates and enums that the fields declare.
+        return functools.partial(TypeAdapter(kind).validate_python, by_name=True)
+    except Exception:  # It has a field that pydantic does not know, as LangGraph's Command has.
+        return lambda fields: kind(**fields)
+
+
+@functools.lru_cache(maxsize=256)
+def _stand_in(names: tuple[str, ...]) -> type:
+    return dataclasses.make_dataclass("StoredObject", names)
