@@ -5,6 +5,7 @@ Each measurement has a new server and a new process. The clock starts after the 
 the whole process is timed too.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -16,7 +17,6 @@ import threading
 import time
 from pathlib import Path
 
-import httpx
 import psutil
 
 TESTS = Path(__file__).parents[1] / "tests"
@@ -47,17 +47,30 @@ def with_evaluate():
 def with_proctor():
     from proctor import EvalHarness, load_cases
 
-    for module in ("proctor.langsmith.pull", "langsmith.resources"):  # otherwise imported on first use
-        importlib.import_module(module)
+    importlib.import_module("proctor.langsmith.pull")  # otherwise imported on first use
     return lambda: EvalHarness(target, [exact, short]).run_suite(load_cases("langsmith://bench"), out="run").push()
+
+
+def with_command():
+    """`proctor run --push`, which sends results as they finish, and supervises the agent in a child process."""
+    from proctor.cli import main
+
+    importlib.import_module("proctor.langsmith.pull")
+    scorers = [option for name in ("exact", "short") for option in ("--scorer", f"{__file__}:{name}")]
+    sys.argv = ["proctor", "run", "langsmith://bench", "--agent", f"{__file__}:target", *scorers, "--push"]
+
+    def work():
+        with contextlib.suppress(SystemExit):
+            main()
+
+    return work
 
 
 def only_push():
     """The stored run that `with_proctor` left, as a second experiment."""
     from proctor import load_run
 
-    for module in ("proctor.langsmith", "langsmith.resources"):
-        importlib.import_module(module)
+    importlib.import_module("proctor.langsmith")
     report = load_run("run")
     return lambda: report.push(experiment="again")
 
@@ -80,6 +93,7 @@ def measure(name):
 
 
 def trial(cases, *names):
+    import httpx
     from langsmith import Client
 
     sys.path.insert(0, str(TESTS))
@@ -108,20 +122,24 @@ def trial(cases, *names):
 
 
 def main(rounds):
-    trials = {"with_proctor": [], "with_evaluate": []}
+    labels = {
+        "with_proctor": "Proctor: run, push, read back",
+        "with_command": "`proctor run --push`",
+        "with_evaluate": "`evaluate`",
+    }
+    trials = {name: [] for name in labels}
     for _ in range(rounds):
         for name, results in trials.items():
             results += trial(CASES, name)
-    medians = []
-    print(f"| {CASES:,} cases, {rounds} rounds | Median s | Range s | Whole process s | Traces | Feedback |")
-    print("|---|---|---|---|---|---|")
-    for label, results in zip(("Proctor: run, push, read back", "`evaluate`"), trials.values(), strict=True):
+    wholes = {name: statistics.median(result["whole"] for result in results) for name, results in trials.items()}
+    columns = "Median s | Range s | Whole process s | Of `evaluate`'s | Traces | Feedback"
+    print(f"| {CASES:,} cases, {rounds} rounds | {columns} |\n|---|---|---|---|---|---|---|")
+    for name, results in trials.items():
         times, last = [result["seconds"] for result in results], results[-1]
-        medians.append(statistics.median(times))
-        whole = statistics.median(result["whole"] for result in results)
-        seconds = f"{medians[-1]:.2f} | {min(times):.2f} to {max(times):.2f} | {whole:.2f}"
-        print(f"| {label} | {seconds} | {last['traces']:,} | {last['feedback']:,} |")
-    print(f"\nRatio of the medians: {medians[0] / medians[1]:.2f}\n")
+        seconds = f"{statistics.median(times):.2f} | {min(times):.2f} to {max(times):.2f}"
+        whole = f"{wholes[name]:.2f} | {wholes[name] / wholes['with_evaluate']:.2f}"
+        print(f"| {labels[name]} | {seconds} | {whole} | {last['traces']:,} | {last['feedback']:,} |")
+    print()
     print("| Cases | Peak MB: pull, run, push | Peak MB: push alone | Of that, added by the push |\n|---|---|---|---|")
     for cases in (CASES, MANY):
         whole, push = trial(cases, "with_proctor", "only_push")

@@ -80,6 +80,12 @@ def test_one_or_two_pushes_ride_out(server, client, report, faults, monkeypatch)
     assert all(fault.times == 0 for fault in server.faults)
 
 
+@under({"conflict": READINGS["conflict"]})
+@pytest.mark.parametrize("faults", FAULTS.values(), ids=FAULTS)
+def test_so_does_a_masked_push_through_the_sdks_queue(server, report, faults, monkeypatch):
+    test_one_or_two_pushes_ride_out(server, server.client(hide_inputs=True), report, faults, monkeypatch)
+
+
 @under(OLDER_SERVERS)
 def test_older_servers(server, client, report):
     server.fail("POST /runs", "lose reply")
@@ -103,7 +109,7 @@ def test_large_requests_are_given_up_when_refused(server):
 
 def test_a_client_without_a_queue(server, report):
     server.fail("POST /runs$", 503, times=4, after=7)
-    push(report, client=server.client(auto_batch_tracing=False))
+    push(report, client=server.client(auto_batch_tracing=False, hide_inputs=True))
     assert_exactly_once(server)
 
 

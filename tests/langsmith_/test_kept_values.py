@@ -4,10 +4,13 @@ import json
 from pathlib import Path
 from typing import TypedDict
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 from langgraph.graph import END, START, StateGraph
 
@@ -40,11 +43,26 @@ def test_whatever_is_packed_comes_back(values):
 
 
 def test_a_cycle_and_a_later_change():
-    table, value = ValueTable(), {"items": [1]}
-    value["self"] = value
-    packed = table.pack(value)
-    value["items"].append(2)
-    assert Trace(values=tuple(table.entries)).value(packed) == {"items": [1], "self": "<cycle>"}
+    table, items = ValueTable(), [1]
+    items.append(items)
+    packed = table.pack({"items": items})
+    items.append(2)
+    assert Trace(values=tuple(table.entries)).value(packed) == {"items": [1, "<cycle>"]}
+
+
+@pytest.mark.parametrize("index", [np.ones((1000, 1000)), [[n / 7] * 300 for n in range(100)]], ids=["array", "lists"])
+def test_a_huge_value_is_left_out_and_the_rest_is_kept(index):
+    def reply(outputs):
+        return outputs["messages"][-1].content == "Done. " * 20
+
+    def size(outputs):
+        return len(outputs["index"]) > 0
+
+    agent = RunnableLambda(lambda _: {"index": index, "messages": [AIMessage("Done. " * 20)]})
+    [result] = EvalHarness(agent, [reply, size]).run_suite([TestCase("a", "go")], out="run").case_results
+    assert [score.value for score in result.scores.values()] == [1, None]
+    assert "too large to keep" in result.error
+    assert len(stored_text()) < 2000
 
 
 class State(TypedDict):

@@ -145,3 +145,25 @@ def test_ctrl_c_sends_what_has_finished_and_leaves_nothing_empty(server, stop_at
     script = f"import sys; sys.path.append({str(ROOT / 'tests')!r})\n{dedent(script)}"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 130
     assert [inputs_of(server, experiment) for experiment in server.experiments()] == sent
+
+
+class TestUnderPytest:
+    @pytest.fixture(autouse=True)
+    def project(self):
+        write("qa.jsonl", "\n".join(f'{{"id": "{name}", "input": "{name}", "expected": "ok"}}' for name in "abc"))
+        write("qa.eval.yaml", "agent: app.py:agent\nname: qa\ncases: qa.jsonl\npush: true\n")
+        write("app.py", "def agent(text):\n    open('called', 'w').close()\n    return 'ok'")
+
+    def pytest(self):
+        return subprocess.run([sys.executable, "-m", "pytest"], capture_output=True, text=True)
+
+    def test_a_missing_permission_is_found_before_the_first_case(self, server):
+        server.denied.add("projects:create")
+        assert "lacks the permission projects:create" in self.pytest().stdout
+        assert not Path("called").exists()
+
+    def test_a_refused_dataset_costs_no_result(self, server, client):
+        client.create_dataset("qa")
+        done = self.pytest()
+        assert (done.returncode, "--extend-dataset" in done.stdout) == (1, True)
+        assert (load_run("latest").passed, server.experiments()) == (3, [])

@@ -328,7 +328,7 @@ def test_a_label_that_an_earlier_release_stored_is_still_a_label(server):
     report.case_results[0].scores["tone"] = msgspec.json.decode('{"value": null, "reason": "polite"}', type=Score)
     report.push()
     tone = scores(server, roots(server)["a"])["tone"]
-    assert (tone["value"], tone["comment"]) == ("polite", None)
+    assert (tone["value"], tone.get("comment")) == ("polite", None)
 
 
 @pytest.mark.parametrize("fault", ["its runs predate it", "it is too old to query"])
@@ -342,3 +342,31 @@ def test_an_open_experiment_that_the_sdk_cannot_load_is_not_continued(server, fa
         old["start_time"] = (server.now() - timedelta(days=402)).isoformat()
     assert report.push() != url
     assert [status for _, status, _ in server.refusals if status != 409] == []
+
+
+@pytest.mark.parametrize("options", [{}, {"omit_traced_runtime_info": True}])
+def test_our_own_requests_store_what_the_sdks_queue_stores(server, setenv, options):
+    """A mask that changes nothing makes a push go through the SDK. This also tests `private.runtime_details`."""
+    setenv(LANGSMITH_NOTE="nightly")
+
+    def several(outputs):
+        graded = {"score": 1 / 3, "correction": {"a": 1}, "evaluator_info": {"v": 2}, "extra": {"x": 1}}
+        return [{"key": "graded", "feedback_config": {"type": "continuous"}, **graded}, {"key": "tone", "value": False}]
+
+    report = EvalHarness(order_agent(), [several, lambda actual: 1 / 0]).run_suite([TestCase("eta", "Where?")])
+    report.push(experiment="direct", client=server.client(**options))
+    report.push(experiment="queued", client=server.client(hide_metadata=lambda data: data, **options))
+
+    def comparable(experiment):
+        own = ("id", "_id", "_time", "_at", "_order", "_stored")
+        items = [*server.runs_of(experiment), *(item for item in server.feedback_of(experiment) if item["run_id"])]
+        for item in items:
+            source = item.get("feedback_source") or {}
+            item["feedback_source"] = {key: value for key, value in source.items() if value is not None}
+        items.sort(key=lambda item: (item.get("key", ""), item.get("name", ""), str(item.get("outputs"))))
+        return [{key: key.endswith(own) or value for key, value in item.items() if value is not None} for item in items]
+
+    direct, queued = map(comparable, server.experiments())
+    assert len(direct) == 11
+    assert direct == queued
+    assert ("LANGSMITH_NOTE" in str(direct)) == ("runtime" in str(direct)) == (not options)

@@ -17,6 +17,7 @@ from langsmith.utils import LangSmithConnectionError, LangSmithError, is_version
 
 from .._util.errors import ProctorError
 from .._util.values import shorten
+from .masking import Mask
 from .private import has_credentials, skip_tenant_lookup
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ WRITE_TIMEOUT = 20.0
 """Seconds without progress after which a write counts as lost. Three of these outlast a one-minute rate limit."""
 TRIES = 3
 OLDEST_SERVER = "0.16.0"
-PARALLEL = 8
+PARALLEL = 12
 SDK_ERRORS = (LangSmithError, APIError)
 _REMEDIES = {
     401: "LangSmith does not accept the API key. Check LANGSMITH_API_KEY, and LANGSMITH_ENDPOINT for its region.",
@@ -87,14 +88,14 @@ def reporting_failures() -> Iterator[UploadErrors]:
 
 
 def new_client(*, uploads: bool) -> Client:
-    """From the environment. One for uploads has a queue, and a thread that sends it."""
+    """From the environment. Masked uploads go through the SDK, and so need a client with a queue."""
     settings: dict[str, Any] = {"tracing_mode": "langsmith", "tracing_sampling_rate": 1.0}
     client = Client(auto_batch_tracing=False, **settings)
     if not has_credentials(client):
         raise ProctorError("There is no LangSmith API key. Set LANGSMITH_API_KEY.")
     if not client.api_url.startswith(("http://", "https://")):
         raise ProctorError("LANGSMITH_ENDPOINT must start with https:// or http://.")
-    if uploads:
+    if uploads and Mask(client).active:
         if batching := client.info.batch_ingest_config:  # The push decides when a request is full.
             batching["size_limit"] = LARGE_REQUEST.items + 1
         client = Client(info=client.info, **settings)

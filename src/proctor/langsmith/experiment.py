@@ -26,7 +26,7 @@ from .connection import (
 )
 from .masking import Data, Mask
 from .metadata import summary_scores
-from .readback import SOURCE, Gaps, compare, count_by_id, find_gaps
+from .readback import SOURCE, Gap, Gaps, compare, count_by_id, find_gaps
 from .sender import TICK, Sender, create
 from .upload import WINDOW, AttemptUpload, derived_id
 
@@ -39,13 +39,14 @@ class Experiment:
         self._refusals = upload_errors.messages
         self._last_start = in_utc(project.start_time)
         """Of any run that is known to be there. A run that was moved, or another clock, puts it in the future."""
+        self._expected = {attempt.id: Gap.whole(attempt) for attempt in self._attempts()}
         self._summary = {
             derived_id(report.run.started_at, project.id.int, key, score, report.missing_attempts): (key, score)
             for key, score in summary_scores(report, Mask(client)).items()
         }
 
     def everything(self) -> Gaps:
-        return compare(self._attempts(), self._summary, {})
+        return compare(self._expected, self._summary, {})
 
     def gaps(self, patience: float = 0.0) -> Gaps:
         """What is missing once nothing more has shown up for `patience` seconds."""
@@ -103,7 +104,7 @@ class Experiment:
         return (AttemptUpload(result, self.project.id) for result in self._report.case_results)
 
     def _read_back(self) -> Gaps:
-        gaps = find_gaps(self._client, self.project, self._attempts(), self._summary)
+        gaps = find_gaps(self._client, self.project, self._expected, self._summary)
         self._last_start = gaps.last_start or self._last_start
         return gaps
 

@@ -4,15 +4,16 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from .._util.errors import ProctorError
 from ..model.case import TestCase
 from ..model.report import Report, RunInfo
 from ..model.result import CaseResult
-from .connection import LARGE_REQUEST, SMALL_REQUEST, connect, is_transient, new_client, reporting_failures
+from .connection import LARGE_REQUEST, SMALL_REQUEST, is_transient, new_client, reporting_failures
 from .experiment import Experiment
+from .multipart import takes_multipart
 from .projects import Projects, delete_project, url_of
 from .publish import as_incomplete_push, complete, push, remember
 from .readback import Gap, is_empty
@@ -20,7 +21,7 @@ from .sender import Sender
 from .state import Destination, load_state, save_state
 from .upload import AttemptUpload
 
-PAUSE = 0.25
+PAUSE = 0.1
 """Seconds between two rounds of sending, which keeps the requests few."""
 MAX_WAITING = 5_000
 """Results beyond these are left for the end, so that a slow connection cannot fill the memory."""
@@ -88,32 +89,31 @@ class LivePush:
         self._folder = None
         self._has_ended.set()
         self._thread.join()
-        if self._is_usable and not self._earlier:
-            with suppress(ProctorError), connect(None) as (client, _):
-                delete_project(client, self._project)
+        with closing(self._client), suppress(ProctorError), reporting_failures():
+            if self._is_usable and not self._earlier:
+                delete_project(self._client, self._project)
 
     def complete(self, report: Report) -> str:
         """After `finish`. Returns the URL once everything has been read back."""
         self._thread.join()
-        if self._is_usable:
-            with as_incomplete_push(), connect(None, uploads=True) as (client, upload_errors):
-                target = Experiment(client, self._project, report, upload_errors)
+        with closing(self._client), as_incomplete_push(), reporting_failures() as upload_errors:
+            if self._is_usable:
+                target = Experiment(self._client, self._project, report, upload_errors)
                 gaps = target.everything() if self._is_new and not self._has_failed else target.gaps()
                 if target.can_fill(gaps):
                     gaps.attempts = {key: gap for key, gap in gaps.attempts.items() if key not in self._sent}
-                    complete(client, target, gaps, self._linked, report, self._state)
+                    complete(self._client, target, gaps, self._linked, report, self._state)
                     return remember(report, self._state, url=url_of(self._project))
         return push(report, **self._destination._asdict())
 
     def _keep_sending(self) -> None:
-        try:
-            while not self._has_ended.wait(PAUSE):
-                self._send_waiting()
+        with suppress(ProctorError), reporting_failures():
+            takes_multipart(self._client)  # The client asks LangSmith only once, and this is the time to spare.
+        while not self._has_ended.wait(PAUSE):
             self._send_waiting()
-            with suppress(ProctorError), reporting_failures():
-                self._leave()
-        finally:
-            self._client.close(timeout=0)
+        self._send_waiting()
+        with suppress(ProctorError), reporting_failures():
+            self._leave()
 
     def _send_waiting(self) -> None:
         if not (self._is_sending and self._waiting):
@@ -153,7 +153,6 @@ class LivePush:
 
     def _take_waiting(self, ids: list[str]) -> Iterator[tuple[AttemptUpload, Gap]]:
         for _ in range(len(self._waiting)):
-            result = self._waiting.popleft().storable()
-            attempt = AttemptUpload(result, self._project.id)
+            attempt = AttemptUpload(self._waiting.popleft().storable(), self._project.id)
             ids.append(attempt.id)
-            yield attempt, Gap(result.case_id, attempt.run_ids, list(attempt.scores), None)
+            yield attempt, Gap.whole(attempt)

@@ -37,6 +37,14 @@ def masks_of(client: Client) -> ClientMasks:
     )
 
 
+def runtime_details(client: Client) -> dict[str, Any]:
+    """What the client adds to each run's `extra`: the platform under `runtime`, and some variables under `metadata`."""
+    run: dict[str, Any] = {"extra": {}}
+    client._insert_runtime_env([run])
+    details: dict[str, Any] = run["extra"]
+    return details
+
+
 def has_credentials(client: Client) -> bool:
     """An API key, or a login in the user's profile."""
     return bool(client.api_key or client._profile_auth)

@@ -11,7 +11,7 @@ from langsmith import Client
 from .._util.errors import ProctorError
 from ..model.report import Report
 from . import connection
-from .connection import UploadErrors, check_version, connect
+from .connection import UploadErrors, check_version, connect, in_parallel
 from .experiment import Experiment
 from .linking import Linked
 from .masking import Mask
@@ -28,9 +28,11 @@ logger = logging.getLogger("proctor")
 def check_access(client: Client | None = None) -> None:
     """Raise ProctorError if a push could not work: no key, a wrong key, one that may not push, or no server."""
     with connect(client) as (client, _):
-        list(client.list_datasets(limit=1))
-        check_version(client)
-        check_may_create(client)
+        in_parallel(lambda check: check(client), [_check_key, check_version, check_may_create])
+
+
+def _check_key(client: Client) -> None:
+    list(client.list_datasets(limit=1))
 
 
 def push(

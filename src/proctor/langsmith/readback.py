@@ -36,6 +36,10 @@ class Gap(NamedTuple):
     start: datetime | None
     """The root's, if that has arrived."""
 
+    @classmethod
+    def whole(cls, attempt: AttemptUpload) -> "Gap":
+        return cls(attempt.result.case_id, attempt.run_ids, list(attempt.scores), None)
+
 
 @dataclass
 class Gaps:
@@ -67,31 +71,27 @@ class Gaps:
         return missing if places else f"{len(self.surplus):,} surplus scores could not be removed"
 
 
-def compare(attempts: Iterable[AttemptUpload], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
+def compare(expected: dict[str, Gap], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
+    """`expected` is the whole of each attempt, by its id."""
     gaps = Gaps(summary=list(summary))
-    for attempt in attempts:
-        root = stored.get(attempt.id)
-        run_ids = [run_id for run_id in attempt.run_ids if stored.pop(run_id, None) is None]
-        keys = [key for key in attempt.scores if not (root and key in root.keys)]
+    for attempt_id, whole in expected.items():
+        root = stored.get(attempt_id)
+        run_ids = [run_id for run_id in whole.run_ids if stored.pop(run_id, None) is None]
+        keys = [key for key in whole.keys if not (root and key in root.keys)]
         if run_ids or keys:
-            gaps.attempts[attempt.id] = Gap(attempt.result.case_id, run_ids, keys, root.start if root else None)
+            gaps.attempts[attempt_id] = Gap(whole.case_id, run_ids, keys, root.start if root else None)
     gaps.foreign = len(stored)
     return gaps
 
 
-def find_gaps(
-    client: Client,
-    experiment: TracerSession,
-    attempts: Iterable[AttemptUpload],
-    summary: Collection[str],
-) -> Gaps:
+def find_gaps(client: Client, experiment: TracerSession, expected: dict[str, Gap], summary: Collection[str]) -> Gaps:
     """Compare the experiment with the attempts and the summary's feedback ids."""
     # The summary is written last and read first: once it shows, a run that was sent twice most likely shows twice.
     overall = _feedback(client, session=experiment.id, level="session")
     ours = Counter(str(item.id) for item in overall if _is_ours(item))
     stored = _runs(client, experiment)
     last_start = max((run.start for run in stored.values()), default=None)
-    gaps = compare(attempts, [item for item in summary if item not in ours], stored)
+    gaps = compare(expected, [item for item in summary if item not in ours], stored)
     gaps.last_start = last_start
     gaps.surplus = [item for item, copies in ours.items() if copies > 1 or item not in summary]
     if not gaps.runs:  # while runs are still on their way, a closer look would only use up the rate limit

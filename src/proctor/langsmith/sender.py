@@ -1,6 +1,7 @@
 """Sends attempts to one experiment."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -17,6 +18,7 @@ from .connection import PARALLEL, SMALL_REQUEST, RequestSize, in_utc, is_transie
 from .examples import Link
 from .masking import Data, Mask
 from .metadata import run_metadata
+from .multipart import MultipartUploader, takes_multipart
 from .readback import Gap
 from .upload import AttemptUpload
 
@@ -39,13 +41,18 @@ class Sender:
         self._shared |= run_metadata(run)
 
     def send(self, missing: Iterable[tuple[AttemptUpload, Gap]], limit: RequestSize, refusals: list[str]) -> None:
-        """Through the SDK's queue, emptied by us: left alone it outgrows the limits of a request, and memory.
+        """Failed requests are added to `refusals`, which must be the list that the SDK's logged failures go to."""
+        attempts = (self._items(attempt, gap) for attempt, gap in missing)
+        if self._mask.active or not takes_multipart(self._client):
+            self._send_through_sdk(itertools.chain.from_iterable(attempts), limit, refusals)
+        else:
+            MultipartUploader(self._client).upload(attempts, limit, refusals)
 
-        `refusals` is the list to which the queue's failures are being added.
-        """
+    def _send_through_sdk(self, items: Iterable[Data], limit: RequestSize, refusals: list[str]) -> None:
+        """Its queue is emptied by us: left alone it outgrows the limits of a request, and memory."""
         count = size = requests = 0
         try:
-            for item in self._items(missing):
+            for item in items:
                 added = len(msgspec.json.encode(item))
                 count += 1
                 size += added
@@ -60,14 +67,13 @@ class Sender:
         finally:
             self._client.flush()
 
-    def _items(self, missing: Iterable[tuple[AttemptUpload, Gap]]) -> Iterator[Data]:
-        for attempt, gap in missing:
-            case, link = self._cases[gap.case_id], self._links[gap.case_id]
-            start = gap.start or attempt.start_by(datetime.now(UTC), self._earliest(link))
-            quote = attempt.may_be_quoted(case, self._mask)
-            run_ids = set(gap.run_ids)
-            yield from (run for run in attempt.runs(case, link, start, self._shared, quote) if run["id"] in run_ids)
-            yield from (attempt.feedback(key, start, quote) for key in gap.keys)
+    def _items(self, attempt: AttemptUpload, gap: Gap) -> list[Data]:
+        case, link = self._cases[gap.case_id], self._links[gap.case_id]
+        start = gap.start or attempt.start_by(datetime.now(UTC), self._earliest(link))
+        quote = attempt.may_be_quoted(case, self._mask)
+        run_ids = set(gap.run_ids)
+        runs = [run for run in attempt.runs(case, link, start, self._shared, quote) if run["id"] in run_ids]
+        return runs + [attempt.feedback(key, start, quote) for key in gap.keys]
 
     def _earliest(self, link: Link) -> datetime:
         """LangSmith's tools take it that a run began after both its experiment and its example."""

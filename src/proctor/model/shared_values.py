@@ -6,14 +6,15 @@ table, and a reference takes its place. The marks are keys of a dict, shown here
     {"ref": 3}                      entry 3 of the table
     {"joined": [[...], [...]]}      a long list in parts, so that a list that grows shares its beginning
     {"text": [7, 0]}                the content of message 0 of the model call with id 7, or of its reply for -1
-    {"cut": ...}                    a text that was shortened when it was stored
+    {"cut": ...}                    a text that was shortened when it was stored, or a note on what was too large
     {"class": "module:name", ...}   the fields of a message, another pydantic model or a dataclass
 """
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from .._util.errors import ProctorError
 from .._util.values import MAX_DEPTH, as_text, plain, structured_type
@@ -24,14 +25,33 @@ REF, JOINED, TEXT, CUT, CLASS = (_PREFIX + name for name in ("ref", "joined", "t
 _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
+MAX_VALUES = 20_000
+"""In one key of an output. A state may hold a whole index, and copying that would count as the agent's time."""
 
 Rebuild = Callable[[str, dict[str, Any]], object]
 """Makes an object from its class's name and its fields."""
 
 
-class TextWasCut(ProctorError):
+class NotKept(ProctorError):
     def __init__(self) -> None:
-        super().__init__("it reads an output whose text was cut when the run was stored. Run the agent again.")
+        super().__init__(
+            "it reads an output that was cut when the run was stored, or was too large to keep. "
+            "Run the agent again, or have it return less."
+        )
+
+
+class Unavailable:
+    """Stands in for a value that was not kept whole. An evaluator fails if it looks at it, and not otherwise."""
+
+    def _refuse(self, *args: object) -> NoReturn:
+        raise NotKept
+
+    # `isinstance` asks for `__class__`, so that is refused too.
+    __getattribute__ = __getitem__ = __contains__ = __iter__ = __len__ = __eq__ = __repr__ = _refuse
+
+
+class _TooLarge(Exception):
+    pass
 
 
 class ValueTable:
@@ -39,13 +59,16 @@ class ValueTable:
         self.entries: list[object] = []
         self._references: dict[object, object] = {}
         self._messages: dict[int, tuple[object, dict[str, object], object]] = {}
+        """By id: the message, its fields when it was packed, and the result."""
+        self._seen: dict[int, tuple[object, object]] = {}
+        """The same for each container in the value that is being packed. Holding it keeps its id from being reused."""
+        self._room = 0
 
     def pack(self, value: object) -> object:
         """A copy of `value` as plain data, with references for its large parts. Never raises."""
-        try:
-            return self._pack(value, {}, 0)
-        except Exception:  # Such as a dict that another thread is changing.
-            return f"<unreadable {type(value).__name__}>"
+        if isinstance(value, dict):  # Key by key, so that one that is too large does not cost the others.
+            return {_key(key): self._pack_within_limit(item) for key, item in list(value.items())}
+        return self._pack_within_limit(value)
 
     def add(self, data: object, key: object) -> object:
         """A reference to plain `data`, which is not looked into. Equal keys share one entry."""
@@ -54,26 +77,44 @@ class ValueTable:
             self.entries.append(data)
         return self._references[key]
 
-    def _pack(self, value: object, seen: dict[int, tuple[object, object]], depth: int) -> object:
+    def _pack_within_limit(self, value: object) -> object:
+        size = len(self.entries)
+        self._room = MAX_VALUES
+        try:
+            return self._pack(value, 0)
+        except Exception as error:  # Also a dict that another thread is changing.
+            while len(self.entries) > size:
+                self.entries.pop()
+                self._references.popitem()
+            self._messages.clear()
+            problem = "too large" if isinstance(error, _TooLarge) else "unreadable"
+            return {CUT: f"<{type(value).__name__}, not kept: {problem}>"}
+        finally:
+            self._seen.clear()
+
+    def _pack(self, value: object, depth: int) -> object:
         if type(value) is str:
             return value if len(value) < _SMALL else self.add(value, (value,))
         if value is None or type(value) is bool:
             return value
         if not (isinstance(value, list | tuple | dict) or _has_fields(value)):
+            if hasattr(value, "tolist"):  # An array, which is measured before it is converted.
+                self._use_room(math.prod(getattr(value, "shape", ())))
             data = plain(value)
-            return self._pack(data, seen, depth) if isinstance(data, str | list | dict) else data
+            return self._pack(data, depth) if isinstance(data, str | list | dict) else data
         if depth >= MAX_DEPTH:
             return "<nested too deeply>"
-        if id(value) not in seen:
-            seen[id(value)] = value, "<cycle>"  # The value is held, so that nothing else can get its id.
-            seen[id(value)] = value, self._pack_container(value, seen, depth + 1)
-        return seen[id(value)][1]
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "<cycle>"
+            self._seen[id(value)] = value, self._pack_container(value, depth + 1)
+        return self._seen[id(value)][1]
 
-    def _pack_container(self, value: object, seen: dict[int, tuple[object, object]], depth: int) -> object:
+    def _pack_container(self, value: object, depth: int) -> object:
         if isinstance(value, list | tuple):
-            return self._share(self._in_parts([self._pack(item, seen, depth) for item in value]))
+            self._use_room(len(value))
+            return self._share(self._in_parts([self._pack(item, depth) for item in value]))
         if isinstance(value, dict):
-            return self._share({_key(key): self._pack(item, seen, depth) for key, item in value.items()})
+            return self._share(self._pack_fields(value, depth))
         fields = _fields(value)
         is_message = "response_metadata" in fields and "content" in fields
         if is_message:
@@ -82,11 +123,19 @@ class ValueTable:
             known = self._messages.get(id(value))
             if known and _are_same_objects(known[1], fields):
                 return known[2]
-        data = {_key(name): self._pack(item, seen, depth) for name, item in fields.items()}
-        packed = self._share({CLASS: structured_type(value), **data})
+        packed = self._share({CLASS: structured_type(value), **self._pack_fields(fields, depth)})
         if is_message:
             self._messages[id(value)] = value, fields, packed
         return packed
+
+    def _pack_fields(self, fields: Mapping[Any, object], depth: int) -> dict[str, object]:
+        self._use_room(len(fields))
+        return {_key(key): self._pack(item, depth) for key, item in fields.items()}
+
+    def _use_room(self, count: int) -> None:
+        self._room -= count
+        if self._room < 0:
+            raise _TooLarge
 
     def _in_parts(self, items: list[object]) -> object:
         if len(items) <= _PART:
@@ -102,9 +151,14 @@ class ValueTable:
 def unpack(
     packed: object, entries: Sequence[object], text: Callable[[int, int], object], rebuild: Rebuild | None
 ) -> Any:
-    """A new copy of the value that was packed: plain data, or with `rebuild` the very value, or else TextWasCut."""
+    """A new copy of the value that was packed, as plain data.
+
+    With `rebuild` it has its objects again. What was cut, and any object with that in it, is then `Unavailable`.
+    """
+    cuts = 0
 
     def visit(value: object) -> Any:
+        nonlocal cuts
         if isinstance(value, list):
             return [visit(item) for item in value]
         if not isinstance(value, dict):
@@ -116,13 +170,13 @@ def unpack(
         if TEXT in value:
             return text(*value[TEXT])
         if CUT in value:
-            if rebuild:
-                raise TextWasCut
-            return visit(value[CUT])
+            cuts += 1
+            return Unavailable() if rebuild else visit(value[CUT])
+        cuts_before = cuts
         fields = {key.removeprefix(_ESCAPE): visit(item) for key, item in value.items() if key != CLASS}
-        if rebuild and CLASS in value:
-            return rebuild(value[CLASS], fields)
-        return fields
+        if not (rebuild and CLASS in value):
+            return fields
+        return Unavailable() if cuts > cuts_before else rebuild(value[CLASS], fields)
 
     return visit(packed)
 

@@ -11,12 +11,12 @@ from .._util.errors import ProctorError
 from .._util.values import as_text, plain
 from ..model.answers import extract_answer
 from ..model.case import TestCase
-from ..model.shared_values import TextWasCut, holds_objects
+from ..model.shared_values import NotKept, Unavailable, holds_objects
 from ..model.trace import Message, ToolCall, Trace
 from ..render.langsmith_outputs import Outputs, lists_whole
 from ..render.langsmith_runs import Data, as_dict
 from .evidence import Evidence
-from .objects import CutOutputs, rebuild
+from .objects import rebuild
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -58,25 +58,25 @@ def outputs(evidence: Evidence) -> Data:
         return answer
     if evidence.result and not evidence.result.is_extracted:
         return _state_from_function(evidence.trace, packed, answer)
-    given = origin(evidence.case).get("inputs", evidence.input)
-    try:
-        whole = evidence.trace.value(packed, rebuild)
-    except TextWasCut:
-        if lists_whole(answer, given, _reference(evidence)):
-            return CutOutputs()
-        return Outputs(answer, CutOutputs())
-    answer = as_dict(extract_answer(whole), "output")  # From the kept copy, so that a rescore sees the same.
-    if lists_whole(answer, given, _reference(evidence)):
-        return Outputs(as_dict(whole, "output"), answer)
-    return Outputs(answer, as_dict(whole, "output"))
+    whole = evidence.trace.value(packed, rebuild)
+    with contextlib.suppress(NotKept):  # From the kept copy, so that a rescore sees the same objects.
+        answer = _filled(as_dict(extract_answer(whole), "output"), answer)
+    whole = _filled(as_dict(whole, "output"), answer)
+    if lists_whole(answer, origin(evidence.case).get("inputs", evidence.input), _reference(evidence)):
+        return Outputs(whole, answer)
+    return Outputs(answer, whole)
 
 
 def _state_from_function(trace: Trace, packed: object, returned: Data) -> Data:
-    """Once it has been stored, what a function returned is plain data. That is never cut."""
-    if not holds_objects(returned):
-        with contextlib.suppress(TextWasCut):
-            return as_dict(trace.value(packed, rebuild), "output")
-    return returned
+    """Once it has been stored, what a function returned is plain data."""
+    if holds_objects(returned):
+        return returned
+    return _filled(trace.value(packed, rebuild), returned)
+
+
+def _filled(kept: Data, answer: Data) -> Data:
+    """The answer is never cut, so it has some of what the kept copy lacks."""
+    return {key: answer.get(key, value) if type(value) is Unavailable else value for key, value in kept.items()}
 
 
 def reference_outputs(evidence: Evidence) -> object:

@@ -4,19 +4,9 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from .._util.imports import import_object
-from ..model.shared_values import TextWasCut
-
-
-class CutOutputs(dict[str, Any]):
-    """Stands in for outputs that were stored only in part. An evaluator fails if it reads them, and not otherwise."""
-
-    def _refuse(self, *args: object) -> NoReturn:
-        raise TextWasCut
-
-    __getitem__ = __contains__ = __iter__ = __len__ = __eq__ = __repr__ = get = keys = values = items = _refuse
 
 
 def rebuild(class_name: str, fields: dict[str, Any]) -> object:

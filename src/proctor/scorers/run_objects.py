@@ -8,11 +8,10 @@ from typing import Any
 from langsmith.schemas import Example, Run
 
 from .._util.values import plain
-from ..model.shared_values import TextWasCut
 from ..model.trace import ModelCall, Node, Trace
 from ..render.langsmith_runs import ChildRun, Data, child_runs
 from .evidence import Evidence
-from .objects import CutOutputs, rebuild
+from .objects import rebuild
 
 _NO_ID = uuid.UUID(int=0)
 """For the experiment, and for a local case's dataset: neither need exist while an attempt is scored."""
@@ -89,11 +88,8 @@ def _child_run(child: ChildRun, parent: Run, evidence: Evidence, began: datetime
 
 
 def _node_outputs(trace: Trace, node: Node) -> Data:
-    try:
-        returned = trace.value(node.output, rebuild)
-    except TextWasCut:
-        return CutOutputs()
-    return returned if isinstance(returned, dict) else {"output": returned}
+    returned = trace.value(node.output, rebuild)
+    return returned if type(returned) is dict else {"output": returned}
 
 
 def _new_run(parent: Run | None, start: datetime, duration_ms: float, **fields: Any) -> Run:
