@@ -94,6 +94,26 @@ def test_a_case_of_another_shape_is_refused(server, gold):
     assert len(server.examples()) == 2
 
 
+def test_a_dataset_of_conversations_is_matched_and_extended_as_such(server, client):
+    def example(text):
+        question, answer = {"role": "user", "content": text}, {"role": "assistant", "content": text.upper()}
+        return [{"messages": [question]}, {"messages": [answer]}]
+
+    client.create_dataset("chat")
+    inputs, outputs = example("one")
+    client.create_examples(dataset_name="chat", examples=[{"inputs": inputs, "reference_outputs": outputs}])
+    report = run_and_push(shout, GOLD, dataset="chat", extend_dataset=True)
+    assert contents(server) == [example("one"), example("two")]
+    assert "LangSmith" not in str(report.notes)
+
+
+def test_an_example_added_by_hand_does_not_reshape_ours(server, client):
+    run(GOLD[:1]).push(dataset="d")
+    client.create_examples(dataset_name="d", examples=[{"inputs": {"question": "other"}}])
+    run(GOLD).push(dataset="d")
+    assert [inputs for inputs, _ in contents(server)] == [{"input": "one"}, {"input": "two"}, {"question": "other"}]
+
+
 def test_a_renamed_case_keeps_its_example(server):
     run(GOLD).push(dataset="d")
     run([GOLD[0].replace(case_id="new"), GOLD[1].replace(case_id="other", max_steps=3)]).push(dataset="d")
@@ -114,6 +134,13 @@ class TestAnEditInLangSmith:
         later = proctor("push", "run", "--experiment", "again")
         for done in (live, later):
             assert "The edit was kept" in " ".join((done.stdout + done.stderr).split())
+        assert contents(server) == [[{"input": "one"}, {"output": "edited"}]]
+
+    def test_is_kept_on_an_example_from_an_earlier_release(self, server):
+        [versions] = server.history.values()
+        del versions[-1]["metadata"]["proctor"]["digests"]
+        for _ in range(2):
+            assert "The edit was kept" in str(run_and_push(shout, GOLD[:1], dataset="d").notes)
         assert contents(server) == [[{"input": "one"}, {"output": "edited"}]]
 
     def test_outlasts_a_change_to_another_part_of_the_case(self, server):

@@ -20,6 +20,8 @@ from proctor import EvalHarness, Score, TestCase, load_run, rescore
 from proctor.scorers import on_messages
 from proctor.testing import ScriptedChatModel, tool_call
 
+from support import proctor, write
+
 CASE = TestCase("capital", {"question": "France?"}, {"city": "Paris", "river": "Seine"}, metadata={"level": 1})
 
 
@@ -355,3 +357,9 @@ def test_text_that_was_cut_when_stored_proves_nothing():
     [again] = rescore("run", [no_storm, answer_only]).case_results
     assert [score.value for score in again.scores.values()] == [None, 1]
     assert "was cut" in again.error
+
+
+def test_another_process_rebuilds_the_messages():
+    EvalHarness(to_state | weather_agent(), last_message).run_suite([GUIDE_CASE], out="run")
+    write("marks.py", "def last(outputs):\n    return outputs['messages'][-2].name == 'weather'")
+    assert proctor("rescore", "run", "--scorer", "marks.py:last").returncode == 0

@@ -45,6 +45,13 @@ class Link(Struct, frozen=True):
             return None
 
 
+class Shape(Struct, frozen=True):
+    """The keys under which a dataset holds an input or an expected value that is not an object."""
+
+    input_key: str = "input"
+    output_key: str = "output"
+
+
 class CaseTag(Struct, omit_defaults=True):
     """What it takes to find a case's example again, and to turn it back into the case."""
 
@@ -57,6 +64,8 @@ class CaseTag(Struct, omit_defaults=True):
     incomplete: bool = False
     digests: dict[str, str] = {}
     """Of each field as it was last pushed. They tell an edit of the case from one made in LangSmith."""
+    shape: Shape | None = None
+    """Set where the example took the keys of a hand-made dataset."""
 
     @classmethod
     def on(cls, example: Example) -> "CaseTag | None":
@@ -64,13 +73,6 @@ class CaseTag(Struct, omit_defaults=True):
             return msgspec.convert((example.metadata or {}).get(OURS), CaseTag | None)
         except msgspec.ValidationError:
             return None
-
-
-class Shape(Struct, frozen=True):
-    """The keys under which a dataset holds an input or an expected value that is not an object."""
-
-    input_key: str = "input"
-    output_key: str = "output"
 
 
 def key_of(case_id: str) -> str:
@@ -100,14 +102,14 @@ def checks_of(case: TestCase) -> Data:
     return as_object({name: value for name, value in fields.items() if name not in elsewhere})
 
 
-def as_example(case: TestCase, mask: Mask, shape: Shape) -> tuple[Data, CaseTag]:
+def as_example(case: TestCase, mask: Mask, shape: Shape | None) -> tuple[Data, CaseTag]:
     """The example's inputs, outputs and metadata, masked, and the tag that belongs in that metadata."""
     inputs, outputs, metadata, checks = inputs_of(case), outputs_of(case), metadata_of(case), checks_of(case)
     wrapped = wrapped_fields(case)
-    if "inputs" in wrapped:
-        inputs = _renamed(inputs, "input", shape.input_key)
-    if "outputs" in wrapped:
-        outputs = _renamed(outputs, "output", shape.output_key)
+    if shape and "inputs" in wrapped:
+        inputs = _renamed(inputs, "input", shape.input_key, "user")
+    if shape and "outputs" in wrapped:
+        outputs = _renamed(outputs, "output", shape.output_key, "assistant")
     whole = mask.allows_quoting([inputs], [outputs, checks], checks, []) and OMITTED not in metadata
     labels = as_object({"case_id": case.case_id, "category": case.category})
     fields = {
@@ -116,7 +118,7 @@ def as_example(case: TestCase, mask: Mask, shape: Shape) -> tuple[Data, CaseTag]
         "metadata": mask.metadata(metadata | labels),
     }
     digests = {name: digest(value) for name, value in fields.items()}
-    return fields, CaseTag(key_of(case.case_id), wrapped, checks if whole else {}, not whole, digests)
+    return fields, CaseTag(key_of(case.case_id), wrapped, checks if whole else {}, not whole, digests, shape)
 
 
 def wrapped_fields(case: TestCase) -> list[str]:
@@ -129,8 +131,12 @@ def digest(data: object) -> str:
     return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]
 
 
-def _renamed(data: Data, old: str, new: str) -> Data:
-    return {new: data[old]} if data.keys() == {old} else data
+def _renamed(data: Data, old: str, new: str, role: str) -> Data:
+    if data.keys() != {old}:
+        return data
+    if new == "messages" and isinstance(data[old], str):
+        return {new: [{"role": role, "content": data[old]}]}
+    return {new: data[old]}
 
 
 def list_examples(client: Client, dataset: Dataset, **filters: Any) -> Iterator[Example]:

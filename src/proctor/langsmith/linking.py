@@ -1,8 +1,10 @@
 """Gives each case an example. None is deleted, and no edit that was made in LangSmith is undone in silence."""
 
+import itertools
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -16,9 +18,10 @@ from ..model.case import TestCase
 from .connection import TRIES, with_retries
 from .examples import DESCRIPTION, OURS, CaseTag, Link, Shape, as_example, digest, key_of, list_examples
 from .masking import Data, Mask
-from .matching import has_same_reference, match_by_content, missing_keys, shape_of
+from .matching import common_keys, has_same_reference, match_by_content, missing_keys, shape_of
 
 _WRITE_COUNT, _WRITE_BYTES = 500, 4_000_000
+_MOST_VERSIONS = 10
 _KEPT = "The example of {} was edited in LangSmith. The edit was kept, and the run used the local case."
 _REPLACED = "The example of {} was edited in LangSmith, and now has the local case. Its history holds the edit."
 _DIFFERS = "The example of {} has another reference output in LangSmith. It was kept, and the run used the local one."
@@ -52,7 +55,6 @@ class _Sync:
         self._dataset = dataset
         self._mask = mask
         self._extend = extend
-        self._shape = Shape()
         self._noted: dict[str, dict[str, None]] = defaultdict(dict)
         """The ids of the cases that each note is about."""
 
@@ -61,8 +63,6 @@ class _Sync:
 
     def run(self, cases: Sequence[TestCase], *, fresh_ids: bool) -> dict[str, Link]:
         examples = list(list_examples(self._client, self._dataset))
-        by_hand = [example for example in examples if not CaseTag.on(example)]
-        self._shape = shape_of(by_hand)
         absent = {key_of(case.case_id): case for case in cases}
         links: dict[str, Link] = {}
         updates: dict[str, Data] = {}
@@ -83,21 +83,20 @@ class _Sync:
             if not has_same_reference(case, example) and case.expected_output is not msgspec.UNSET:
                 self._noted[_DIFFERS][case_id] = None
 
-        if absent:
-            self._check_may_add(list(absent.values()), by_hand, has_only_ours=bool(examples) and not by_hand)
+        shape = self._shape_for(list(absent.values()), examples)
         for key, case in absent.items():
             # The same id in every push, so that two at once cannot both add the case. A random one if that is taken.
             example_id = uuid.uuid4() if fresh_ids else uuid.uuid5(self._dataset.id, key)
             links[case.case_id] = Link(str(example_id), str(self._dataset.id), "")
         if written := [*updates, *(case.case_id for case in absent.values())]:
-            additions = (self._addition(case, links[case.case_id]) for case in absent.values())
+            additions = (self._addition(case, links[case.case_id], shape) for case in absent.values())
             version = self._write(updates.values(), additions)
             links |= {case_id: msgspec.structs.replace(links[case_id], version=version) for case_id in written}
         return links
 
     def _update(self, case: TestCase, example: Example, old: CaseTag) -> Data | None:
         """Only a field that has changed in the case is written."""
-        wanted, tag = as_example(case, self._mask, self._shape)
+        wanted, tag = as_example(case, self._mask, old.shape)
         metadata = example.metadata or {}
         stored = {"inputs": example.inputs or {}, "outputs": example.outputs or {}}
         stored["metadata"] = {key: metadata.get(key) for key in wanted["metadata"]}  # What people added is theirs.
@@ -105,22 +104,43 @@ class _Sync:
         for name, value in wanted.items():
             if value == stored[name]:
                 continue
-            if old.digests.get(name) == tag.digests[name]:
+            pushed = old.digests.get(name) or self._guess_pushed(example, name, value)
+            if pushed == tag.digests[name]:
                 self._noted[_KEPT][case.case_id] = None
                 continue
             changes[name] = value
-            # Proctor 0.1 left no digests, so an example of its that has ever changed may have been edited.
-            may_be_edited = name != "metadata" and example.modified_at != example.created_at
-            if may_be_edited and old.digests.get(name) != digest(stored[name]):
+            if name != "metadata" and pushed not in (None, digest(stored[name])):
                 self._noted[_REPLACED][case.case_id] = None
         if not changes and tag == old:
             return None
         metadata = {**metadata, **changes.pop("metadata", {}), OURS: msgspec.to_builtins(tag)}
         return {"id": example.id, **changes, "metadata": metadata}
 
-    def _check_may_add(self, cases: list[TestCase], by_hand: list[Example], *, has_only_ours: bool) -> None:
-        if has_only_ours or self._dataset.description == DESCRIPTION:
-            return
+    def _guess_pushed(self, example: Example, name: str, wanted: Data) -> str | None:
+        """Proctor 0.1 left no digests. An earlier version that equals the case is taken for what it pushed."""
+        if name == "metadata":
+            return None
+        pushed = None
+        for version in itertools.islice(self._earlier_versions(example), _MOST_VERSIONS):
+            pushed = digest(getattr(version, name) or {})
+            if pushed == digest(wanted):
+                break
+        return pushed
+
+    def _earlier_versions(self, example: Example) -> Iterator[Example]:
+        def read(as_of: datetime) -> list[Example]:
+            return list(self._client.list_examples(self._dataset.id, example_ids=[example.id], as_of=as_of))
+
+        while example.modified_at and (found := with_retries(read, example.modified_at - timedelta(microseconds=1))):
+            example = found[0]
+            yield example
+
+    def _shape_for(self, cases: list[TestCase], examples: list[Example]) -> Shape | None:
+        """The keys under which to add these cases, or None for Proctor's own. Raises if they may not be added."""
+        by_hand = [example for example in examples if not CaseTag.on(example)]
+        is_ours = self._dataset.description == DESCRIPTION or (examples and not by_hand)
+        if is_ours or not cases:
+            return None
         name = self._dataset.name
         if not self._extend:
             raise ProctorError(
@@ -128,15 +148,19 @@ class _Sync:
                 f"{_name_cases([case.case_id for case in cases])}. Name another dataset with --dataset, "
                 "or add to this one with --extend-dataset (extend_dataset=True)."
             )
+        if not by_hand:
+            return None
+        shape, common = shape_of(by_hand), common_keys(by_hand)
         for case in cases:
-            if keys := missing_keys(case, by_hand, self._shape):
+            if keys := missing_keys(case, common, shape):
                 raise ProctorError(
                     f"The examples of {name!r} have the inputs {keys}, and {_name_cases([case.case_id])} does not. "
                     "Give its input those keys, or name another dataset with --dataset."
                 )
+        return shape
 
-    def _addition(self, case: TestCase, link: Link) -> Data:
-        fields, tag = as_example(case, self._mask, self._shape)
+    def _addition(self, case: TestCase, link: Link, shape: Shape | None) -> Data:
+        fields, tag = as_example(case, self._mask, shape)
         return {
             "id": link.example_id,
             "inputs": fields["inputs"],

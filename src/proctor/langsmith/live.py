@@ -54,7 +54,9 @@ class LivePush:
                 raise
         self._state.experiment_id = str(self._project.id)
         self._sender = Sender(client, self._project, run, cases, self._linked.links)
-        self._earlier = set() if self._is_new else earlier
+        self._taken = set() if self._is_new else earlier
+        """The case id and repeat of each attempt that the experiment may hold."""
+        self._is_resumed = bool(self._taken)
         self._waiting: deque[CaseResult] = deque()
         self._sent: set[str] = set()
         """The ids of the attempts that LangSmith took."""
@@ -74,8 +76,10 @@ class LivePush:
     def add(self, result: CaseResult) -> None:
         if result.confirmation:
             return
-        if (result.case_id, result.repeat) in self._earlier:  # LangSmith cannot replace a run.
+        attempt = result.case_id, result.repeat
+        if attempt in self._taken:  # LangSmith cannot replace a run.
             self._is_sending = self._is_usable = False
+        self._taken.add(attempt)
         if self._is_sending and len(self._waiting) < MAX_WAITING:
             self._waiting.append(result)
 
@@ -90,7 +94,7 @@ class LivePush:
         self._has_ended.set()
         self._thread.join()
         with closing(self._client), suppress(ProctorError), reporting_failures():
-            if self._is_usable and not self._earlier:
+            if self._is_usable and not self._is_resumed:
                 delete_project(self._client, self._project)
 
     def complete(self, report: Report) -> str:

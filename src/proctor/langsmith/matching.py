@@ -50,13 +50,14 @@ def shape_of(examples: Sequence[Example]) -> Shape:
     return Shape(_only(input_keys, Shape().input_key), _only(output_keys, Shape().output_key))
 
 
-def missing_keys(case: TestCase, examples: Sequence[Example], shape: Shape) -> list[str]:
-    """The keys that every one of these examples' inputs has, and that the case's would lack."""
-    if not examples:
-        return []
-    common = set.intersection(*(set(example.inputs or ()) for example in examples))
+def common_keys(examples: Sequence[Example]) -> set[str]:
+    """Those that the inputs of every one of them have."""
+    return set.intersection(*(set(example.inputs or ()) for example in examples))
+
+
+def missing_keys(case: TestCase, common: set[str], shape: Shape) -> list[str]:
     keys = set(inputs_of(case))
-    if keys == {"input"} and "inputs" in wrapped_fields(case) and shape.input_key != "messages":
+    if keys == {"input"} and "inputs" in wrapped_fields(case):
         keys = {shape.input_key}
     return sorted(common - keys)
 
