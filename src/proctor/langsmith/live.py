@@ -23,6 +23,8 @@ from .upload import AttemptUpload
 
 PAUSE = 0.1
 """Seconds between two rounds of sending, which keeps the requests few."""
+LONGEST_PAUSE = 30.0
+"""The pause doubles while rounds fail, so as not to press a server that is overloaded."""
 MAX_WAITING = 5_000
 """Results beyond these are left for the end, so that a slow connection cannot fill the memory."""
 LAST_WAIT = 3.0
@@ -61,6 +63,7 @@ class LivePush:
         self._sent: set[str] = set()
         """The ids of the attempts that LangSmith took."""
         self._has_failed = False
+        self._pause = PAUSE
         self._limit = LARGE_REQUEST
         self._is_sending = not self._project.end_time
         self._is_usable = self._is_sending
@@ -113,7 +116,7 @@ class LivePush:
     def _keep_sending(self) -> None:
         with suppress(ProctorError), reporting_failures():
             takes_multipart(self._client)  # The client asks LangSmith only once, and this is the time to spare.
-        while not self._has_ended.wait(PAUSE):
+        while not self._has_ended.wait(self._pause):
             self._send_waiting()
         self._send_waiting()
         with suppress(ProctorError), reporting_failures():
@@ -133,7 +136,9 @@ class LivePush:
             refusals = [str(error)]
         if not refusals:
             self._sent.update(ids)
+            self._pause = PAUSE
             return
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
         self._has_failed = True
         if not all(map(is_transient, refusals)):
             if self._limit is SMALL_REQUEST:
