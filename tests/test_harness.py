@@ -162,7 +162,7 @@ def test_cases_stalled_by_a_blocked_loop_are_run_again():
     report = EvalHarness(agent, timeout=0.5, concurrency=3).run_suite(TestCase(t, t, t) for t in ("a", "block", "b"))
     assert [(each.status, each.reruns) for each in report.case_results] == [
         ("passed", 1),
-        ("timeout", 1),
+        ("timeout", 0),
         ("passed", 1),
     ]
 
@@ -262,4 +262,4 @@ def test_ctrl_c_hands_over_what_had_finished(timeout):
         EvalHarness(agent, timeout=timeout).run_suite(cases, out="run")
     report = caught.value.report
     assert (report.passed, report.partial, report.exit_code) == (2, True, 1)
-    assert EvalHarness(int).resume("run", cases).passed == 4
+    assert EvalHarness(int, timeout=timeout).resume("run", cases, allow_changes=True).passed == 4

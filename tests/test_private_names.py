@@ -2,6 +2,11 @@
 
 import ast
 import asyncio
+import contextvars
+import os
+import subprocess
+import sys
+import threading
 import uuid
 
 import pytest
@@ -13,6 +18,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langsmith import Client
 
 from proctor._util.loop import DaemonExecutor, borrow_running_loop
+from proctor._util.private import running_context, watch_environment
 from proctor.agents.http.private import app_wrapped
 from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_lookup
 from proctor.pytest_plugin import private as pytest_private
@@ -42,8 +48,8 @@ def test_they_stay_in_their_modules():
         for path in package.rglob("*.py")
         if any(name[:1] == "_" and name[:2] != "__" and name not in DOCUMENTED for name in private_names(path))
     }
-    owners = ["agents/http", "langsmith", "pytest_plugin", "tracing/langchain"]
-    assert users == {"_util/loop.py", *(f"{owner}/private.py" for owner in owners)}
+    owners = ["_util", "agents/http", "langsmith", "pytest_plugin", "tracing/langchain"]
+    assert users == {f"{owner}/private.py" for owner in owners}
 
 
 def test_langchains_calling_frame():
@@ -122,6 +128,44 @@ def test_asyncios_default_executor():
         return borrow_running_loop()._default_executor
 
     assert isinstance(asyncio.run(executor_after_borrowing()), DaemonExecutor)
+
+
+def test_the_context_that_blocks_a_loop():
+    variable, blocking, release = contextvars.ContextVar("variable"), threading.Event(), threading.Event()
+
+    async def block():
+        variable.set("the task's")
+        blocking.set()
+        release.wait(30)
+
+    thread = threading.Thread(target=lambda: asyncio.run(block()))
+    thread.start()
+    blocking.wait(30)
+    context = running_context(thread.ident, block.__code__)
+    release.set()
+    assert context[variable] == "the task's"
+
+
+def test_assignments_to_the_environment(monkeypatch):
+    monkeypatch.setattr(os, "putenv", os.putenv)
+    seen = []
+    watch_environment(lambda *assignment: seen.append(assignment))
+    monkeypatch.setenv("COLOUR", "green")
+    assert seen == [("COLOUR", "green")]
+
+
+def test_the_wait_for_pool_threads_at_exit():
+    script = """if True:
+        import threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        from proctor._util.private import exit_despite_hung_pool_threads
+
+        worker = threading.Thread(target=lambda: ThreadPoolExecutor().submit(time.sleep, 600), daemon=True)
+        worker.start()
+        worker.join()
+        exit_despite_hung_pool_threads()
+    """
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
 
 
 def test_pytests_protocol(request):

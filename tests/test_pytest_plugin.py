@@ -305,6 +305,22 @@ def test_another_plugin_keeps_its_yaml_files():
     assert run_pytest("theirs.yaml").outcomes == {"step": "passed"}
 
 
+def test_a_flip_is_confirmed_in_the_process_that_saw_it():
+    write_suite("one", "two")
+    run_pytest()
+    write("agent.py", "seen = []\ndef agent(text):\n    seen.append(text)\n    return seen[0].upper()")
+    assert run_pytest("--proctor", "baseline=latest").returncode == 1
+    assert load_run("latest").comparison.broke == ["two"]
+
+
+def test_a_run_that_pytest_left_partial_does_not_resume_with_other_code():
+    write_suite("wrong", "one")
+    run_pytest("-x")
+    write("agent.py", "def agent(text): return text.upper()")
+    done = proctor("resume", "latest")
+    assert (done.returncode, "the code in agent.py" in done.stderr) == (2, True)
+
+
 # Marked tests
 
 HEADER = """
@@ -417,6 +433,29 @@ def test_a_flip_is_confirmed_with_fresh_fixtures(workers):
     assert len(Path("log").read_text().split()) == 6 + len(report.confirmations)
 
 
+def test_a_fixture_that_fails_the_second_time_confirms_nothing():
+    write_tests(
+        "one two",
+        """
+        import os
+
+        @pytest.fixture(scope="session")
+        def agent(tmp_path_factory):
+            tmp_path_factory.mktemp("database", numbered=False)
+            return lambda text: "?" if text == os.environ.get("FLAKY") else text.upper()
+
+        @pytest.mark.proctor(CASES)
+        def test_shout(evaluate, agent):
+            evaluate(agent)
+        """,
+    )
+    run_pytest()
+    done = run_pytest("--proctor", "baseline=latest", FLAKY="two")
+    report = load_run("latest")
+    assert (done.returncode, report.comparison.verdict, report.confirmations) == (1, "inconclusive", [])
+    assert "could not be run again: FileExistsError" in done.stdout
+
+
 def test_where_agents_run():
     write_tests(
         "one two",
@@ -494,10 +533,12 @@ def test_secrets_and_control_characters_stay_out_of_the_output():
 def test_misuse_is_explained():
     write("test_a.py", "import pytest\n@pytest.mark.proctor('cases.csv')\ndef test_it(): pass")
     write("test_b.py", "import pytest\n@pytest.mark.proctor\ndef test_it(evaluate): pass")
+    write("test_e.py", "import pytest\n@pytest.mark.proctor([])\n@pytest.mark.proctor([])\ndef test_it(evaluate): pass")
     write("test_c.py", "def test_it(evaluate): pass")
     write("test_d.py", "import pytest\n@pytest.mark.proctor([])\ndef test_it(evaluate): pass")
     done = run_pytest("--continue-on-collection-errors")
-    assert list(done.outcomes.values()) == ["error"] * 4
+    assert list(done.outcomes.values()) == ["error"] * 5
+    assert "marked proctor twice" in done.stdout
     for message in ("must take the `evaluate` fixture", "Write @pytest.mark.proctor(", "needs cases", "are no cases"):
         assert message in done.stdout
 

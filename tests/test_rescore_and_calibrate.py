@@ -6,7 +6,7 @@ import pytest
 
 from proctor import EvalHarness, ProctorError, TestCase, calibrate, load_cases, load_run, rescore
 from proctor.scorers import FuzzyScorer, RegexScorer
-from proctor.testing import tool_call
+from proctor.testing import ScriptedChatModel, tool_call
 
 from support import proctor, write
 from support.agents import agent_of
@@ -92,7 +92,8 @@ def test_a_scorer_that_cannot_be_found_again_is_not_replaced_in_silence():
 def test_retrying_a_failed_scorer_does_not_call_the_agent_again():
     asked, cases = [], [TestCase("a", "x")]
     EvalHarness(asked.append, lambda actual: 1 / 0).run_suite(cases, out="run")
-    assert EvalHarness(asked.append, lambda actual: True).resume("run", cases, retry_errors=True).passed == 1
+    mended = EvalHarness(asked.append, lambda actual: True)
+    assert mended.resume("run", cases, retry_errors=True, allow_changes=True).passed == 1
     assert asked == ["x"]
 
 
@@ -142,6 +143,18 @@ def test_a_cases_own_scorers_and_expectations_are_not_what_is_measured():
     assert counts(calibrate(strict, {"fuzzy": {"threshold": 0.8}})) == (2, 1, 1, 1)
 
 
+def test_a_name_finds_the_scorer_on_a_case_and_in_a_file_however_its_path_is_written(tmp_path):
+    write("evals/check.py", "def shorter(than=99):\n    return lambda actual: len(actual) < than")
+    cases = load_cases(write("evals/labelled.csv", LABELLED))
+    write("evals/suite.yaml", "scorers: [{'check.py:shorter': {than: 5}}]\ncases: labelled.csv")
+    assert counts(calibrate(tmp_path / "evals/suite.yaml", "./evals/check.py:shorter")) == (0, 1, 3, 1)
+
+    model = ScriptedChatModel(lambda chat: json.dumps({"score": int("Be strict" not in chat[0].text)}))
+    judged = [case.replace(scorers=({"judge": {"name": "safety", "rubric": "Be strict"}},)) for case in cases]
+    for name in ("judge", "safety"):
+        assert counts(calibrate(judged, name, judge_model=model)) == (0, 0, 3, 2)
+
+
 def test_with_repeats_an_answer_passes_only_if_every_one_does():
     seen = []
 
@@ -169,7 +182,7 @@ def test_a_suites_rubric_and_model_are_the_ones_measured():
 
     write("evals/two.yaml", suite % "[{judge: {name: rude}}, {judge: {name: city, rubric: Mentions a city}}]")
     assert counts(calibrate("evals/two.yaml", "city")) == (3, 2, 0, 0)
-    with pytest.raises(ProctorError, match="has 2 judge scorers"):
+    with pytest.raises(ProctorError, match="are 2 judge scorers"):
         calibrate("evals/two.yaml", "judge")
 
 

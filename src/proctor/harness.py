@@ -70,7 +70,7 @@ class EvalHarness:
     def run_case(self, case: CaseLike) -> CaseResult:
         """One attempt, whatever `repeats` is. It has no gate, so the gate's settings do not apply."""
         suite = self.settings.replace(repeats=1, min_pass_rate=None, max_cost_growth=None)
-        report = self._execute(Run(suite, as_cases([case])))
+        report = self._execute(Run(suite, as_cases([case]), may_be_unchecked=True))
         if not report.case_results:
             raise ProctorError(report.stopped or "The case did not run.")
         return report.case_results[0]
@@ -96,9 +96,18 @@ class EvalHarness:
             run.interrupt()
             raise
 
-    def resume(self, run: StrPath, cases: Iterable[CaseLike], *, retry_errors: bool = False) -> EvalReport:
-        """Run what a stored run of these same cases is missing."""
-        return self._execute(ResumedRun(RunFolder.open(run), self.settings, as_cases(cases), retry_errors=retry_errors))
+    def resume(
+        self, run: StrPath, cases: Iterable[CaseLike], *, retry_errors: bool = False, allow_changes: bool = False
+    ) -> EvalReport:
+        """Run what a stored run of these same cases is missing.
+
+        It is refused if the agent, the scorers or the settings have changed. `allow_changes` insists.
+        """
+        folder = RunFolder.open(run)
+        resumed = ResumedRun(
+            folder, self.settings, as_cases(cases), retry_errors=retry_errors, allow_changes=allow_changes
+        )
+        return self._execute(resumed)
 
     def _new_run(self, cases: Iterable[CaseLike], out: StrPath | None, baseline: RunLike | None) -> Run:
         folder = None if out is None else Path(out)

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from proctor import EvalHarness, TestCase, compare, load_run
-from proctor.scorers import FuzzyScorer, TrajectoryScorer
+from proctor.scorers import FuzzyScorer, JudgeScorer, TrajectoryScorer
+from proctor.testing import ScriptedChatModel
 
 from support import proctor, write
 from support.runs import write_cases
@@ -26,6 +27,17 @@ def run(cases=CASES, baseline=None, wrong=(), raising=(), scorer=None, out=None,
 
 def halves(actual, expected):
     return 1.0 if actual == expected else 0.5
+
+
+class Shorter:
+    def __init__(self, most):
+        self.most = most
+
+    def __call__(self, actual):
+        return len(actual) <= self.most
+
+
+JUDGE = ScriptedChatModel(lambda chat: '{"score": 1}')
 
 
 def test_a_new_or_edited_case_must_pass():
@@ -74,6 +86,8 @@ def test_a_run_in_which_nothing_was_checked_fails(broken):
     [
         ({}, {"scorer": lambda actual: True}),
         ({}, {"scorer": ["exact", "fuzzy"]}),
+        ({"scorer": Shorter(3)}, {"scorer": Shorter(5)}),
+        ({"scorer": JudgeScorer(JUDGE)}, {"scorer": JudgeScorer(JUDGE, "Is polite")}),
         ({"scorer": "fuzzy"}, {"scorer": FuzzyScorer(0)}),
         ({"scorer": halves}, {"scorer": halves, "pass_threshold": 0.5}),
     ],
@@ -99,6 +113,10 @@ def test_other_scorers_are_neither_an_improvement_nor_no_change(before, after):
 def test_a_scorer_is_the_same_however_it_is_written(before, after):
     run(scorer=before).save_baseline("base.json")
     assert run(scorer=after, baseline="base.json").comparison.verdict == "unchanged"
+
+
+def test_a_judge_is_the_same_by_name_and_as_an_object():
+    assert run(scorer=JudgeScorer(JUDGE), baseline=run(scorer="judge", judge_model=JUDGE)).exit_code == 0
 
 
 def test_a_scorer_is_the_same_from_any_folder_and_interface(monkeypatch):

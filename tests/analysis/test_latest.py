@@ -106,3 +106,5 @@ def test_a_run_that_did_not_start_hides_the_one_before():
 
     assert gated(GOOD) == (0, "good")
     assert load_run("latest").exit_code == 0
+    assert proctor("run", "cases.jsonl", "--no-such-flag").returncode == 2
+    assert "did not start" in proctor("report").stderr

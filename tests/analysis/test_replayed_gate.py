@@ -5,6 +5,7 @@ import random
 import pytest
 
 from proctor import EvalHarness, TestCase, load_run
+from proctor.scorers import JudgeScorer
 from proctor.testing import ScriptedChatModel
 
 CASES = [TestCase(n, str(n), "yes") for n in range(8)]
@@ -80,3 +81,13 @@ def test_a_case_that_calls_no_model_is_run_again():
         CASES, baseline=run(always)
     )
     assert (report.exit_code, report.comparison.broke, len(report.confirmations)) == (1, ["3"], 9)
+
+
+def test_a_judge_that_has_no_further_reply_confirms_nothing():
+    def judged(grades, baseline=None, **settings):
+        judge = JudgeScorer(ScriptedChatModel(lambda chat: f'{{"score": {grades.pop(0)}}}'))
+        return EvalHarness(always, judge, **settings).run_suite(CASES[:2], baseline=baseline)
+
+    base = judged([1] * 10, repeats=5)
+    judged([1, 0], record="calls.db")
+    assert judged([], base, replay="calls.db").exit_code == 3

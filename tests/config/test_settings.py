@@ -122,3 +122,13 @@ def test_a_suite_gives_the_same_verdicts_from_any_folder(tmp_path):
         for report in map(load_run, (run, again)):
             assert [result.status for result in report.case_results] == ["failed", "passed"]
     assert load_run("run0").cases[1].digest() == load_run("run1").cases[1].digest()
+
+
+def test_a_file_that_a_cases_scorer_names_is_beside_its_dataset():
+    write("verdicts.py", "def check(actual):\n    return True")
+    write("evals/data/verdicts.py", "def check(actual):\n    return False")
+    write("evals/data/cases.yaml", "- {id: a, input: x, scorers: ['verdicts.py:check']}")
+    write("evals/suite.yaml", "agent: builtins:str\ncases: data/cases.yaml")
+    assert proctor("run", "evals/suite.yaml").returncode == 1
+    assert proctor("rescore", "latest", "--cases", "evals/data/cases.yaml").returncode == 1
+    assert EvalHarness(str).run_suite(load_cases("evals/suite.yaml")).case_results[0].status == "failed"

@@ -3,11 +3,12 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from proctor import load_run
+from proctor import EvalHarness, ProctorError, TestCase, load_run
 
 from support import PROCTOR, proctor, write
 from support.runs import lines_in, run_json, wait_until, write_cases
@@ -150,3 +151,95 @@ def test_out_never_overwrites():
     run_json("--out", "run")
     done = proctor(*RUN[3:])
     assert (done.returncode, len(lines_in("calls")), len(stored_ids())) == (2, 2, 2)
+
+
+def cut_short(run="run", kept=1):
+    write(f"{run}/results.jsonl", "".join(f"{line}\n" for line in lines_in(f"{run}/results.jsonl")[:kept]))
+
+
+PROJECT = {
+    "agent.py": "from wording import END\ndef agent(n):\n    from lazy import ZERO\n    return n + END + ZERO",
+    "wording.py": "END = 0",
+    "lazy.py": "ZERO = 0",
+    "checks.py": "def is_small(actual):\n    return actual < 9",
+    "notes.py": "",
+}
+
+
+@pytest.mark.parametrize("file", PROJECT)
+def test_changed_code_is_refused_unless_the_report_may_say_so(file):
+    for name, source in PROJECT.items():
+        write(name, source)
+    write_cases(3)
+    run_json("--out", "run", "--scorer", "checks.py:is_small")
+    cut_short()
+    write(file, f"{PROJECT[file]}\n# edited")
+    done = proctor("resume", "run")
+    if file == "notes.py":  # Nothing imports it.
+        assert (done.returncode, load_run("run").run.notes) == (0, [])
+        return
+    assert (done.returncode, len(stored_ids())) == (2, 1)
+    assert f"the code in {file}" in done.stderr and "--allow-changes" in done.stderr
+    assert resumed("--allow-changes")[0] == 0
+    assert f"mixes results from before and after a change: the code in {file}" in proctor("report", "run").stdout
+
+
+def test_another_agent_scorer_or_setting_is_refused():
+    def agent(number):
+        return number
+
+    cases = [TestCase(n, n, n) for n in range(3)]
+    EvalHarness(agent).run_suite(cases, out="run")
+    cut_short()
+    for changed, what in [
+        (EvalHarness(lambda number: number + 0), "passed as an object"),
+        (EvalHarness(agent, "fuzzy"), "the setting scorers"),
+        (EvalHarness(agent, timeout=None), "the setting timeout"),
+        (EvalHarness(agent, min_pass_rate=0.1), "the setting min_pass_rate"),
+    ]:
+        with pytest.raises(ProctorError, match=what):
+            changed.resume("run", cases)
+    report = EvalHarness(agent, concurrency=2, retries=0).resume("run", cases)
+    assert (report.passed, report.run.notes) == (3, [])
+
+
+def test_a_script_may_be_edited_to_resume_but_not_to_change_its_agent():
+    script = """
+        from proctor import EvalHarness, TestCase
+        STEP = %d
+        harness, cases = EvalHarness(lambda n: n * STEP), [TestCase(n, n, n) for n in (1, 2)]
+        %s
+    """
+
+    def run(step, ending):
+        return subprocess.run(
+            [sys.executable, write("main.py", script % (step, ending))], capture_output=True, text=True
+        )
+
+    run(1, "harness.run_suite(cases, out='run')")
+    cut_short()
+    assert "the code in main.py" in run(2, "harness.resume('run', cases)").stderr
+    assert run(1, "print(harness.resume('run', cases).passed)").stdout == "2\n"
+
+
+def test_mending_the_cause_of_every_error_mixes_nothing():
+    write("agent.py", "def agent(n):\n    import missing_package")
+    write_cases(8)
+    assert run_json("--out", "run")[0] == 2
+    write("agent.py", "def agent(n):\n    return n")
+    code, report = resumed("--retry-errors")
+    assert (code, report["passed"], report["run"]["notes"]) == (0, 8, [])
+
+
+def test_an_interrupted_rescore_resumes_as_a_rescore():
+    write_cases(5)
+    run_json("--out", "first")
+    proctor("rescore", "first", "--scorer", "fuzzy", "--out", "run")
+    cut_short()
+    assert "cannot apply" in proctor("resume", "run", "--agent", "agent.py:agent").stderr
+    code, report = resumed()
+    assert (code, report["scores"]["fuzzy"]["scored"], report["spent_usd"], len(lines_in("calls"))) == (0, 5, 0, 5)
+
+    cut_short()
+    harness = EvalHarness("agent.py:agent", "fuzzy")
+    assert (harness.resume("run", load_run("run").cases).passed, len(lines_in("calls"))) == (5, 5)

@@ -10,6 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from .private import has_default_executor
+
 T = TypeVar("T")
 
 _lock = threading.Lock()
@@ -71,8 +73,7 @@ def abandon_shared_loop() -> None:
 def borrow_running_loop() -> asyncio.AbstractEventLoop:
     """The caller's loop, to which the agent's connections may be tied. An executor that it has is left in place."""
     loop = asyncio.get_running_loop()
-    # asyncio has no public way to ask. tests/test_private_names.py fails if this name moves.
-    if getattr(loop, "_default_executor", executor) is None:
+    if not has_default_executor(loop):
         loop.set_default_executor(DaemonExecutor())
     return loop
 

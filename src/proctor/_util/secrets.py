@@ -1,47 +1,155 @@
-"""Keeps the values of secret environment variables out of everything that is stored or shown."""
+"""Keeps the values of secret environment variables out of everything that is stored or shown.
 
+A value stays secret for the life of the process, also after its variable has been overwritten or removed.
+"""
+
+import functools
 import os
 import re
+import threading
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
-import msgspec
+from .private import watch_environment
 
 MARK = "[secret:"
-_NAME = re.compile(r"(?:KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|AUTHORIZATION|HEADERS?)(?:_|$)", re.I)
+
+_SECRET_NAME = re.compile(
+    r"""(?: (?:KEYS?|TOKEN|SECRETS?|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|AUTH|AUTHORIZATION|HEADERS?|COOKIE)
+            \d* (?:_|$)
+          | (?:_|^|DB|PG) PASS _?\d* $
+          | _ (?:PWD|PW|PAT) _?\d* $
+          | (?:_|^) (?:CONN(?:ECTION)?_?STR(?:ING)?S?|DSN|WEBHOOK(?:_URL)?) _?\d* $
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NAMES_A_FIELD = re.compile(r"(?:SORT|PARTITION|PRIMARY|CACHE|INPUT|OUTPUT|MEMORY|STATE)_KEYS?$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_NAMED_PART = re.compile(r"(?i)(?:password|\bpwd|(?:account|access|api)[_-]?key|token|secret|\bsig)=([^;&,\s]+)")
+_CREDENTIAL = re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)")
 # Shorter values ("true", "1024") are settings, and hiding them would garble ordinary text.
 _SHORTEST = 8
 _PLACEHOLDERS = ("password", "postgres", "changeme")
-_NAMES_A_FIELD = re.compile(r"(?:SORT|PARTITION|PRIMARY|CACHE|INPUT|OUTPUT|MEMORY|STATE)_KEY$", re.I)
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+_CONTROL_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
 
+
+class _Secret(NamedTuple):
+    value: str
+    name: str
+    anchor: str
+    """A part that no escaping changes. Looking for it is far quicker than the full pattern."""
+
+
+_lock = threading.RLock()
 _names: dict[str, str] = {}
-_encoded: list[bytes] = []
-_variables = -1
+_secrets: list[_Secret] = []
+_is_watching = False
 
 
-def refresh() -> None:
-    """Read the environment again. Agents often load their keys while they are imported."""
-    global _names, _encoded, _variables
-    found = {}
-    for name, value in os.environ.copy().items():
-        parts = _URL_PASSWORD.findall(value)
-        if _NAME.search(name) and not (_NAMES_A_FIELD.search(name) and value.isidentifier() and value.islower()):
-            parts += [value.strip(), *re.findall(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)", value)]
-        found.update({part: name for part in parts if len(part) >= _SHORTEST and part not in _PLACEHOLDERS})
-    _names = dict(sorted(found.items(), key=lambda item: -len(item[0])))
-    _encoded = [msgspec.json.encode(value.encode(errors="ignore").decode())[1:-1] for value in _names]
-    _variables = len(os.environ)
+def known() -> dict[str, str]:
+    """The name of its variable, by secret."""
+    if not _is_watching:
+        _watch()
+    return _names
+
+
+def learn(names: Mapping[str, str]) -> None:
+    """Take in more secrets, such as those that another process knows."""
+    global _names, _secrets
+    with _lock:
+        new = {value: name for value, name in names.items() if value not in _names}
+        if not new:
+            return
+        more = [_secret(form, name) for value, name in new.items() for form in (value, *_base64_forms(value))]
+        # Both are replaced and not changed, as other threads may be reading them. The longest are masked first.
+        _secrets = sorted([*_secrets, *more], key=lambda secret: -len(secret.value))
+        _names = _names | new
 
 
 def mask(text: str) -> str:
-    """`text` with each secret replaced by the name of its variable."""
-    if len(os.environ) != _variables:
-        refresh()
-    for value, name in _names.items():
-        text = text.replace(value, f"{MARK}{name}]")
+    """`text` with each secret, escaped or not, replaced by the name of its variable."""
+    if not _is_watching:
+        _watch()
+    for secret in _secrets:
+        if secret.anchor in text:
+            text = f"{MARK}{secret.name}]".join(_pattern(secret.value).split(text))
     return text
 
 
 def found_in(json: bytes) -> bool:
-    if len(os.environ) != _variables:
-        refresh()
-    return any(map(json.__contains__, _encoded))
+    if not _is_watching:
+        _watch()
+    if not _secrets:
+        return False
+    text = json.decode()
+    return any(secret.anchor in text and _pattern(secret.value).search(text) for secret in _secrets)
+
+
+def _watch() -> None:
+    global _is_watching
+    with _lock:
+        if not _is_watching:
+            watch_environment(_read_variable)
+            for name, value in os.environ.copy().items():
+                _read_variable(name, value)
+            _is_watching = True
+
+
+def _read_variable(name: str, value: str) -> None:
+    if name == "PYTEST_CURRENT_TEST":  # It holds a case's id, which may look like anything.
+        return
+    parts = _URL_PASSWORD.findall(value) + _NAMED_PART.findall(value)
+    if any("%" in part for part in parts):
+        from urllib.parse import unquote
+
+        parts += map(unquote, parts.copy())
+    is_field_name = _NAMES_A_FIELD.search(name) and re.fullmatch(r"[a-z_][a-z\d_, ]*", value)
+    if _SECRET_NAME.search(name) and not is_field_name:
+        parts += [value.strip(), *_CREDENTIAL.findall(value)]
+        if name.upper().endswith("KEYS"):
+            parts += re.split(r"[,;\s]+", value)
+    learn({part: name for part in parts if len(part) >= _SHORTEST and part not in _PLACEHOLDERS})
+
+
+def _secret(value: str, name: str) -> _Secret:
+    return _Secret(value, name, max(re.findall("[A-Za-z0-9]+", value), key=len, default=""))
+
+
+def _base64_forms(value: str) -> Iterator[str]:
+    """The characters that depend on `value` alone, at each of its three alignments in a longer text."""
+    import binascii
+
+    data = value.encode(errors="ignore")
+    for offset in range(3):
+        whole_groups = data[offset : len(data) - (len(data) - offset) % 3]
+        if len(whole_groups) >= _SHORTEST - 2:
+            yield binascii.b2a_base64(whole_groups, newline=False).decode()
+
+
+@functools.cache
+def _pattern(value: str) -> re.Pattern[str]:
+    return re.compile("".join(map(_spellings, value)))
+
+
+def _spellings(char: str) -> str:
+    """A pattern for the character as itself, or as a URL, JSON, Python or HTML escapes it, once or more."""
+    if char.isascii() and char.isalnum():
+        return char
+    encoded = char.encode(errors="surrogatepass")
+    utf16 = char.encode("utf-16-be", errors="surrogatepass").hex()
+    backslashes = r"\\{1,8}"
+    escaped = [
+        "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in encoded),
+        "".join(f"{backslashes}x{byte:02x}" for byte in encoded),
+        "".join(f"{backslashes}u{utf16[start : start + 4]}" for start in range(0, len(utf16), 4)),
+        f"&#0*{ord(char)};",
+        f"&#x0*{ord(char):x};",
+    ]
+    if char in _ENTITIES:
+        escaped.append(f"&{_ENTITIES[char]};")
+    if char in _CONTROL_ESCAPES:
+        escaped.append(backslashes + _CONTROL_ESCAPES[char])
+    if char == " ":
+        escaped.append(r"\+")
+    return rf"(?:(?i:{'|'.join(escaped)})|\\{{0,7}}{re.escape(char)})"

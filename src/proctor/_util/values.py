@@ -12,6 +12,7 @@ import msgspec
 
 from . import secrets
 
+CUT_MARK = "more characters cut]"
 MAX_DEPTH = 100
 MAX_REVISITS = 200_000
 _encode = msgspec.json.Encoder().encode
@@ -155,7 +156,7 @@ def shorten(text: str, limit: int) -> str:
     text = str(scrub(text))
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}… [{len(text) - limit:,} more characters cut]"
+    return f"{text[:limit]}… [{len(text) - limit:,} {CUT_MARK}"
 
 
 def show(value: object, limit: int = 200) -> str:

@@ -52,7 +52,7 @@ def _may_be_aliases(objects: list[ScorerRecord], references: list[ScorerRecord])
     """Python knows an object by its class, and a file knows the same one by the variable that holds it."""
     if not objects or len(objects) != len(references):
         return False
-    are_objects = all(scorer.module is None and scorer.options is None for scorer in objects)
+    are_objects = all(scorer.is_object for scorer in objects)
     return are_objects and all(scorer.module for scorer in references)
 
 

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from .._util.errors import ProctorError
+from ..store.latest import mark_unstarted
 from .terminal import BAD_INPUT, INTERRUPTED, prepare_streams, say
 
 
@@ -19,6 +20,8 @@ def main() -> None:
         app(prog_name="proctor", standalone_mode=False)
     except click.ClickException as error:
         error.show()
+        if sys.argv[1:2] == ["run"]:
+            mark_unstarted()
         sys.exit(BAD_INPUT)
     except (click.Abort, KeyboardInterrupt):
         sys.exit(INTERRUPTED)

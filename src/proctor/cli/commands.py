@@ -1,5 +1,6 @@
 """The commands. An option that is also a setting has the setting's name, and is passed on only if it was given."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,7 @@ from .._util.version import __version__
 from ..engine.executors.process.launch import spare_child
 from ..store.latest import starting_run
 from . import options as shared
+from .environment import load_environment, load_environment_of
 from .options import given, option
 from .terminal import prints_to_stderr, say, show_report, style, write_document
 
@@ -58,9 +60,10 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.dataset
 @shared.experiment
 @shared.extend_dataset
+@shared.env_file
 @shared.out
 @shared.as_json
-def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
+def run(file: str, env_file: Path | None, out: Path | None, as_json: bool, **options: object) -> None:
     """Run an agent against cases, store the results, and report.
 
     FILE is a suite, a dataset, or langsmith://NAME.
@@ -68,7 +71,9 @@ def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
     settings = given(options)
     if settings.get("timeout") == 0:
         settings["timeout"] = None
-    with spare_child(), starting_run():
+    with starting_run(), contextlib.ExitStack() as stack:
+        load_environment(env_file, Path(file).parent)
+        stack.enter_context(spare_child())
         from ..config.loading import load_suite
         from ..config.suite import Suite
         from ..runs.lifecycle import Run
@@ -88,8 +93,12 @@ def run(file: str, out: Path | None, as_json: bool, **options: object) -> None:
 @shared.concurrency
 @shared.processes
 @shared.max_total_cost
+@option("--allow-changes", is_flag=True, help="Go on although the agent, scorers or settings have changed.")
+@shared.env_file
 @shared.as_json
-def resume(run: str, retry_errors: bool, as_json: bool, **options: object) -> None:
+def resume(
+    run: str, retry_errors: bool, allow_changes: bool, env_file: Path | None, as_json: bool, **options: object
+) -> None:
     """Run what a stored run is missing.
 
     RUN is a run folder, or latest. It keeps the settings that it began with.
@@ -100,6 +109,7 @@ def resume(run: str, retry_errors: bool, as_json: bool, **options: object) -> No
     from .running import execute
 
     folder = RunFolder.open(run)
+    load_environment_of(folder.info, env_file)
     started_in = Path(folder.info.directory)
     here = None
     if started_in.is_dir() and not started_in.samefile("."):
@@ -107,7 +117,10 @@ def resume(run: str, retry_errors: bool, as_json: bool, **options: object) -> No
         folder.path = folder.path.absolute()
         os.chdir(started_in)
     overrides = Suite.parse(given(options), "Options", here)
-    execute(ResumedRun.from_folder(folder, overrides, retry_errors=retry_errors), as_json=as_json)
+    execute(
+        ResumedRun.from_folder(folder, overrides, retry_errors=retry_errors, allow_changes=allow_changes),
+        as_json=as_json,
+    )
 
 
 @command("report latest --format html -o report.html")
@@ -172,13 +185,19 @@ def baseline(run: str, output: Path | None) -> None:
 @shared.min_pass_rate
 @shared.record
 @shared.replay
+@shared.env_file
 @shared.out
 @shared.as_json
-def rescore(run: str, cases: str | None, out: Path | None, as_json: bool, **options: object) -> None:
+def rescore(
+    run: str, cases: str | None, env_file: Path | None, out: Path | None, as_json: bool, **options: object
+) -> None:
     """Score stored answers again, as a new run.
 
     The agent is not called. What is not given stays as it was in RUN.
     """
+    from ..store.folder import RunFolder
+
+    load_environment_of(RunFolder.open(run).info, env_file)
     with spare_child():
         from ..config.suite import Suite
         from ..runs.report import load_run
@@ -205,8 +224,9 @@ def rescore(run: str, cases: str | None, out: Path | None, as_json: bool, **opti
 @shared.repeats
 @shared.record
 @shared.replay
+@shared.env_file
 @shared.as_json
-def calibrate(file: str, scorer: str, as_json: bool, **options: object) -> None:
+def calibrate(file: str, scorer: str, env_file: Path | None, as_json: bool, **options: object) -> None:
     """Measure how far a scorer agrees with your labels.
 
     FILE is a dataset with two more columns: actual (the answer) and label (pass or fail).
@@ -215,6 +235,7 @@ def calibrate(file: str, scorer: str, as_json: bool, **options: object) -> None:
     from ..render.calibration import calibration_text
     from ..runs.calibrate import calibrate
 
+    load_environment(env_file, Path(file).parent)
     with prints_to_stderr():
         result = calibrate(file, scorer, processes=1, **given(options))
     if as_json:
@@ -228,7 +249,8 @@ def calibrate(file: str, scorer: str, as_json: bool, **options: object) -> None:
 @shared.dataset
 @shared.experiment
 @shared.extend_dataset
-def push(run: str, dataset: str | None, experiment: str | None, extend_dataset: bool) -> None:
+@shared.env_file
+def push(run: str, dataset: str | None, experiment: str | None, extend_dataset: bool, env_file: Path | None) -> None:
     """Publish a stored run to LangSmith.
 
     It reads the experiment back to check that everything arrived, and prints its URL.
@@ -236,6 +258,7 @@ def push(run: str, dataset: str | None, experiment: str | None, extend_dataset: 
     from ..runs.report import load_run
 
     stored = load_run(run)
+    load_environment_of(stored.run, env_file)
     settings = stored.run.settings
     url = stored.push(
         dataset=dataset or settings.get("dataset"),

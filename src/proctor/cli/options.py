@@ -66,5 +66,6 @@ replay = option("--replay", metavar="PATH", help="Answer model calls from a reco
 dataset = option("--dataset", metavar="NAME", help="The LangSmith dataset. Default: the suite's name.")
 experiment = option("--experiment", metavar="NAME", help="The LangSmith experiment. Default: made from the run.")
 extend_dataset = option("--extend-dataset", is_flag=True, help="Add to a dataset that Proctor did not make.")
+env_file = option("--env-file", type=Path, metavar="FILE", help="Variables to set. Default: the nearest .env.")
 out = option("--out", type=Path, metavar="DIR", help="The run folder. Default: a new one in .proctor/runs.")
 as_json = option("--json", "as_json", is_flag=True, help="Print JSON, alone on standard output.")

@@ -50,6 +50,7 @@ def _load(
         return {}, pull(source, fields or None)
     settings, cases, fields = read_file(source, fields)
     if not isinstance(cases, str):
+        _locate_scorers(cases, Path(source).expanduser().parent)
         return settings, cases
     suite = Path(source).expanduser()
     if suite.resolve() in visited:
@@ -57,3 +58,10 @@ def _load(
     if not cases.startswith(_LANGSMITH):
         cases = str(suite.parent / os.path.expanduser(cases))
     return settings, _load(cases, fields, (*visited, suite.resolve()))[1]
+
+
+def _locate_scorers(cases: list[TestCase], folder: Path) -> None:
+    """The specs stay as they were written, so that a case's digest is the same from any folder."""
+    for case in cases:
+        if case.scorers and ".py:" in repr(case.scorers):
+            case.scorers_folder = os.path.abspath(folder / (case.scorers_folder or ""))

@@ -46,10 +46,12 @@ class ScorerSpec(ConfigModel):
         return join_spec(self.name, self.options) if self.name else self.instance
 
     def to_stored(self) -> object:
-        """One that could not be built again is stored as `<its name>`."""
-        from ..scorers.registry import spec_of
+        """One that could not be built again is stored as `<its name>`, with the options that can be told."""
+        from ..scorers.registry import join_spec, options_of, spec_of
 
-        return spec_of(self.for_engine()) or f"<{self.name or name_of(self.instance).strip('<>')}>"
+        if spec := spec_of(self.for_engine()):
+            return spec
+        return join_spec(f"<{self.name or name_of(self.instance).strip('<>')}>", options_of(self.instance))
 
     @property
     def is_placeholder(self) -> bool:

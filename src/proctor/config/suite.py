@@ -78,13 +78,11 @@ class Suite(Settings):
 
     def to_spec(self) -> RunSpec:
         import_paths = [os.getcwd()]
-        folder = None
         if self.source and "://" not in self.source:
-            folder = str(Path(self.source).parent)
-            import_paths.append(os.path.abspath(folder))
+            import_paths.append(os.path.abspath(Path(self.source).parent))
         settings = {name: value for name, value in self if name in RunSpec.__struct_fields__}
         settings["scorers"] = [scorer.for_engine() for scorer in self.scorers]
-        return RunSpec(**settings, folder=folder, import_paths=import_paths)
+        return RunSpec(**settings, import_paths=import_paths)
 
     # As a run's manifest holds it
 

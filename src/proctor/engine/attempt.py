@@ -1,30 +1,36 @@
 """One attempt: the agent, and then the scorers. It is the same for sync and async agents, in any process."""
 
 import math
+import os
+import sys
 
 from msgspec.structs import replace
 
-from .._util.failures import classify
+from .._util.failures import Failure, classify
 from ..model.result import CaseResult
-from ..tracing.recorder import Recorder
+from ..tracing.recorder import Recorder, Stop
 from .conversation import Conversation
-from .jobs import Job, Outcome
+from .jobs import Job, JobQueue, Outcome
 from .loaded import LoadedRun
 from .restore import restore
-from .scoring import OnAnswer, Scoring
+from .scoring import Scoring
+from .verdict import not_repeated, tool_may_have_run
 from .workers import Worker
 
 
 class Attempt:
     """A watchdog on another thread ends it at its `deadline`, by calling `expire`."""
 
+    delay = 0.0
+    """The seconds of this stage for which other cases have blocked the event loop."""
     _stage: Conversation | Scoring | None = None
+    _has_asked_for_tool = False
 
-    def __init__(self, job: Job, run: LoadedRun, worker: Worker, on_answer: OnAnswer) -> None:
+    def __init__(self, job: Job, run: LoadedRun, worker: Worker, queue: JobQueue) -> None:
         self.job = job
         self.worker = worker
         self._run = run
-        self._on_answer = on_answer
+        self._queue = queue
 
     @property
     def deadline(self) -> float:
@@ -33,31 +39,67 @@ class Attempt:
 
     async def run(self) -> Outcome:
         job, run = self.job, self._run
+        process = os.getpid()
         if job.stored is None:
             assert run.agent
-            recorder = Recorder(run.prices, job.case, run.playback(job, "agent"))
+            recorder = Recorder(run.prices, job.case, run.playback(job, "agent"), self)
             conversation = self._stage = Conversation(run.agent, recorder, job, run, self.worker)
             result = await conversation.run()
+            if os.getpid() != process:
+                _end_fork(conversation.error)
             if not result.answered:
-                return self._without_answer(result, conversation.error)
+                return self._with_fault(self._without_answer(result, conversation.error))
         else:
             result = restore(job.stored, job.case, run.prices if run.agent is None else None)
             if not result.answered:
                 return Outcome(result)
-        scoring = self._stage = Scoring(result, job, run, self.worker, self._on_answer)
-        return Outcome(await scoring.run())
+        self.delay = 0.0
+        scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer)
+        outcome = Outcome(await scoring.run(), None, scoring.has_set_up_error)
+        if os.getpid() != process:
+            _end_fork(None)
+        return self._with_fault(outcome) if run.is_recording else outcome
 
     def expire(self) -> Outcome | None:
         """The outcome as of now, for an attempt whose worker will not come back. None if it had not begun."""
         stage = self._stage
         return Outcome(stage.expire()) if stage else None
 
+    def on_tool(self) -> None:
+        if not self._has_asked_for_tool:
+            self._has_asked_for_tool = True
+            self._queue.on_tool(self.job)
+
     def _without_answer(self, result: CaseResult, error: BaseException | None) -> Outcome:
         if error is None or result.status != "error":
             return Outcome(result)
+        if isinstance(error, Stop):
+            return Outcome(result, _set_up_failure(error.__context__))
         failure = classify(error)
-        tool_may_have_run = result.trace.tools_hidden or any(call.executions for call in result.tool_calls)
-        if failure and failure.is_transient and tool_may_have_run and not self._run.spec.tools_safe_to_repeat:
-            result.error = f"{result.error} (Not tried again, because a tool may have run. See tools_safe_to_repeat.)"
+        if failure and failure.is_transient and tool_may_have_run(result) and not self._run.spec.tools_safe_to_repeat:
+            result.error = not_repeated(result.error or "")
             failure = replace(failure, is_safe_to_retry=False)
         return Outcome(result, failure)
+
+    def _with_fault(self, outcome: Outcome) -> Outcome:
+        """A live call goes on without the recording. A replayed one cannot, and that says nothing about the agent."""
+        outcome.fault = self._run.recording_fault
+        if outcome.fault and self._run.spec.replay:
+            outcome.is_void = outcome.result.status in ("error", "scorer_error")
+        return outcome
+
+
+def _set_up_failure(error: BaseException | None) -> Failure | None:
+    """For what made us stop the agent, such as the simulated user's wrong key."""
+    failure = classify(error) if error else None
+    return failure if failure and failure.kind == "set_up" else None
+
+
+def _end_fork(error: BaseException | None) -> None:
+    """The user's code forked, and this is the copy. It must end as it would have, and report nothing."""
+    code = int(error is not None)
+    if isinstance(error, SystemExit):
+        code = error.code if isinstance(error.code, int) else int(error.code is not None)
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    os._exit(code)

@@ -4,7 +4,7 @@ import math
 from contextvars import Context
 
 from ..model.result import Spend
-from ..tracing.recorder import Recorder, current
+from ..tracing.recorder import Recorder, Stop, current
 from .jobs import Job
 from .loaded import LoadedRun
 from .workers import Worker
@@ -24,7 +24,15 @@ class HelperCall:
         self._recorder = Recorder(run.prices, None, run.playback(job, role))
         self._timeout = run.spec.helper_timeout or math.inf
         self.context = context_for(self._recorder, worker)
-        self.deadline = self._recorder.deadline(self._timeout)
+
+    @property
+    def deadline(self) -> float:
+        return self._recorder.deadline(self._timeout)
+
+    def check_stopped(self) -> None:
+        """Raise Stop if it was halted, since LangChain's async calls turn that into an unrelated error."""
+        if stopped := self._recorder.stopped:
+            raise Stop(stopped.reason)
 
     def close(self) -> Spend:
         """What it spent."""

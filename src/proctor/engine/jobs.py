@@ -1,6 +1,6 @@
 """What passes between a scheduler and its workers."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -21,10 +21,20 @@ class Job(Struct):
     """An earlier answer to score again, instead of calling the agent."""
     max_in_flight: int | None = None
     """For a case that may have hung or crashed its process: how many may run at once, itself included."""
+    concurrency: int = 1
+    """How many jobs were allowed in flight when it was taken."""
     retries: int = 0
     reruns: int = 0
     wasted: Spend = NOTHING
     """What its earlier tries spent."""
+
+
+Stall = Literal["crowded", "blocked", "unexplained"]
+"""Why a timeout may not be the job's own doing.
+
+`crowded`: it finished late, after other cases' short blocking calls. `blocked`: a case that has timed out still blocks
+the event loop. `unexplained`: the process stood still, and the cause may be any of its cases.
+"""
 
 
 class Outcome(Struct, array_like=True):
@@ -32,8 +42,15 @@ class Outcome(Struct, array_like=True):
 
     result: CaseResult
     failure: Failure | None = None
-    was_stalled: bool = False
-    """It timed out while its whole process was stalled, so another case may be the cause."""
+    """The agent's, if it is a provider's failure or a broken set-up."""
+    is_scorer_set_up_error: bool = False
+    stall: Stall | None = None
+    counts_as_incident: bool = False
+    """It stands for a crash or a stall, as its cause or as a case that could not be run again."""
+    fault: str | None = None
+    """What has gone wrong with the run itself, which must stop."""
+    is_void: bool = False
+    """The `fault` decided the result, so it is not kept."""
 
 
 class JobQueue(Protocol):
@@ -50,6 +67,10 @@ class JobQueue(Protocol):
 
     def on_answer(self, job: Job, unscored: CaseResult) -> None:
         """The agent has answered, and a scorer that might hang or crash is about to run."""
+        return
+
+    def on_tool(self, job: Job) -> None:
+        """The agent may be about to run its first tool."""
         return
 
     def on_abandoned_code(self) -> None:

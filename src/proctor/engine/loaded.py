@@ -14,13 +14,16 @@ from .._util.imports import add_import_paths
 from ..agents import as_agent
 from ..agents.protocol import Agent
 from ..model.case import TestCase
+from ..model.report import Fingerprint
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
+from ..tracing.ambient import langsmith_disabled
 from ..tracing.langchain import hook
 from ..tracing.pricing import Prices
 from ..tracing.replay import Playback
+from .fingerprint import describe_object, source_digests
 from .jobs import Job
-from .spec import RunSpec
+from .spec import LoadedInfo, RunSpec
 
 _PROVIDER_KEYS = ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GOOGLE", "MISTRAL", "GROQ", "DEEPSEEK", "XAI", "FIREWORKS")
 
@@ -33,17 +36,28 @@ class LoadedRun:
         self.prices = Prices(spec.pricing)
         self.agent: Agent | None = None
         self.user_model = None
+        self.is_recording = bool(spec.record or spec.replay)
+        """Whether it records or replays."""
         self._recording: Recording | None = None
-        with _placeholder_keys(spec):
+        self._home = os.getcwd()
+        self._agents_folder = self._home
+        """Where the agent moved to while it was imported. It is back there while cases run."""
+        with self._agents_environment():
             if spec.agent is not None:
                 self.agent = as_agent(spec.agent)
+                self._agents_folder = os.getcwd()
+                os.chdir(self._home)
             if spec.simulated_user is not None:
                 self.user_model = load_chat_model(spec.simulated_user, "simulated user")
-            self.scorers = ScorerSet(spec.scorers, spec.pass_threshold, spec.judge_model, spec.folder)
+            self.scorers = ScorerSet(spec.scorers, spec.pass_threshold, spec.judge_model)
 
     @property
-    def agent_name(self) -> str:
-        return self.agent.name if self.agent else ""
+    def recording_fault(self) -> str | None:
+        return self._recording.fault if self._recording else None
+
+    def info(self) -> LoadedInfo:
+        name = self.agent.name if self.agent else ""
+        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values())
 
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""
@@ -70,34 +84,45 @@ class LoadedRun:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """For as long as cases run."""
-        secrets.refresh()
-        path = self.spec.record or self.spec.replay
-        if self.agent:
-            if path and not self.agent.is_recordable:
-                raise ProctorError(
-                    "A served agent's model calls cannot be recorded or replayed. Leave that setting out."
-                )
-            self.agent.prepare()
-        if "langchain_core" in sys.modules:
-            self._warm_up()
-        with contextlib.ExitStack() as stack:
-            if path:
+        with self._agents_environment(), contextlib.ExitStack() as stack:
+            if self.agent:
+                self._prepare(self.agent)
+            if "langchain_core" in sys.modules:
+                self._warm_up()
+            if path := self.spec.record or self.spec.replay:
                 from ..tracing.langchain import cache
 
-                self._recording = Recording(path, offline=bool(self.spec.replay))
+                self._recording = Recording(os.path.join(self._home, path), offline=bool(self.spec.replay))
                 stack.callback(self._recording.close)
                 stack.enter_context(cache.installed(self._recording))
-                stack.enter_context(_placeholder_keys(self.spec))
+            if self._agents_folder != self._home:
+                os.chdir(self._agents_folder)
             yield
 
+    def fingerprint(self) -> Fingerprint:
+        spec = self.spec
+        given = [spec.agent, *spec.scorers, spec.judge_model, spec.simulated_user]
+        objects = [describe_object(each) for each in given if not isinstance(each, str | dict | None)]
+        return Fingerprint(source_digests(), objects)
+
     def playback(self, job: Job, role: str) -> Playback | None:
-        recording = self._recording
-        if recording is None:
+        if self._recording is None:
             return None
-        repeat = job.repeat
-        if job.confirmation and recording.offline and not recording.has_attempt(job.case.case_id, repeat):
-            repeat %= self.spec.repeats  # No new reply can be had, so a recorded attempt is used again.
-        return Playback(recording, job.case.case_id, repeat, role)
+        return Playback(self._recording, job.case.case_id, job.repeat, role)
+
+    @contextlib.contextmanager
+    def _agents_environment(self) -> Iterator[None]:
+        """For users' code. Afterwards the working directory is the caller's again, wherever that code went."""
+        secrets.known()  # From now on, every variable that is set is seen.
+        with contextlib.chdir("."), _placeholder_keys(self.spec), contextlib.ExitStack() as stack:
+            if not self.spec.ambient_tracing:
+                stack.enter_context(langsmith_disabled())
+            yield
+
+    def _prepare(self, agent: Agent) -> None:
+        if self.is_recording and not agent.is_recordable:
+            raise ProctorError("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
+        agent.prepare()
 
     def _check_for_agent(self, agent: Agent, case: TestCase) -> None:
         if case.state and not agent.takes_state:

@@ -5,21 +5,24 @@ from contextvars import copy_context
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from .._util.private import exit_despite_hung_pool_threads
 from ..model.result import CaseResult
 from ..model.trace import ModelCall
 from ..tracing.ambient import context_without_langsmith
 from .attempt import Attempt
-from .jobs import Job, JobQueue
+from .jobs import Job, JobQueue, Outcome, Stall
 from .loaded import LoadedRun
+from .stalls import StallMonitor
+from .verdict import lost
 from .workers import TaskWorker, ThreadWorker, Worker
 
 if TYPE_CHECKING:
     import asyncio
 
 TICK = 0.01
-_STALL_SECONDS = 0.05
-"""A longer gap between two heartbeats means that something held the event loop or the GIL."""
-_BLOCKED_LOOP_TICKS = 200
+_ABANDON_LOOP_TICKS = 200
+_BLOCKED_GRACE_SECONDS = 0.5
+"""How long the other cases wait for one that has timed out to let go of the event loop."""
 
 
 class WorkerPool:
@@ -40,10 +43,9 @@ class WorkerPool:
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
         self._running: dict[Attempt, float] = {}
-        """Each with `_stalled_seconds` at its start. Whoever removes one reports it: its worker, or the watchdog."""
-        self._stalled_seconds = 0.0
-        self._last_heartbeat = perf_counter()
-        self._ticks_since_heartbeat = 0
+        """Each with the unexplained stalls before it. Whoever removes one reports it: its worker, or the watchdog."""
+        self._stalls = StallMonitor()
+        self._blocked_seconds = 0.0
 
     def loop(self) -> "asyncio.AbstractEventLoop":
         from .._util.loop import shared_loop
@@ -58,20 +60,22 @@ class WorkerPool:
 
     async def work(self, worker: Worker) -> None:
         queue = self._queue
+        if self.uses_loop:
+            self._stalls.watch_this_loop()
         try:
             while worker in self._workers:
                 job = queue.take() or self._take_or_go_idle(worker)
                 if job is None:
                     await worker.sleep()
                     continue
-                attempt = Attempt(job, self._run, worker, queue.on_answer)
-                self._running[attempt] = self._stalled_seconds
+                attempt = Attempt(job, self._run, worker, queue)
+                self._running[attempt] = self._stalls.unexplained_seconds() if self._size > 1 else 0.0
                 outcome = await attempt.run()
-                stalled_before = self._running.pop(attempt, None)
-                if stalled_before is None:
+                stalls_before = self._running.pop(attempt, None)
+                if stalls_before is None:
                     continue
                 if outcome.result.status == "timeout":
-                    outcome.was_stalled = self._was_stalled(job, stalled_before)
+                    self._explain_timeout(attempt, outcome, stalls_before)
                 queue.finish(job, outcome)
         except Exception as error:
             self.internal_error = error
@@ -91,19 +95,20 @@ class WorkerPool:
         """The watchdog. To be called every TICK seconds, from a thread that runs no user code."""
         if self.internal_error:
             raise self.internal_error
+        self._charge_blocked_time()
         now = perf_counter()
         for attempt in list(self._running):
-            if attempt.deadline < now:
+            if self._blocked_seconds > _BLOCKED_GRACE_SECONDS:
+                self._time_out(attempt, "blocked")
+            elif attempt.deadline + attempt.delay < now:
                 self._time_out(attempt)
-        # Counted in ticks and not in seconds, so that a pause of the whole process does not look like a blocked loop.
-        self._ticks_since_heartbeat += 1
-        is_loop_blocked = self._ticks_since_heartbeat > _BLOCKED_LOOP_TICKS
+        is_loop_lost = self._stalls.ticks_since_heartbeat > _ABANDON_LOOP_TICKS
         if not self.uses_loop:
-            self._heartbeat()
-        elif is_loop_blocked and not self._running and not self._callers_loop:
+            self._stalls.heartbeat()
+        elif is_loop_lost and not self._running and not self._callers_loop:
             self._replace_loop()
         else:
-            self.loop().call_soon_threadsafe(self._heartbeat)
+            self.loop().call_soon_threadsafe(self._stalls.heartbeat)
         self.wake_workers()
 
     def shut_down(self) -> None:
@@ -113,6 +118,7 @@ class WorkerPool:
             self._workers = set()
         for attempt in list(self._running):
             if self._running.pop(attempt, None) is not None:
+                exit_despite_hung_pool_threads()
                 attempt.expire()
                 attempt.worker.cancel()
         for worker in workers:
@@ -134,40 +140,50 @@ class WorkerPool:
                 self._idle.append(worker)
             return job
 
-    def _time_out(self, attempt: Attempt) -> None:
-        stalled_before = self._running.pop(attempt, None)
-        if stalled_before is None:
+    def _charge_blocked_time(self) -> None:
+        """A case is not given up for time in which another kept it from running."""
+        blocker, seconds = self._stalls.tick() or (None, 0.0)
+        if blocker is None:
+            self._blocked_seconds = 0.0
+            return
+        if blocker.is_closed and blocker.stopped:
+            self._blocked_seconds += seconds
+        for attempt in list(self._running):
+            if attempt is not blocker.owner:
+                attempt.delay += seconds
+
+    def _time_out(self, attempt: Attempt, stall: Stall | None = None) -> None:
+        stalls_before = self._running.pop(attempt, None)
+        if stalls_before is None:
             return
         self._workers.discard(attempt.worker)
-        outcome = attempt.expire()
-        assert outcome
+        outcome = attempt.expire() or Outcome(lost(attempt.job, "timeout", "The event loop was blocked."))
         attempt.worker.cancel()
         if not self._is_ended_by_cancelling(outcome.result):
+            exit_despite_hung_pool_threads()
             self._queue.on_abandoned_code()
-        outcome.was_stalled = self._was_stalled(attempt.job, stalled_before)
+        outcome.stall = stall
+        if stall is None:
+            self._explain_timeout(attempt, outcome, stalls_before)
         self._queue.finish(attempt.job, outcome)
+
+    def _explain_timeout(self, attempt: Attempt, outcome: Outcome, stalls_before: float) -> None:
+        job, spec = attempt.job, self._run.spec
+        limit = spec.timeout_for(job.case) or spec.helper_timeout or 0
+        if self._size == 1 or job.max_in_flight == 1:
+            outcome.counts_as_incident = True
+        elif self._stalls.unexplained_seconds() - stalls_before > limit / 4:
+            outcome.stall = "unexplained"
+        elif attempt.delay and perf_counter() < attempt.deadline + attempt.delay:
+            outcome.stall = "crowded"
+        else:
+            outcome.counts_as_incident = True
 
     def _is_ended_by_cancelling(self, result: CaseResult) -> bool:
         """Cancelling ends a task, but not a thread, a sync tool, a sync scorer, or code that blocks the loop."""
         open_spans = [span for span in result.trace.spans if span.end_ms is None]
         may_be_in_tool = bool(open_spans) and not isinstance(open_spans[-1], ModelCall)
-        return self.uses_loop and not (may_be_in_tool or result.answered or self._current_stall())
-
-    def _was_stalled(self, job: Job, stalled_before: float) -> bool:
-        """Whether the process stood still for a quarter of the job's time, with other jobs in it."""
-        if self._size == 1 or job.max_in_flight == 1:
-            return False
-        limit = self._run.spec.timeout_for(job.case) or self._run.spec.helper_timeout or 0
-        return self._stalled_seconds + self._current_stall() - stalled_before > limit / 4
-
-    def _current_stall(self) -> float:
-        gap = perf_counter() - self._last_heartbeat
-        return gap if gap > _STALL_SECONDS else 0.0
-
-    def _heartbeat(self) -> None:
-        self._stalled_seconds += self._current_stall()
-        self._last_heartbeat = perf_counter()
-        self._ticks_since_heartbeat = 0
+        return self.uses_loop and not (may_be_in_tool or result.answered or self._stalls.is_stalled)
 
     def _replace_loop(self) -> None:
         """A case that has timed out still blocks it, and nothing else can start."""
@@ -176,4 +192,4 @@ class WorkerPool:
         self.shut_down()
         self._idle.clear()
         abandon_shared_loop()
-        self._heartbeat()
+        self._stalls = StallMonitor()

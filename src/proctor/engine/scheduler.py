@@ -4,17 +4,19 @@ import heapq
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from time import monotonic
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from .._util.failures import Failure
-from ..model.result import UNSEEN, CaseResult, Spend
+from ..model.result import NOTHING, UNSEEN, CaseResult, Spend
 from .guards import Guards
+from .incidents import Incident, Incidents
 from .jobs import Job, JobQueue, Outcome
 from .spec import RunSpec
+from .verdict import lost, not_repeated, tool_may_have_run, unanswered
 
 _RECOVERY = 1 / 3
 """Each rate limit takes one place away and each success gives this much back, so it settles at one refusal in four."""
@@ -47,6 +49,7 @@ class Scheduler(JobQueue):
         self.capacity = spec.in_flight
         self.retries = spec.retries
         self.done = threading.Event()
+        self._spec = spec
         self._new_jobs = jobs
         self._new_count = count
         self._guards = guards
@@ -63,6 +66,9 @@ class Scheduler(JobQueue):
         self._suspects: deque[Job] = deque()
         self._suspect_limit: int | None = None
         """While suspects are in flight, the most jobs that may be."""
+        self._incidents = Incidents()
+        self._current_stall: Incident | None = None
+        """Each job that a stall timed out joins it, until the first is run again."""
         self._check_done()
 
     @property
@@ -99,6 +105,7 @@ class Scheduler(JobQueue):
             elif self._running < limit:
                 job = self._take_new()
             if job is not None:
+                job.concurrency = self.capacity
                 self._running += 1
             return job
 
@@ -112,18 +119,30 @@ class Scheduler(JobQueue):
         with self._lock:
             if self.done.is_set():
                 return
-            self._guards.check_spend(outcome.result)
-            if outcome.was_stalled:
-                self._add_suspect(job, self.capacity, outcome.result.known_spend)
+            self._guards.check_spend(outcome)
+            if outcome.stall:
+                self._after_stall(job, outcome)
             elif not (outcome.failure and self._retry(job, outcome.failure, outcome.result)):
                 self._keep(job, outcome)
             self._release()
 
-    def rerun_suspects(self, jobs: list[Job]) -> None:
-        """These were in flight together when their process died. They run again, ever fewer at a time."""
+    def after_crash(self, incident: Incident, jobs: list[Job], ran_tools: Container[int]) -> None:
+        """These were in flight together when their process died. `ran_tools` has the slots of those that may have."""
         with self._lock:
+            incident.pending = {job.slot for job in jobs}
+            self._incidents.open.append(incident)
             for job in jobs:
-                self._add_suspect(job, len(jobs), UNSEEN)
+                reason = f"{incident.description} while this case and {len(jobs) - 1} more were running."
+                outcome = Outcome(lost(job, "error", not_repeated(reason)), counts_as_incident=True)
+                if job.stored:
+                    self._add_suspect(job, len(jobs), NOTHING)
+                elif job.slot in ran_tools and not self._spec.tools_safe_to_repeat:
+                    self._keep(job, outcome)
+                else:
+                    self._add_suspect(job, len(jobs), UNSEEN)
+                if not job.stored:
+                    self._guards.check_spend(outcome)
+            for _ in jobs:
                 self._release()
 
     def put_back(self, job: Job, *, had_started: bool = False) -> None:
@@ -139,7 +158,7 @@ class Scheduler(JobQueue):
     def close(self) -> None:
         """Take no more outcomes. A case that was waiting for another try is left for a resume."""
         with self._lock:
-            self.done.set()
+            self._end()
 
     def _limit(self) -> int:
         if not self._throttled:
@@ -169,7 +188,32 @@ class Scheduler(JobQueue):
         if self._running >= limit:
             return None
         self._suspect_limit = limit
+        self._current_stall = None
         return self._suspects.popleft()
+
+    def _after_stall(self, job: Job, outcome: Outcome) -> None:
+        """The job timed out, and may only have been kept waiting. It runs again if that is safe."""
+        result = outcome.result
+        if outcome.stall == "unexplained":
+            if self._current_stall not in self._incidents.open:
+                self._current_stall = Incident("timeout", "The agent's process stalled")
+                self._incidents.open.append(self._current_stall)
+            assert self._current_stall
+            self._current_stall.pending.add(job.slot)
+        elif outcome.stall == "crowded":  # So many at once would time the later cases out too.
+            overrun = result.latency_ms / 1000 / (self._spec.timeout_for(job.case) or 1)
+            self.capacity = max(1, min(self.capacity, int(job.concurrency / max(overrun, 1) / 2)))
+        spent = result.known_spend
+        if result.answered:  # Only its scorer was held up.
+            job, spent = replace(job, stored=result), NOTHING
+        elif tool_may_have_run(result) and not self._spec.tools_safe_to_repeat:
+            reason = "Cases that ran together held each other up until this one ran out of time. Lower the concurrency."
+            self._keep(job, Outcome(unanswered(result, "error", not_repeated(reason)), counts_as_incident=True))
+            return
+        if outcome.stall == "unexplained":
+            self._add_suspect(job, self.capacity, spent)
+        else:
+            self._returned.append(replace(job, reruns=job.reruns + 1, wasted=job.wasted + spent))
 
     def _add_suspect(self, job: Job, in_flight: int, spent: Spend) -> None:
         in_flight = min(in_flight, job.max_in_flight or in_flight)
@@ -196,11 +240,19 @@ class Scheduler(JobQueue):
             self._successes += 1
             if self._throttled:
                 self._throttled = max(0.0, self._throttled - _RECOVERY)
-        self._guards.check_outcome(outcome)
         if job.retries or job.reruns:
             result.retries += job.retries
             result.reruns += job.reruns
             result.add_waste(job.wasted)
+        if not self._incidents.open:
+            self._write(job, outcome)
+            return
+        for finished in self._incidents.settle(job, outcome):
+            self._write(*finished)
+
+    def _write(self, job: Job, outcome: Outcome) -> None:
+        if not self._guards.check_outcome(outcome):
+            return
         try:
             self._store(job, outcome)
         except OSError as error:
@@ -215,4 +267,9 @@ class Scheduler(JobQueue):
 
     def _check_done(self) -> None:
         if self._guards.stopped or not (self._new_count or self.waiting()):
-            self.done.set()
+            self._end()
+
+    def _end(self) -> None:
+        for job, outcome in self._incidents.close():
+            self._write(job, outcome)
+        self.done.set()

@@ -2,8 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from time import perf_counter
+from typing import cast
 
+from .._util.failures import classify
 from .._util.values import describe_error
 from ..model.result import NOTHING, CaseResult, Score
 from ..scorers.evidence import Evidence
@@ -11,6 +14,7 @@ from ..scorers.returns import BadScore, read_scores, unused_name
 from ..scorers.selection import ScorerCall
 from ..tracing.recorder import Stop
 from .helpers import HelperCall
+from .hidden_text import distrust_passes
 from .jobs import Job
 from .loaded import LoadedRun
 from .verdict import TurnScores, combine_turns, conclude
@@ -25,6 +29,8 @@ class Scoring:
     _in_progress: tuple[ScorerCall, HelperCall] | None = None
     _has_reported_answer = False
     _has_expired = False
+    has_set_up_error = False
+    """A scorer died of a wrong key, an unknown model or the like."""
 
     def __init__(self, unscored: CaseResult, job: Job, run: LoadedRun, worker: Worker, on_answer: OnAnswer) -> None:
         self._unscored = unscored
@@ -75,12 +81,18 @@ class Scoring:
                 returned = scorer.function(*args, **kwargs)
             else:
                 returned = await self._supervised(call, functools.partial(scorer.function, *args, **kwargs))
-            return read_scores(scorer, returned, call.evidence)
+            scores = read_scores(scorer, returned, call.evidence)
+            if self._job.stored or self._unscored.spend.replayed_calls:
+                return distrust_passes(scores, call)
+            return scores
         except self._worker.propagated:
             raise
         except (BadScore, Stop) as error:
             return {scorer.name: Score(None, False, str(error))}
         except BaseException as error:
+            failure = classify(error)
+            if failure and failure.kind in ("set_up", "connection"):
+                self.has_set_up_error = True
             return {scorer.name: Score(None, False, describe_error(error))}
 
     async def _supervised(self, call: ScorerCall, function: Callable[[], object]) -> object:
@@ -92,8 +104,17 @@ class Scoring:
         self._in_progress = call, helper
         try:
             if call.scorer.is_async:
-                return await self._worker.wait(helper.context, function())  # type: ignore[arg-type]
-            return await self._worker.call(helper.context, function)
+                returned = await self._worker.wait(helper.context, cast(Awaitable[object], function()))
+            else:
+                returned = await self._worker.call(helper.context, function)
+        except Exception:
+            helper.check_stopped()
+            raise
+        else:
+            # A replayed call returns at once, but counts for the time that it took.
+            if self._run.is_recording and helper.deadline < perf_counter():
+                raise BadScore(f"it did not finish within {helper.expire()}")
+            return returned
         finally:
             self._in_progress = None
             self._spend += helper.close()

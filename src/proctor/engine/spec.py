@@ -7,6 +7,15 @@ from msgspec import Struct
 from ..model.case import TestCase
 
 
+class LoadedInfo(Struct):
+    """What is only known once the agent and the scorers have been loaded."""
+
+    agent_name: str
+    judges_any_answer: bool
+    """Some scorer needs nothing from a case."""
+    judges_expected_values: bool
+
+
 class RunSpec(Struct, kw_only=True, frozen=True):
     """Validated settings, in a form that a child process can use without importing pydantic.
 
@@ -16,8 +25,6 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     agent: object
     """None when stored answers are scored."""
     scorers: list[object]
-    folder: str | None
-    """That of the suite or dataset file."""
     import_paths: list[str]
 
     # Each of these is the setting of the same name.

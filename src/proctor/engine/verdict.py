@@ -36,6 +36,15 @@ def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
     return replace(result, passed=False, status=status, error=error, answered=False)
 
 
+def tool_may_have_run(result: CaseResult) -> bool:
+    """A plain function that the agent calls itself leaves no sign of having started, so being asked for counts."""
+    return result.trace.tools_hidden or any(call.status != "invalid" for call in result.tool_calls)
+
+
+def not_repeated(reason: str) -> str:
+    return f"{reason} (Not tried again, because a tool may have run. See tools_safe_to_repeat.)"
+
+
 def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0) -> CaseResult:
     """The result of an attempt that left nothing behind."""
     return CaseResult(

@@ -83,7 +83,7 @@ class ThreadWorker(Worker):
         async def catching() -> T | None:
             # Raised in a task, SystemExit and KeyboardInterrupt would stop the loop that other cases share.
             try:
-                return await _await_in(context, awaitable)
+                return await await_in(context, awaitable)
             except BaseException as error:
                 errors.append(error)
                 return None
@@ -135,7 +135,7 @@ class TaskWorker(Worker):
         should_yield = now - self._last_yield > _YIELD_EVERY_SECONDS  # An agent that never awaits starves the loop.
         if should_yield:
             self._last_yield = now
-        return _await_in(context, awaitable, should_yield)
+        return await_in(context, awaitable, should_yield)
 
     async def sleep(self) -> None:
         await self._wake_ups.acquire()
@@ -152,7 +152,7 @@ class TaskWorker(Worker):
 
 
 @types.coroutine
-def _await_in(context: Context, awaitable: Awaitable[T], yield_first: bool = False) -> Generator[object, object, T]:
+def await_in(context: Context, awaitable: Awaitable[T], yield_first: bool = False) -> Generator[object, object, T]:
     """Await in `context`. A task of its own would do the same, at several times the cost of a trivial case."""
     if yield_first:
         yield None

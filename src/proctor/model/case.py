@@ -96,6 +96,9 @@ class _KeywordFields(Expectations, kw_only=True):
     max_turns: Annotated[int | None, Field("count", "The most messages of a simulated user.", is_positive=True)] = None
     state: Annotated[dict[str, Any] | None, Field("mapping", "The initial state of the graph or session.")] = None
     scorers: Annotated[tuple[Any, ...], Field("scorers", "Scorers for this case alone, as in a suite file.")] = ()
+    scorers_folder: Annotated[
+        str | None, Field("text", "Where the files that its scorers name are. Default: the dataset's.", is_label=True)
+    ] = None
     thresholds: Annotated[
         dict[str, float] | None, Field("thresholds", "By scorer name, the mean over turns that passes.")
     ] = None
@@ -160,6 +163,18 @@ class TestCase(_KeywordFields):
     @property
     def is_conversation(self) -> bool:
         return bool(self.turns or self.goal)
+
+    def has_checks(self, counting_expected: bool) -> bool:
+        """Whether it brings anything to check. Expected values count only if some scorer reads them."""
+        budgets = self.max_steps, self.max_tool_calls, self.max_tokens, self.max_cost_usd, self.max_latency_ms
+        if self.scorers or any(budget is not None for budget in budgets):
+            return True
+        parts: tuple[TestCase | Turn, ...] = (self, *self.turns)
+        if counting_expected and any(part.expected_output is not UNSET for part in parts):
+            return True
+        return any(
+            part.tools is not None or part.forbidden_tools or part.contains or part.not_contains for part in parts
+        )
 
     def has_options(self) -> bool:
         """Whether it asks for something that not every agent or set of scorers can do."""

@@ -47,6 +47,8 @@ class ScorerRecord(Struct, omit_defaults=True):
     """Those that differ from the defaults. None if they are unknown."""
     model: str | None = None
     """None if it has none, or an object in place of a name."""
+    is_object: bool = False
+    """The user's own, and passed from Python, so that a file may know it by another name."""
 
 
 class Grading(Struct, omit_defaults=True):

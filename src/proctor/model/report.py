@@ -13,6 +13,15 @@ from .comparison import Comparison
 from .result import NOTHING, CaseResult, Spend
 
 
+class Fingerprint(Struct):
+    """What tells whether the agent and the scorers are still those that a run began with."""
+
+    files: dict[str, str] = {}
+    """A digest of each of the user's modules, by path."""
+    objects: list[str] = []
+    """One line for each that was given as an object, and not by name."""
+
+
 class RunInfo(Struct, kw_only=True):
     """Where a run came from. A run folder keeps it as its manifest."""
 
@@ -29,6 +38,10 @@ class RunInfo(Struct, kw_only=True):
     git_commit: str | None = None
     directory: str = ""
     """The working directory, against which the agent and the scorers are found again."""
+    fingerprint: Fingerprint | None = None
+    """None for a run with no folder, or one from before they were kept."""
+    rescored_from: str | None = None
+    """The folder of the run whose answers this one scores."""
     notes: list[str] = []
     """What every report of the run must say."""
 

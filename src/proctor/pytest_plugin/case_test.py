@@ -70,11 +70,16 @@ class CaseTest:
     def entry(self, error: BaseException | None) -> str:
         """What the run is told of this test, which `error` ended if anything did."""
         results = self._results
+        stopped = self.runner.stopped
         is_skipped = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
         if error and not is_skipped:
             if self._has_returned:
                 failed = {"test": Score(0.0, False, describe_error(error))}
                 results = [conclude(result, self.case, result.scores | failed) for result in results]
+            elif self._given_jobs and not results:  # It never reached the agent, so it confirms nothing.
+                stopped = (
+                    stopped or f"The test of case {self.case.case_id!r} could not be run again: {describe_error(error)}"
+                )
             elif not self.was_called:
                 reason = f"The test ended before the agent was called: {describe_error(error)}"
                 results = [lost(job, "error", reason) for job in self._jobs()]
@@ -84,7 +89,7 @@ class CaseTest:
             self.case.case_id,
             [result.storable() for result in results],
             is_skipped=is_skipped and not self.was_called,
-            stopped=self.runner.stopped,
+            stopped=stopped,
             start=self.runner.start_message() if results else None,
         )
         self.reset()  # Frees the traces, and lets another plugin run the test again.

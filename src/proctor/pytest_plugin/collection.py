@@ -55,6 +55,8 @@ def parametrize(metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
     with _as_collect_error(test.config, f"{test.nodeid}: "):
         if len(marker.args) != 1 or not isinstance(marker.args[0], Iterable | os.PathLike):
             raise ProctorError(_USAGE)
+        if sum(mark.name == "proctor" for mark in test.own_markers) > 1:
+            raise ProctorError("It is marked proctor twice. Join the cases in one mark, or write a test for each.")
         if not {"evaluate", "aevaluate"} & set(metafunc.fixturenames):
             raise ProctorError("It is marked proctor, so it must take the `evaluate` fixture and call evaluate(agent).")
         collected = collect_suite(test.config, marker.args[0], dict(marker.kwargs), test.path.parent)

@@ -5,6 +5,7 @@ from msgspec import Struct
 
 from ..model.case import TestCase
 from ..model.comparison import Baseline
+from ..model.report import Fingerprint
 from ..model.result import CaseResult
 
 
@@ -13,6 +14,7 @@ class RunStart(Struct):
 
     settings: dict[str, object]
     agent_name: str
+    fingerprint: Fingerprint | None
     cases: list[TestCase]
     baseline: Baseline | None
     test: str | None

@@ -7,24 +7,19 @@ from collections.abc import Mapping, Sequence
 import pytest
 
 from .._util.errors import ProctorError
-from ..engine.executors.base import Executor
 from ..engine.jobs import Job, Outcome
 from ..engine.scheduler import Scheduler
-from ..model.case import TestCase
 from .case_test import CASE_TEST, CaseTest
 from .messages import read_entry
 from .private import rerun_quietly, tear_down_fixtures
 
 
-class RerunExecutor(Executor):
+class RerunExecutor:
     """`nodeids` has the test of each case that may need running."""
 
     def __init__(self, session: pytest.Session, nodeids: Mapping[str, str]) -> None:
         self._session = session
         self._nodeids = nodeids
-
-    def prepare(self, cases: Sequence[TestCase]) -> str:
-        return ""
 
     def run(self, scheduler: Scheduler) -> None:
         while job := scheduler.take():

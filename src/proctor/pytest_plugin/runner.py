@@ -19,6 +19,7 @@ from ..engine.jobs import Job
 from ..engine.loaded import LoadedRun
 from ..engine.spec import RunSpec
 from ..model.case import TestCase
+from ..model.report import Fingerprint
 from ..model.result import CaseResult
 from ..runs.baselines import resolve_baseline
 from ..runs.lifecycle import Run
@@ -52,6 +53,7 @@ class SuiteRunner:
         self._run: Run | None = None
         self._agent: object = collected.suite.agent
         self._agent_name = ""
+        self._fingerprint: Fingerprint | None = None
         self._refusal: str | None = None
         self._loaded: LoadedRun | None = None
         self._children: Executor | None = None
@@ -98,7 +100,7 @@ class SuiteRunner:
         if self._loaded:
             # Prepared for each test, so that a recording never answers another test's calls.
             with contextlib.closing(LocalExecutor(self._loaded, loop)) as executor:
-                self._agent_name = executor.prepare([jobs[0].case])
+                self._agent_name = executor.prepare([jobs[0].case]).agent_name
                 self._run.attempt(executor, jobs, on_result)
             return
         assert self._children
@@ -121,7 +123,7 @@ class SuiteRunner:
         cases = [case.storable() for case in self.cases]
         baseline = run.baseline if run else None
         is_whole = len(cases) == len(self._collected.cases)
-        return RunStart(settings, self._agent_name, cases, baseline, self._test, is_whole)
+        return RunStart(settings, self._agent_name, self._fingerprint, cases, baseline, self._test, is_whole)
 
     def close(self) -> None:
         if children := self._children:
@@ -145,9 +147,12 @@ class SuiteRunner:
         return replace(self._run.spec, agent=agent)
 
     def _load_here(self, agent: object) -> None:
+        assert self._run
         if self._loaded is None:
             self._loaded = LoadedRun(self._spec_for(agent))
             self._loaded.check(self.cases)
+            self._run.check_loaded(self._loaded.info())
+            self._fingerprint = self._loaded.fingerprint()
         elif not _is_same(agent, self._agent):  # A fixture makes one for each test.
             self._loaded = self._loaded.with_agent(agent)
 
@@ -156,8 +161,15 @@ class SuiteRunner:
         if self._children is None or not _is_same(agent, self._agent):
             self.close()
             self._children = create_executor(self._spec_for(agent), self._run.guards.halt)
-            scope.addfinalizer(self.close)
-            self._agent_name = self._children.prepare(() if self._has_checked_cases else self.cases)
+            if self._run.baseline:  # A flip may depend on what earlier cases left in the process.
+                scope.config.add_cleanup(self.close)
+            else:
+                scope.addfinalizer(self.close)
+            loaded = self._children.prepare(() if self._has_checked_cases else self.cases)
+            self._agent_name = loaded.agent_name
+            if not self._has_checked_cases:
+                self._run.check_loaded(loaded)
+                self._fingerprint = self._children.fingerprint()
 
 
 def _is_same(agent: object, other: object) -> bool:

@@ -1,11 +1,13 @@
 """Runs a scorer over answers that have been labelled, to learn how far it can be trusted."""
 
 import json
-from collections.abc import Mapping
+import os
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from .._util.errors import ProctorError
+from .._util.imports import is_file_reference
 from .._util.values import as_text, show
 from ..analysis.calibration import Calibration, Labelled, calibration
 from ..config.cases import CaseSource
@@ -15,7 +17,6 @@ from ..config.suite import Suite
 from ..engine.verdict import add_trace
 from ..model.case import TestCase
 from ..model.result import AgentOutput, CaseResult, group_by_case
-from ..scorers.registry import split_spec
 from ..scorers.text import KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
 from ..tracing.manual import record_output
@@ -48,10 +49,14 @@ def calibrate(cases: CaseSource, scorer: object, **settings: object) -> Calibrat
     if not labelled:
         raise ProctorError("There are no labelled answers.")
     labels = [_label(case) for case in labelled]
-    measured = _as_configured(named, written.scorers)
-    suite = written.only(_FROM_SUITE_FILE).overridden_by(given).replace(scorers=[measured])
+    measured = _among(written.scorers, named) or named
+    own = [_own_scorer(case, named) for case in labelled]
+    suite = written.only(_FROM_SUITE_FILE).overridden_by(given).replace(scorers=[] if any(own) else [measured])
+    if any(own):  # The suite's would run beside a case's own, unless the two had the same name.
+        own = [spec or measured for spec in own]
+    unlabelled = [_for_scoring(case, spec, named) for case, spec in zip(labelled, own, strict=True)]
     answers = [replace(answer, repeat=repeat) for answer in map(_answer, labelled) for repeat in range(suite.repeats)]
-    report = Run(suite, [_for_scoring(case, named) for case in labelled], answers=answers).execute()
+    report = Run(suite, unlabelled, answers=answers).execute()
     if report.partial:
         raise ProctorError(report.stopped or "The calibration did not finish.")
     pairs = zip(group_by_case(report.case_results), labels, strict=True)
@@ -68,30 +73,40 @@ def _one_scorer(scorer: object) -> ScorerSpec:
     return specs[0]
 
 
-def _as_configured(named: ScorerSpec, listed: list[ScorerSpec]) -> ScorerSpec:
-    """The suite file's scorer of that name, with its options, if only the name was given."""
+def _among(specs: list[ScorerSpec], named: ScorerSpec) -> ScorerSpec | None:
+    """The one that a bare name stands for: by the name of its score, or else by its kind."""
     if named.options or not named.name:
-        return named
-    matches = [spec for spec in listed if _score_name(spec.name, spec.options) == named.name]
-    matches = matches or [spec for spec in listed if spec.name == named.name]
+        return None
+    matches = [spec for spec in specs if spec.options.get("name") == named.name]
+    matches = matches or [spec for spec in specs if _full_name(spec) == _full_name(named)]
     if len(matches) > 1:
-        raise ProctorError(f"The suite has {len(matches)} {named.name} scorers. Give each a `name`, and pass that.")
-    return matches[0] if matches else named
+        matches = [spec for spec in matches if "name" not in spec.options] or matches
+    if len(matches) > 1:
+        raise ProctorError(f"There are {len(matches)} {named.name} scorers. Give each a `name`, and pass that.")
+    return matches[0] if matches else None
 
 
-def _score_name(name: str, options: Mapping[str, object]) -> object:
-    return options.get("name", name)
+def _full_name(spec: ScorerSpec) -> str:
+    return os.path.abspath(spec.name) if is_file_reference(spec.name) else spec.name
 
 
-def _for_scoring(case: TestCase, named: ScorerSpec) -> TestCase:
-    """Without its label, which the scorer must not see, and without any scorer of its own but the named one."""
+def _own_scorer(case: TestCase, named: ScorerSpec) -> ScorerSpec | None:
+    if not case.scorers:
+        return None
+    folder = Path(case.scorers_folder) if case.scorers_folder else None
+    return _among(Suite.parse({"scorers": case.scorers}, f"Case {case.case_id!r}", folder).scorers, named)
+
+
+def _for_scoring(case: TestCase, scorer: ScorerSpec | None, named: ScorerSpec) -> TestCase:
+    """Without its label, which the scorer must not see, and with `scorer` in place of its own."""
     metadata = {key: value for key, value in case.metadata.items() if key != "label"}
-    if named.options or not named.name:
-        return case.replace(metadata=metadata, scorers=(), thresholds=None)
-    specs = [spec for spec in case.scorers if isinstance(spec, str | Mapping)]
-    scorers = tuple(spec for spec in specs if _score_name(*split_spec(spec)) == named.name)
     thresholds = {name: value for name, value in (case.thresholds or {}).items() if name == named.name}
-    return case.replace(metadata=metadata, scorers=scorers, thresholds=thresholds or None)
+    return case.replace(
+        metadata=metadata,
+        scorers=(scorer.for_engine(),) if scorer else (),
+        scorers_folder=None,
+        thresholds=None if named.options else thresholds or None,
+    )
 
 
 def _label(case: TestCase) -> bool:

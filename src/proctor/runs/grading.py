@@ -8,6 +8,7 @@ from typing import Any
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
 from ..model.comparison import Grading, ScorerRecord
+from ..scorers.judge import RUBRICS
 from ..scorers.registry import BUILT_IN, split_spec
 
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
@@ -31,7 +32,7 @@ def _record(spec: str | Mapping[str, object], judge_model: str | None) -> Scorer
     if name.startswith("<"):  # An object that cannot be imported is stored under its bare name.
         name = name.strip("<>")
         if name not in _BY_CLASS_NAME:
-            return ScorerRecord(name, options=options or None, model=model)
+            return ScorerRecord(name, options=options or None, model=model, is_object=True)
         name = _BY_CLASS_NAME[name]
         if not options:
             return ScorerRecord(name, model=model)
@@ -52,7 +53,8 @@ def _without_defaults(kind: type, options: dict[str, object]) -> dict[str, objec
         default = plain(parameters[name].default)
         if isinstance(default, list) and isinstance(value, str):
             value = [value]
-        if value != default:
+        is_default_rubric = name == "rubric" and value in RUBRICS.values()
+        if value != default and not is_default_rubric:
             changed[name] = value
     return changed
 

@@ -7,20 +7,21 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..config.suite import Suite
-from ..engine.executors.base import Executor
+from ..engine.executors.base import Executor, RunsJobs
 from ..engine.executors.factory import create_executor
 from ..engine.guards import Guards
 from ..engine.jobs import Job, Outcome
 from ..engine.scheduler import Scheduler
+from ..engine.spec import LoadedInfo
 from ..model.case import TestCase, check_ids
-from ..model.report import RunInfo
+from ..model.report import Fingerprint, RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
@@ -54,7 +55,8 @@ class Run:
     """One use of a suite on some cases.
 
     `out` is the run folder; with none, the results stay in memory. `baseline` replaces the suite's.
-    `answers` are stored results, one for each attempt, to score instead of calling an agent.
+    `answers` are stored results, one for each attempt, to score instead of calling an agent. They are
+    `agent_name`'s, from the folder `rescored_from`. `may_be_unchecked` runs cases even if none has a check.
     `keep_objects` keeps the agent's own objects in the report of a run that has a folder.
     """
 
@@ -70,9 +72,10 @@ class Run:
         baseline: RunLike | None = None,
         answers: Sequence[CaseResult] | None = None,
         agent_name: str = "",
+        rescored_from: str | None = None,
         keep_objects: bool = False,
+        may_be_unchecked: bool = False,
     ) -> None:
-        secrets.refresh()
         check_ids(cases)
         if baseline is None:
             baseline = suite.baseline
@@ -84,7 +87,11 @@ class Run:
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
+        self._rescored_from = rescored_from
         self._keep_objects = keep_objects
+        self._may_be_unchecked = may_be_unchecked
+        self._directory = os.getcwd()
+        """What the run's paths are relative to. An agent in this process may move to another."""
         self._observer = Observer()
         self._publisher = Publisher(suite)
         self._exit_stack = contextlib.ExitStack()
@@ -115,10 +122,11 @@ class Run:
 
     def _take_steps(self, executor: Executor) -> None:
         with contextlib.closing(executor):
-            agent_name = executor.prepare(self.cases)
+            loaded = executor.prepare(self.cases)
             if self.guards.halt.is_set():
                 return
-            self.open(agent_name)
+            self.check_loaded(loaded)
+            self.open(loaded.agent_name, executor.fingerprint() if self._out else None)
             try:
                 self.run_cases(executor)
                 self.confirm(executor)
@@ -136,8 +144,22 @@ class Run:
         self._check_folder_and_baseline()
         self._publisher.check()
 
-    def open(self, agent_name: str) -> None:
+    def check_loaded(self, loaded: LoadedInfo) -> None:
+        """Raise ProctorError if every case would fail for want of a check, after being paid for."""
+        if self._answers is not None or self._may_be_unchecked or loaded.judges_any_answer:
+            return
+        if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
+            raise ProctorError(
+                "No case has anything to check. Give the cases an expected value, an expectation such as `contains`, "
+                "or a scorer that needs neither. To name the column of expected values, use --field expected=COLUMN."
+            )
+
+    def open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
         """Create the place for the results. `agent_name` is what the loaded agent calls itself."""
+        with contextlib.chdir(self._directory):
+            self._open(agent_name, fingerprint)
+
+    def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
         settings = self.suite.to_stored()
         self.info = RunInfo.new(
             name=self.suite.run_name or agent_name or "run",
@@ -150,7 +172,9 @@ class Run:
 
             self.info.versions = versions()
             self.info.git_commit = git_commit()
-        self._publisher.open(self.info, self.cases, self._out)
+            self.info.fingerprint = fingerprint
+            self.info.rescored_from = self._rescored_from
+        self._publisher.open(self.info, self.cases, self._out and self._out.absolute())
         if self._out is None:
             self._results = ResultStore(len(self.cases) * self.suite.repeats)
             return
@@ -164,10 +188,11 @@ class Run:
         """Run each attempt that has no result yet."""
         count, jobs = self._pending_jobs()
         path = self._results.path
-        self._observer.on_start(Path(path) if path else None, count, self._publisher.url)
+        with contextlib.chdir(self._directory):
+            self._observer.on_start(Path(path) if path else None, count, self._publisher.url)
         self._run_jobs(executor, jobs, count, self._store)
 
-    def confirm(self, executor: Executor) -> None:
+    def confirm(self, executor: RunsJobs) -> None:
         """Run each case that flipped against the baseline again, until it passes once or chance is ruled out."""
         if not self.baseline or self._answers is not None or self._results.missing():
             return
@@ -180,7 +205,11 @@ class Run:
         """Release the run folder, and judge the run."""
         self._exit_stack.close()
         report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
-        self._publisher.finish(report)
+        if self.guards.is_set_up_fault:  # Also when it struck the last case, and nothing is missing.
+            report.stopped = self.guards.stopped
+            report.exit_code = 2
+        with contextlib.chdir(self._directory):
+            self._publisher.finish(report)
         return report
 
     def publish(self, report: EvalReport) -> str | None:
@@ -253,7 +282,7 @@ class Run:
         self._observer.on_result(outcome.result)
 
     def _run_jobs(
-        self, executor: Executor, jobs: Iterable[Job], count: int, store: Callable[[Job, Outcome], None]
+        self, executor: RunsJobs, jobs: Iterable[Job], count: int, store: Callable[[Job, Outcome], None]
     ) -> None:
         with contextlib.closing(Scheduler(iter(jobs), count, self.spec, self.guards, store)) as scheduler:
             if not scheduler.done.is_set():

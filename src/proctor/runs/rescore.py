@@ -56,8 +56,10 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     suite = suite.replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
     suite.check_loadable(where)
     cases = list(stored.cases) if corrected is None else _paired(stored, corrected)
-    run = Run(suite, cases, out=out, answers=stored.case_results, agent_name=info.agent)
-    run.spec.import_paths.extend(_import_paths(info))
+    run = Run(
+        suite, cases, out=out, answers=stored.case_results, agent_name=info.agent, rescored_from=os.path.abspath(where)
+    )
+    run.spec.import_paths.extend(import_paths_of(info))
     return run
 
 
@@ -79,7 +81,7 @@ def _folder_from_here(directory: str) -> Path | None:
     return folder if folder.is_dir() and not folder.samefile(".") else None
 
 
-def _import_paths(info: RunInfo) -> list[str]:
+def import_paths_of(info: RunInfo) -> list[str]:
     """Where the scorers' modules, and the classes of structured answers, are likely to be."""
     paths = [info.directory]
     if is_file_reference(info.agent):

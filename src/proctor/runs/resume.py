@@ -10,44 +10,103 @@ from ..config.cases import load_cases
 from ..config.suite import Suite
 from ..engine.jobs import Job
 from ..model.case import TestCase
+from ..model.report import Fingerprint
 from ..model.result import CaseResult
 from ..store.folder import RunFolder
+from .changes import changes_since, with_verdict_settings
 from .lifecycle import Run
+from .report import EvalReport, load_run
+from .rescore import check_no_agent_settings, import_paths_of
 
 
 class ResumedRun(Run):
-    """Runs what `folder` is missing. With `retry_errors` it also replaces errors, timeouts and failed scorers."""
+    """Runs what `folder` is missing. With `retry_errors` it also replaces errors, timeouts and failed scorers.
 
-    def __init__(self, folder: RunFolder, suite: Suite, cases: list[TestCase], *, retry_errors: bool = False) -> None:
-        super().__init__(suite.replace(baseline=None), cases, baseline=folder.baseline())
+    One run must not mix two agents, so a change is refused unless `allow_changes`, and then its reports say so.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        suite: Suite,
+        cases: list[TestCase],
+        *,
+        retry_errors: bool = False,
+        allow_changes: bool = False,
+    ) -> None:
+        source = _source_of_answers(folder)
+        answers = source.case_results if source else None
+        suite = suite.replace(baseline=None)
+        if source:
+            suite = suite.replace(agent=None)
+        super().__init__(suite, cases, out=folder.path, baseline=folder.baseline(), answers=answers)
+        if source:
+            self.spec.import_paths.extend(import_paths_of(source.run))
         self._folder = folder
         self._retry_errors = retry_errors
+        self._allow_changes = allow_changes
 
     @classmethod
-    def from_folder(cls, folder: RunFolder, overrides: Suite, *, retry_errors: bool = False) -> "ResumedRun":
+    def from_folder(
+        cls, folder: RunFolder, overrides: Suite, *, retry_errors: bool, allow_changes: bool
+    ) -> "ResumedRun":
         """With the settings and cases that the run began with. To be called in its own working directory."""
         where = str(folder.path)
         suite = Suite.from_stored(folder.info.settings, where).overridden_by(overrides).supervised()
-        if suite.agent is None:
-            raise ProctorError(f"{where} does not name its agent. Resume it with EvalHarness.resume, or pass --agent.")
         suite.check_loadable(where)
-        return cls(folder, suite, _original_cases(folder, suite), retry_errors=retry_errors)
-
-    def open(self, agent_name: str) -> None:
-        self.info = self._folder.info
-        self._publisher.open(self.info, self.cases, self._folder.path)
-        self._open_folder(self._folder)
-        earlier = itertools.chain(self._results.results(), self._results.confirmations)
-        self.guards.add_spend(sum(result.paid_usd for result in earlier))
+        if folder.info.rescored_from:
+            check_no_agent_settings(overrides, f"{where} is a rescore, which")
+            cases = folder.cases()
+        else:
+            _check_can_call_agent(folder, suite)
+            cases = _original_cases(folder, suite)
+        return cls(folder, suite, cases, retry_errors=retry_errors, allow_changes=allow_changes)
 
     def _check_folder_and_baseline(self) -> None:
         folder = self._folder
         if folder.info.repeats != self.suite.repeats:
             raise ProctorError(f"{folder.path} was begun with repeats={folder.info.repeats}. Use the same here.")
-        if not folder.holds(self.cases):
-            raise ProctorError(f"The cases have changed since {folder.path} began. Restore them, or start a new run.")
         with folder.locked():  # Fails now, before the agent is loaded, if another process has the run.
             pass
+
+    def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
+        folder = self._folder
+        self.info = folder.info
+        # Only now, since loading the agent may have shown more secrets, which the stored cases have masked.
+        if not folder.holds(self.cases):
+            raise ProctorError(f"The cases have changed since {folder.path} began. Restore them, or start a new run.")
+        self._open_folder(folder)
+        try:
+            self._accept_changes(fingerprint)
+            self._publisher.open(self.info, self.cases, folder.path.absolute())
+        except BaseException:
+            self._exit_stack.close()
+            raise
+        earlier = itertools.chain(self._results.results(), self._results.confirmations)
+        self.guards.add_spend(sum(result.paid_usd for result in earlier))
+
+    def _accept_changes(self, fingerprint: Fingerprint | None) -> None:
+        info = self.info
+        settings = self.suite.to_stored()
+        changes = changes_since(info, settings, fingerprint)
+        if not changes:
+            return
+        if self._has_kept_results():
+            listed = "; ".join(changes)
+            if not self._allow_changes:
+                raise ProctorError(
+                    f"{self._folder.path} cannot be resumed, because this has changed since it began: {listed}. "
+                    "Start a new run, undo the change, or insist with --allow-changes."
+                )
+            info.notes.append(f"This run mixes results from before and after a change: {listed}.")
+        info.fingerprint = fingerprint
+        info.settings = with_verdict_settings(info.settings, settings)
+        self._folder.save_info()
+
+    def _has_kept_results(self) -> bool:
+        """If every result is an error that is about to be replaced, mending its cause mixes nothing."""
+        replaced = ("error", "timeout") if self._retry_errors else ()
+        return any(result.status not in replaced for result in self._results.results())
 
     def _pending_jobs(self) -> tuple[int, Iterator[Job]]:
         count, missing = super()._pending_jobs()
@@ -69,11 +128,40 @@ class ResumedRun(Run):
         return job
 
 
+def _source_of_answers(folder: RunFolder) -> EvalReport | None:
+    """The run whose answers a rescore scores."""
+    source = folder.info.rescored_from
+    if source is None:
+        if "agent" not in folder.info.settings and any(
+            result.rescored for result in folder.results(folder.cases()).results()
+        ):
+            raise ProctorError(f"{folder.path} is a rescore that does not name its source. Rescore that run again.")
+        return None
+    try:
+        return load_run(source)
+    except ProctorError as error:
+        raise ProctorError(f"{folder.path} is a rescore, and needs the run that it scores. {error}") from None
+
+
+def _check_can_call_agent(folder: RunFolder, suite: Suite) -> None:
+    if suite.agent is None:
+        raise ProctorError(
+            f"{folder.path} does not name its agent. Resume it with EvalHarness.resume, or pass --agent."
+        )
+    if secrets.MARK in str(folder.info.settings.get("scorers")):
+        raise ProctorError(
+            f"A scorer of {folder.path} had a secret masked, so it cannot be built again. Start a new run."
+        )
+
+
 def _original_cases(folder: RunFolder, suite: Suite) -> list[TestCase]:
     """From their file if it is still there, since the stored ones have their secrets masked."""
     stored = folder.cases()
     if suite.source and Path(suite.source.partition("#")[0]).is_file():
-        return suite.select(load_cases(suite.source, fields=suite.fields))
+        cases = suite.select(load_cases(suite.source, fields=suite.fields))
+        for case, stored_case in zip(cases, stored, strict=False):
+            case.scorers_folder = stored_case.scorers_folder  # Runs of format 1 may have none.
+        return cases
     if secrets.MARK.encode() in (folder.path / "cases.jsonl").read_bytes():
         raise ProctorError(f"The cases in {folder.path} had a secret masked, so resuming needs their original file.")
     return stored

@@ -17,7 +17,7 @@ from ..model.trace import Trace
 from .base import Scorer, check_fraction
 
 _TRIES = 3
-_RUBRICS = {
+RUBRICS = {
     "answer": "The answer is correct, deals with the input, and agrees in substance with any reference.",
     "trajectory": "The tool calls are a sensible and efficient way to deal with the input.",
 }
@@ -47,12 +47,12 @@ class JudgeScorer(Scorer):
         threshold: float = 0.7,
         name: str = "judge",
     ) -> None:
-        if subject not in _RUBRICS:
-            raise unknown("subject", subject, _RUBRICS)
+        if subject not in RUBRICS:
+            raise unknown("subject", subject, RUBRICS)
         if model is None:
             raise ProctorError("The judge needs a model. Pass --judge-model openai:gpt-4o-mini, or set its `model`.")
         self.model = load_chat_model(model, "judge model")
-        self.rubric = rubric or _RUBRICS[subject]
+        self.rubric = rubric or RUBRICS[subject]
         self.subject, self.threshold, self.name = subject, check_fraction("threshold", threshold), name
 
     async def __call__(

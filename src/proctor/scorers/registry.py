@@ -3,6 +3,7 @@
 A spec is `"fuzzy"`, `{"fuzzy": {"threshold": 0.9}}`, or the same with `module:attr` for the name.
 """
 
+import functools
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -86,6 +87,17 @@ def spec_of(scorer: object) -> str | dict[str, object] | None:
     if reference := reference_to(options.get(_REFERENCE_OPTION)):
         options[_REFERENCE_OPTION] = reference
     return join_spec(name, options) if is_plain(options) else None
+
+
+def options_of(scorer: object) -> dict[str, object]:
+    """The arguments that an object was made with, as far as it keeps them as plain values under the same names."""
+    if isinstance(scorer, functools.partial):
+        options = dict(scorer.keywords)
+    else:
+        parameters = inspect.signature(type(scorer).__init__).parameters
+        options = {name: value for name, value in getattr(scorer, "__dict__", {}).items() if name in parameters}
+    # A list or a mapping may be state that grows as the scorer runs.
+    return {name: value for name, value in options.items() if isinstance(value, str | int | float)}
 
 
 def _create(name: str, factory: object, options: Mapping[str, object]) -> object:

@@ -8,12 +8,13 @@ from msgspec.structs import asdict
 
 from .._util.errors import unknown
 from ..model.case import TestCase
+from ..model.trace import Trace
 from .base import Scorer
 from .binding import BoundScorer
 from .evidence import Evidence
 from .registry import build, spec_relative_to
 from .returns import unused_name
-from .text import ExactScorer, KeywordScorer
+from .text import ExactScorer, KeywordScorer, RegexScorer
 from .trajectory import TrajectoryScorer
 
 
@@ -25,12 +26,11 @@ class ScorerCall(Struct):
 
 
 class ScorerSet:
-    """A run's scorers, together with those that its cases bring. `folder` is where the cases' file lies."""
+    """A run's scorers, together with those that its cases bring."""
 
-    def __init__(self, specs: Sequence[object], pass_threshold: float, judge_model: object, folder: str | None) -> None:
+    def __init__(self, specs: Sequence[object], pass_threshold: float, judge_model: object) -> None:
         self._pass_threshold = pass_threshold
         self._judge_model = judge_model
-        self._folder = folder
         self._listed = self._bind(specs)
         self._default = self._listed or self._bind([ExactScorer()])
         self._trajectory, self._keyword = self._bind([TrajectoryScorer(), KeywordScorer()])
@@ -39,6 +39,13 @@ class ScorerSet:
     def checks_expected_values(self) -> bool:
         """Whether `check` needs to see every case, and not only those with scorers or thresholds of their own."""
         return any(type(scorer).check is not Scorer.check for scorer in _instances(self._listed))
+
+    def judges_expected_values(self) -> bool:
+        return any(each.takes_expected for each in self._default)
+
+    def judges_any_answer(self) -> bool:
+        """Whether some scorer applies even to a case that has only an input."""
+        return any(map(_needs_nothing, self._listed))
 
     def check(self, case: TestCase) -> None:
         """Raise ProctorError if the case cannot be scored."""
@@ -78,16 +85,13 @@ class ScorerSet:
     def _for_case(self, case: TestCase) -> list[BoundScorer]:
         if not case.scorers:
             return self._default
-        key = repr(case.scorers)
+        key = repr((case.scorers, case.scorers_folder))
         if key not in self._by_case_specs:
-            own = self._bind([self._located(spec) for spec in case.scorers])
+            folder = Path(case.scorers_folder or "")
+            own = self._bind([spec_relative_to(folder, spec) for spec in case.scorers])
             own_names = {each.name for each in own}
             self._by_case_specs[key] = own + [each for each in self._listed if each.name not in own_names]
         return self._by_case_specs[key]
-
-    def _located(self, spec: object) -> object:
-        """The case itself keeps the spec as it was written, so that its digest is the same from any folder."""
-        return spec_relative_to(Path(self._folder), spec) if self._folder else spec
 
     def _with_expectations(self, scorers: list[BoundScorer], case: TestCase) -> list[BoundScorer]:
         """A case's own expectations are checked whether or not their scorer is listed."""
@@ -108,6 +112,18 @@ class ScorerSet:
 
 def _instances(bound: list[BoundScorer]) -> list[Scorer]:
     return [each.scorer for each in bound if isinstance(each.scorer, Scorer)]
+
+
+def _needs_nothing(bound: BoundScorer) -> bool:
+    blank = Evidence(TestCase("blank", ""), Trace(), "", "")
+    scorer = bound.scorer
+    if type(scorer) is TrajectoryScorer:
+        return False
+    if type(scorer) is KeywordScorer:
+        return bool(scorer.contains or scorer.not_contains)
+    if type(scorer) is RegexScorer:
+        return scorer.pattern is not None
+    return bound.arguments(blank) is not None
 
 
 def _including(needed: BoundScorer, scorers: list[BoundScorer]) -> list[BoundScorer]:

@@ -45,11 +45,11 @@ class RunFolder:
                 file.writelines(_lines(cases))
             if baseline:
                 (path / "baseline.json").write_bytes(dump_baseline(baseline))
-            manifest = _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info)
-            (path / "manifest.json").write_bytes(msgspec.json.format(to_json(manifest)) + b"\n")
+            folder = cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info))
+            folder.save_info()
         except OSError as error:
             raise ProctorError(f"Cannot write the run folder {path}: {error.strerror}. Choose another --out.") from None
-        return cls(path, manifest)
+        return folder
 
     @classmethod
     def open(cls, run: str | os.PathLike[str]) -> "RunFolder":
@@ -61,6 +61,12 @@ class RunFolder:
             return cls(path, msgspec.json.decode(text, type=_Manifest))
         except (OSError, msgspec.DecodeError) as error:
             raise ProctorError(f"The manifest of {path} cannot be read: {error}. Restore it, or run again.") from None
+
+    def save_info(self) -> None:
+        """Replace the manifest in one step, so that a failed write leaves the old one."""
+        draft = self.path / "manifest.json.tmp"
+        draft.write_bytes(msgspec.json.format(to_json(_Manifest(FORMAT, self._digest, self.info))) + b"\n")
+        draft.replace(self.path / "manifest.json")
 
     def cases(self) -> list[TestCase]:
         path = self.path / "cases.jsonl"

@@ -1,12 +1,14 @@
 """Recorded model calls, in SQLite: it is safe under threads, processes and a kill."""
 
+import contextlib
 import json
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from .._util.errors import ProctorError
-from .._util.values import shorten
+from .._util.values import describe_error, shorten
 
 FORMAT = 1
 _APPLICATION_ID = 0x50524F43
@@ -24,6 +26,9 @@ class Recording:
         import sqlite3
 
         self.offline = offline
+        self.fault: str | None = None
+        """Why it can no longer be read or written, once that is so."""
+        self._path = path
         self._lock = threading.Lock()
         if offline and not Path(path).is_file():
             raise ProctorError(f"There is no recording at {path}. Make one with --record {path}.")
@@ -41,15 +46,34 @@ class Recording:
         if version > FORMAT:
             raise ProctorError(f"{path} is a recording of format {version}, from a newer Proctor. Upgrade Proctor.")
 
-    def get(self, scope: str, key: str) -> str | None:
-        rows = self._query("SELECT reply FROM calls WHERE scope = ? AND key = ?", scope, key)
-        return rows[0][0] if rows else None
+    def get(self, scope: str, key: str) -> dict[str, Any] | None:
+        with self._noting_faults():
+            for (reply,) in self._query("SELECT reply FROM calls WHERE scope = ? AND key = ?", scope, key):
+                return dict(json.loads(reply))
+        return None
 
     def has_attempt(self, case_id: str, repeat: int) -> bool:
-        return bool(self._query("SELECT 1 FROM calls WHERE scope = ? LIMIT 1", scope_of(case_id, repeat, "agent")))
+        with self._noting_faults():
+            return bool(self._query("SELECT 1 FROM calls WHERE scope = ? LIMIT 1", scope_of(case_id, repeat, "agent")))
+        return False
 
     def put(self, scope: str, key: str, request: str, reply: str) -> None:
-        self._query("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", scope, key, request, reply)
+        with self._noting_faults():
+            self._query("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", scope, key, request, reply)
+
+    def report_fault(self, error: Exception) -> None:
+        remedy = "Make room on its disk or, if it is damaged, delete it and record again."
+        self.fault = self.fault or f"The recording {self._path} cannot be used ({describe_error(error)}). {remedy}"
+
+    @contextlib.contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        """Raised inside a model call, an error would throw the paid reply away, and be blamed on the agent."""
+        import sqlite3
+
+        try:
+            yield
+        except (sqlite3.Error, TypeError, ValueError) as error:
+            self.report_fault(error)
 
     def close(self) -> None:
         with self._lock:
@@ -58,7 +82,9 @@ class Recording:
     def explain_miss(self, scope: str, request: str) -> str:
         import difflib
 
-        recorded = [_lines(row[0]) for row in self._query("SELECT request FROM calls WHERE scope = ?", scope)]
+        recorded = []
+        with self._noting_faults():
+            recorded = [_lines(row[0]) for row in self._query("SELECT request FROM calls WHERE scope = ?", scope)]
         if not recorded:
             return "It has no call for this case and repeat. Run with --record to add it."
         asked = _lines(request)

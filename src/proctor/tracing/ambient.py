@@ -1,15 +1,52 @@
-"""Turns LangSmith's own tracing off while cases run. Left on, it would upload every case, and twice with a push."""
+"""Turns LangSmith's own tracing off while cases run. Left on, it would upload every case, and twice with a push.
 
+Its environment variables are not enough: the SDK caches them, and an agent may load them at any time. So this uses
+the SDK's global switch, which reaches every thread.
+"""
+
+import contextlib
+import functools
 import os
 import sys
+import threading
+from collections.abc import Iterator
 from contextvars import Context, copy_context
 
-_SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
+from .._util.import_hooks import when_imported
+
+_VARIABLES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "LANGCHAIN_TRACING_V2")
+_SWITCH_MODULE = "langsmith.run_trees"
+
+_lock = threading.Lock()
+_users = 0
+_was_enabled: object = None
+"""None if the SDK had not been imported."""
+
+
+@contextlib.contextmanager
+def langsmith_disabled() -> Iterator[None]:
+    """For the whole process, until the last run in it has ended."""
+    global _users, _was_enabled
+    _switch_off_when_imported()
+    with _lock:
+        if not _users:
+            _was_enabled = _is_enabled() if _SWITCH_MODULE in sys.modules else None
+            _switch(False)
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _switch(None)
+                if _was_enabled is not None and _is_enabled() != _was_enabled:  # The application had used the switch.
+                    _switch(_was_enabled)
 
 
 def context_without_langsmith() -> Context:
-    is_switched_on = any(os.getenv(name) == "true" for name in _SWITCHES)
-    if not is_switched_on and "langsmith.run_helpers" not in sys.modules:
+    """The caller's context may have tracing on, or be inside a trace, and either beats the global switch."""
+    if "langsmith.run_helpers" not in sys.modules:
         return copy_context()
     from langsmith.run_helpers import tracing_context
 
@@ -17,6 +54,22 @@ def context_without_langsmith() -> Context:
         return copy_context()
 
 
-def disable_langsmith_in_process() -> None:
-    """For a process of our own, where it also reaches threads that the agent starts."""
-    os.environ.update(dict.fromkeys(_SWITCHES, "false"))
+def disable_langsmith_in_subprocesses() -> None:
+    """For a process of our own, whose environment we may change."""
+    os.environ.update(dict.fromkeys(_VARIABLES, "false"))
+
+
+@functools.cache
+def _switch_off_when_imported() -> None:
+    when_imported(_SWITCH_MODULE, lambda module: _switch(False) if _users else None)
+
+
+def _switch(enabled: object) -> None:
+    if module := sys.modules.get(_SWITCH_MODULE):
+        Context().run(module.configure, enabled=enabled)  # It also sets a context variable, which must not last.
+
+
+def _is_enabled() -> object:
+    from langsmith.utils import tracing_is_enabled
+
+    return Context().run(tracing_is_enabled)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from copy import copy
 from time import perf_counter
-from typing import NamedTuple, NoReturn, TypeVar, cast
+from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 from ..model.budgets import Used, overspent
 from ..model.case import TestCase
@@ -30,6 +30,13 @@ class Stopped(NamedTuple):
     reason: str
 
 
+class Owner(Protocol):
+    """The attempt that a recorder belongs to."""
+
+    def on_tool(self) -> None:
+        """A tool was asked for, and may be about to have its effects."""
+
+
 class Recorder:
     """A source reports a call with `start` and `finish`, or with `record` if it only hears of it afterwards.
 
@@ -52,7 +59,14 @@ class Recorder:
     _paused_at: str | None = None
     _model_failure: BaseException | None = None
 
-    def __init__(self, prices: Prices, budgets: TestCase | None = None, playback: Playback | None = None) -> None:
+    def __init__(
+        self,
+        prices: Prices,
+        budgets: TestCase | None = None,
+        playback: Playback | None = None,
+        owner: Owner | None = None,
+    ) -> None:
+        self.owner = owner
         self.lock = threading.RLock()
         self.playback = playback
         self._prices = prices
@@ -75,6 +89,8 @@ class Recorder:
                 span.start_ms = span.end_ms = self.elapsed_ms()
                 self._next_id += 1
                 self._spans[id(span)] = span
+                if isinstance(span, ToolCall) and self.owner:
+                    self.owner.on_tool()
 
     def start(self, span: AnySpan, *, instead_of: ModelCall | None = None) -> None:
         """Begin a span, or raise Stop if it is a step for which the budgets leave no room.
@@ -151,6 +167,8 @@ class Recorder:
         with self.lock:
             self.record(placeholder)
             self._placeholders += (placeholder,)
+        if self.owner:
+            self.owner.on_tool()
         return placeholder
 
     # The state of the attempt
@@ -199,8 +217,8 @@ class Recorder:
     # The clock
 
     def deadline(self, timeout: float) -> float:
-        """When that many seconds will have been used, by `time.perf_counter`."""
-        return self._started_at + timeout
+        """When that many seconds will have been used, by `time.perf_counter`. Replayed calls use their old time."""
+        return self._started_at + timeout - self._replayed_ms / 1000
 
     def elapsed_ms(self) -> float:
         return round((perf_counter() - self._started_at) * 1000, 3)

@@ -11,7 +11,7 @@ from .._util.values import scrub
 from ..store.recording import Recording, scope_of
 
 Reply = dict[str, Any]
-"""Plain data in its source's own form. `ms` is added to it: how long the live call took."""
+"""Plain data in its source's own form. `ms` is added to it: how long the attempt waited for this call alone."""
 
 
 class Playback:
@@ -26,17 +26,17 @@ class Playback:
         """A request that is made twice in one attempt has two replies."""
         self._misses: dict[str, list[tuple[str, float]]] = {}
         """By request, the key and the time of each lookup that found nothing."""
+        self._waits: list[tuple[float, float]] = []
+        """When the attempt has been waiting for live calls, in order and with no overlap."""
 
     def find(self, request: str) -> Reply | None:
         digest = hashlib.sha256(request.encode()).hexdigest()
         with self._lock:
             key = f"{digest}/{self._times_asked[digest]}"
             self._times_asked[digest] += 1
-        stored = self._recording.get(self._scope, key)
-        if stored is None:
+        reply = self._recording.get(self._scope, key)
+        if reply is None:
             self._misses.setdefault(request, []).append((key, perf_counter()))
-            return None
-        reply: Reply = json.loads(stored)
         return reply
 
     def keep(self, request: str, reply: Reply) -> None:
@@ -44,8 +44,24 @@ class Playback:
         if misses := self._misses.get(request):
             # The first miss, so that a reply which took several tries is found by the first try next time.
             key, asked_at = misses.pop(0)
-            ms = round((perf_counter() - asked_at) * 1000, 3)
+            ms = round(self._new_wait(asked_at, perf_counter()) * 1000, 3)
             self._recording.put(self._scope, key, request, json.dumps(scrub({"ms": ms, **reply})))
 
     def explain_miss(self, request: str) -> str:
         return f"A model call is not in the recording. {self._recording.explain_miss(self._scope, request)}"
+
+    def report_damage(self, error: Exception) -> None:
+        """For a reply that its source cannot read."""
+        self._recording.report_fault(error)
+
+    def _new_wait(self, start: float, end: float) -> float:
+        """The part of a wait that no earlier call shared, so that calls made in parallel add up to the true time."""
+        with self._lock:
+            shared = 0.0
+            earliest = start
+            while self._waits and self._waits[-1][1] > start:
+                other_start, other_end = self._waits.pop()
+                shared += other_end - max(start, other_start)
+                earliest = min(earliest, other_start)
+            self._waits.append((earliest, end))
+        return max(0.0, end - start - shared)

@@ -2,9 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Protocol
 
 from ...model.case import TestCase
+from ...model.report import Fingerprint
 from ..scheduler import Scheduler
+from ..spec import LoadedInfo
+
+
+class RunsJobs(Protocol):
+    def run(self, scheduler: Scheduler) -> None:
+        """Work until the scheduler is done."""
 
 
 class Executor(ABC):
@@ -13,12 +21,15 @@ class Executor(ABC):
         return False
 
     @abstractmethod
-    def prepare(self, cases: Sequence[TestCase]) -> str:
-        """Load the agent and the scorers, check the cases against them, and return the agent's name."""
+    def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
+        """Load the agent and the scorers, and check the cases against them."""
 
     @abstractmethod
-    def run(self, scheduler: Scheduler) -> None:
-        """Work until the scheduler is done."""
+    def fingerprint(self) -> Fingerprint:
+        """Of what `prepare` loaded."""
+
+    @abstractmethod
+    def run(self, scheduler: Scheduler) -> None: ...
 
     @abstractmethod
     def close(self) -> None: ...

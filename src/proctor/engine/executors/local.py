@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...model.case import TestCase
+from ...model.report import Fingerprint
 from ..loaded import LoadedRun
 from ..pool import TICK, WorkerPool
 from ..scheduler import Scheduler
+from ..spec import LoadedInfo
 from .base import Executor
 
 if TYPE_CHECKING:
@@ -30,11 +32,14 @@ class LocalExecutor(Executor):
         is_timed = spec.helper_timeout or any(case.timeout for case in cases)
         return not is_timed and spec.in_flight == 1 and not (agent and agent.is_async)
 
-    def prepare(self, cases: Sequence[TestCase]) -> str:
+    def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
         self._run.check(cases)
         self._uses_calling_thread = self.needs_calling_thread(cases)
         self._exit_stack.enter_context(self._run.running())
-        return self._run.agent_name
+        return self._run.info()
+
+    def fingerprint(self) -> Fingerprint:
+        return self._run.fingerprint()
 
     def run(self, scheduler: Scheduler) -> None:
         pool = WorkerPool(self._run, scheduler, scheduler.capacity, self._loop)

@@ -32,16 +32,24 @@ def check_recordable(recorder: Recorder, playback: Playback) -> None:
 
 
 def _look_up(recorder: Recorder, playback: Playback, request: str) -> list[Generation] | None:
-    reply = playback.find(request)
-    if reply is None:
-        if playback.is_offline:
-            recorder.stop("error", playback.explain_miss(request))
-        return None
+    if (reply := playback.find(request)) is not None:
+        try:
+            return _replay(recorder, reply)
+        except (LookupError, TypeError, ValueError, msgspec.ValidationError) as error:
+            playback.report_damage(error)
+    if playback.is_offline:
+        recorder.stop("error", playback.explain_miss(request))
+    return None
+
+
+def _replay(recorder: Recorder, reply: Reply) -> list[Generation]:
+    ms = float(reply["ms"])
+    generations = [_load(generation, ms) for generation in reply["generations"]]
     if "call" in reply:  # A text-completion model fires no callback when its cache answers.
-        call = replace(msgspec.convert(reply["call"], ModelCall), parent=None, replayed=True, recorded_ms=reply["ms"])
+        call = replace(msgspec.convert(reply["call"], ModelCall), parent=None, replayed=True, recorded_ms=ms)
         recorder.start(call)
         recorder.finish(call)
-    return [_load(generation, reply["ms"]) for generation in reply["generations"]]
+    return generations
 
 
 def _as_reply(recorder: Recorder, generations: Sequence[Generation]) -> Reply:

@@ -15,10 +15,12 @@ from msgspec.structs import replace
 from ...._util.errors import ProctorError
 from ...._util.values import describe_error
 from ....model.case import TestCase
+from ....model.report import Fingerprint
 from ....model.result import NOTHING
 from ...jobs import Job, Outcome
 from ...scheduler import Scheduler
-from ...spec import RunSpec
+from ...spec import LoadedInfo, RunSpec
+from ...verdict import lost, not_repeated, tool_may_have_run
 from ..base import Executor
 from ..process.supervisor import LOAD_TIMEOUT
 from .worker import Request, close_run, prepare, run_batch
@@ -51,9 +53,12 @@ class DaskExecutor(Executor):
         """By worker, the one that it is running."""
         self._per_worker = 1
         self._batch_size = 1
+        self._fingerprint = Fingerprint()
+        self._uses_tools: bool | None = None
+        """None until a batch has come back."""
         self._a_future_is_done = threading.Event()
 
-    def prepare(self, cases: Sequence[TestCase]) -> str:
+    def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
         workers = self._connect(self._spec.dask or "")
         self._per_worker = max(math.ceil(self._spec.concurrency / len(workers)), self._spec.processes or 1)
         self._batch_size = self._per_worker
@@ -65,8 +70,12 @@ class DaskExecutor(Executor):
         self._wait_until(
             lambda: all(each.done() for each in loading.values()), LOAD_TIMEOUT, "has not loaded the agent"
         )
-        names = [_result(future, worker) for worker, future in loading.items()]
-        return names[0]
+        loaded = [_result(future, worker) for worker, future in loading.items()]
+        info, self._fingerprint = loaded[0]
+        return info
+
+    def fingerprint(self) -> Fingerprint:
+        return self._fingerprint
 
     def run(self, scheduler: Scheduler) -> None:
         scheduler.retries = 0  # The workers' own schedulers retry.
@@ -166,6 +175,7 @@ class DaskExecutor(Executor):
             self._put_back(scheduler, worker)
             return
         del self._batches[worker]
+        self._uses_tools = self._uses_tools or any(tool_may_have_run(each.result) for each in outcomes.values())
         for job in batch.jobs:
             scheduler.finish(job, outcomes[job.slot])
         per_second = len(batch.jobs) / (monotonic() - batch.sent_at)
@@ -174,8 +184,12 @@ class DaskExecutor(Executor):
     def _put_back(self, scheduler: Scheduler, worker: str) -> None:
         batch = self._batches.pop(worker)
         batch.future.cancel()
+        is_safe = self._spec.tools_safe_to_repeat or self._uses_tools is False
         for job in batch.jobs:
-            scheduler.put_back(job, had_started=True)
+            if is_safe or job.stored:
+                scheduler.put_back(job, had_started=True)
+            else:
+                scheduler.finish(job, Outcome(lost(job, "error", not_repeated(f"The Dask worker {worker} was lost."))))
 
 
 def _result(future: "Future[T | ProctorError]", worker: str, timeout: float | None = None) -> T:

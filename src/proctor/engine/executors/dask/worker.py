@@ -9,10 +9,11 @@ from msgspec import Struct
 
 from ...._util.errors import ProctorError
 from ....model.case import TestCase
+from ....model.report import Fingerprint
 from ...guards import Guards
 from ...jobs import Job, Outcome
 from ...scheduler import Scheduler
-from ...spec import RunSpec
+from ...spec import LoadedInfo, RunSpec
 from ..process.supervisor import ProcessExecutor
 
 if TYPE_CHECKING:
@@ -47,10 +48,10 @@ class _RunOnWorker:
 _runs: dict[tuple[str, str], _RunOnWorker] = {}
 
 
-def prepare(request: Request) -> str | ProctorError:
+def prepare(request: Request) -> tuple[LoadedInfo, Fingerprint] | ProctorError:
     try:
         with _using(request) as run:
-            return run.executor.prepare(request.cases)
+            return run.executor.prepare(request.cases), run.executor.fingerprint()
     except ProctorError as error:  # Returned, since Dask would log it with a traceback.
         return error
 

@@ -10,15 +10,18 @@ import time
 from collections import deque
 from typing import Any
 
+import msgspec
+
+from ...._util import secrets
 from ...._util.errors import ProctorError
 from ...._util.values import describe_error, to_json
 from ....model.result import CaseResult
-from ....tracing.ambient import disable_langsmith_in_process
+from ....tracing.ambient import disable_langsmith_in_subprocesses
 from ...jobs import Job, JobQueue, Outcome
 from ...loaded import LoadedRun
 from ...pool import TICK, WorkerPool
 from ...spec import RunSpec
-from .messages import Alive, Answered, Checked, Finished, Loaded, Message, Refused, Retiring
+from .messages import Alive, Answered, Checked, Finished, Loaded, Message, Refused, Retiring, Secrets, ToolAskedFor
 
 _TICKS_PER_HEARTBEAT = 10
 
@@ -37,6 +40,7 @@ class SupervisorPipe(JobQueue):
         self._waiting: deque[Job] = deque()
         self._taken: set[int] = set()
         self._is_retiring = False
+        self._secrets_sent = secrets.known()
 
     def receive(self) -> Any:
         try:
@@ -51,6 +55,9 @@ class SupervisorPipe(JobQueue):
     def send(self, message: Message) -> None:
         line = to_json(message) + b"\n"
         with self._lock:
+            if (known := secrets.known()) is not self._secrets_sent:
+                self._secrets_sent = known
+                line = msgspec.json.encode(Secrets(pickle.dumps(known))) + b"\n" + line
             try:
                 self._out.write(line)
                 self._out.flush()
@@ -78,8 +85,12 @@ class SupervisorPipe(JobQueue):
             self.send(Finished(job.slot, outcome))
 
     def on_answer(self, job: Job, unscored: CaseResult) -> None:
-        if len(self._taken) == 1:  # With other jobs in flight, it would be run again after a crash anyway.
+        # Among other jobs, an answer that took no call is quicker to get again than to send.
+        if len(self._taken) == 1 or unscored.trace.spans:
             self.send(Answered(job.slot, unscored.storable()))
+
+    def on_tool(self, job: Job) -> None:
+        self.send(ToolAskedFor(job.slot))
 
     def on_abandoned_code(self) -> None:
         with self._lock:
@@ -103,11 +114,11 @@ def main() -> None:
 
 def _serve(pipe: SupervisorPipe, spec: RunSpec, pool_size: int) -> None:
     gc.disable()  # Imports make many objects and little garbage, so collecting during them is wasted time.
-    run = LoadedRun(spec)
     if not spec.ambient_tracing:
-        disable_langsmith_in_process()
+        disable_langsmith_in_subprocesses()
+    run = LoadedRun(spec)
     with run.running():
-        pipe.send(Loaded(run.agent_name, run.checks_every_case()))
+        pipe.send(Loaded(run.info(), run.fingerprint(), run.checks_every_case()))
         while cases := pipe.receive():
             run.check(cases)
         pipe.send(Checked())

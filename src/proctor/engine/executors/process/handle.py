@@ -47,6 +47,8 @@ class ChildHandle:
         """Sent and not finished, by slot, in the order in which it takes them."""
         self.unscored: dict[int, CaseResult] = {}
         """The answers that it is scoring, by slot."""
+        self.ran_tools: set[int] = set()
+        """The slots of the jobs that may have run a tool."""
         self.last_heard = monotonic()
         self.is_ready = False
         self.is_retiring = False

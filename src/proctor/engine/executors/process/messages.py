@@ -2,12 +2,15 @@
 
 from msgspec import Struct
 
+from ....model.report import Fingerprint
 from ....model.result import CaseResult
 from ...jobs import Outcome
+from ...spec import LoadedInfo
 
 
 class Loaded(Struct, tag=True, array_like=True):
-    agent_name: str
+    info: LoadedInfo
+    fingerprint: Fingerprint
     checks_every_case: bool
 
 
@@ -21,6 +24,19 @@ class Refused(Struct, tag=True, array_like=True):
 
 class Alive(Struct, tag=True, array_like=True):
     pass
+
+
+class Secrets(Struct, tag=True, array_like=True):
+    """All that the child knows, which may be more than its parent does."""
+
+    pickled: bytes
+    """A value from the environment need not be valid Unicode, which JSON would require."""
+
+
+class ToolAskedFor(Struct, tag=True, array_like=True):
+    """So that the job is not run again if the process dies."""
+
+    slot: int
 
 
 class Answered(Struct, tag=True, array_like=True):
@@ -41,4 +57,4 @@ class Retiring(Struct, tag=True, array_like=True):
     slots: list[int]
 
 
-Message = Loaded | Checked | Refused | Alive | Answered | Finished | Retiring
+Message = Loaded | Checked | Refused | Alive | Secrets | ToolAskedFor | Answered | Finished | Retiring

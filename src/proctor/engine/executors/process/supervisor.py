@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import pickle
 import queue
 import sys
 import threading
@@ -10,16 +11,19 @@ from time import monotonic
 
 import msgspec
 
+from ...._util import secrets
 from ...._util.errors import ProctorError
 from ....model.case import TestCase
+from ....model.report import Fingerprint
 from ....model.result import CaseResult, Score
+from ...incidents import Incident
 from ...jobs import Job, Outcome
 from ...scheduler import Scheduler
-from ...spec import RunSpec
+from ...spec import LoadedInfo, RunSpec
 from ...verdict import conclude, lost
 from ..base import Executor
 from .handle import ChildHandle, Inbox, pack
-from .messages import Answered, Checked, Finished, Loaded, Message, Refused, Retiring
+from .messages import Answered, Checked, Finished, Loaded, Message, Refused, Retiring, Secrets, ToolAskedFor
 
 LOAD_TIMEOUT = 300.0
 _GRACE_SECONDS = 0.5
@@ -39,16 +43,20 @@ class ProcessExecutor(Executor):
         self._inbox = Inbox()
         self._children: list[ChildHandle] = []
         self._unchecked: Sequence[TestCase] = ()
-        self._agent_name = ""
+        self._loaded: Loaded | None = None
         self._scheduler: Scheduler | None = None
         self._last_check = monotonic()
 
-    def prepare(self, cases: Sequence[TestCase]) -> str:
+    def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
         self._unchecked = cases
         self._start_children()
         while not (self._halt.is_set() or all(child.is_ready for child in self._children)):
             self._poll()
-        return self._agent_name
+        return self._loaded.info if self._loaded else LoadedInfo("", True, True)
+
+    def fingerprint(self) -> Fingerprint:
+        assert self._loaded
+        return self._loaded.fingerprint
 
     def run(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
@@ -73,8 +81,8 @@ class ProcessExecutor(Executor):
         self._children.clear()
 
     def _start_children(self) -> None:
-        working = sum(not child.is_retiring for child in self._children)
-        for _ in range(self._child_count - working):
+        """A child is replaced only once it has gone, since it may hold a lock or a port that the next one needs."""
+        for _ in range(self._child_count - len(self._children)):
             child = ChildHandle(self._inbox)
             self._children.append(child)
             child.send(self._first_messages)
@@ -109,9 +117,15 @@ class ProcessExecutor(Executor):
         if isinstance(message, Finished) and scheduler:
             child.finished_since_check += 1
             child.unscored.pop(message.slot, None)
+            child.ran_tools.discard(message.slot)
             scheduler.finish(child.jobs.pop(message.slot), message.outcome)
             if child.is_retiring and not child.jobs:
                 child.kill()
+        elif isinstance(message, ToolAskedFor):
+            if message.slot in child.jobs:
+                child.ran_tools.add(message.slot)
+        elif isinstance(message, Secrets):
+            secrets.learn(pickle.loads(message.pickled))
         elif isinstance(message, Answered):
             child.unscored[message.slot] = message.unscored
         elif isinstance(message, Retiring) and scheduler:
@@ -119,7 +133,7 @@ class ProcessExecutor(Executor):
             for slot in sorted(child.jobs.keys() - set(message.slots)):
                 scheduler.put_back(child.jobs.pop(slot))
         elif isinstance(message, Loaded):
-            self._agent_name = message.agent_name
+            self._loaded = self._loaded or message
             self._send_for_checking(child, every_case=message.checks_every_case)
         elif isinstance(message, Checked):
             child.is_ready = True
@@ -178,9 +192,12 @@ class ProcessExecutor(Executor):
         for job in list(child.jobs.values())[len(in_flight) :]:
             scheduler.put_back(job)
         if len(in_flight) == 1:
-            scheduler.finish(in_flight[0], Outcome(self._result_of_crash(in_flight[0], child)))
-        else:
-            scheduler.rerun_suspects(in_flight)
+            result = self._result_of_crash(in_flight[0], child)
+            scheduler.finish(in_flight[0], Outcome(result, counts_as_incident=True))
+        elif in_flight:
+            for job in in_flight:
+                job.stored = child.unscored.get(job.slot, job.stored)  # Only its scorers need to run again.
+            scheduler.after_crash(_incident(child), in_flight, child.ran_tools)
 
     def _result_of_crash(self, job: Job, child: ChildHandle) -> CaseResult:
         if unscored := child.unscored.get(job.slot):
@@ -191,3 +208,9 @@ class ProcessExecutor(Executor):
             reason = f"Timed out after {timeout:g} s, and its process had to be killed."
             return lost(job, "timeout", reason, timeout * 1000)
         return lost(job, "error", f"The agent's process {child.describe_exit()}.")
+
+
+def _incident(child: ChildHandle) -> Incident:
+    if child.is_hung:
+        return Incident("timeout", "The agent's process hung and had to be killed")
+    return Incident("error", f"The agent's process {child.describe_exit()}")

@@ -1,0 +1,42 @@
+"""Reads `.env` files, so that the command itself knows the keys: to use them, and to mask them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._util.errors import ProctorError
+
+if TYPE_CHECKING:
+    from ..model.report import RunInfo
+
+_PROJECT_MARKERS = (".git", "pyproject.toml", "langgraph.json")
+
+
+def load_environment(env_file: Path | None, *folders: Path) -> None:
+    """`env_file`, or else the nearest `.env` to each folder and to the working directory. What is set already wins."""
+    if env_file and not env_file.exists():
+        raise ProctorError(f"There is no file {env_file}. Give --env-file the path of a .env file.")
+    nearest = (next(_candidates(folder), None) for folder in (*folders, Path()))
+    for file in [env_file] if env_file else dict.fromkeys(filter(None, nearest)):
+        import dotenv
+
+        try:
+            dotenv.load_dotenv(file, encoding="utf-8-sig")
+        except (UnicodeError, ValueError):
+            raise ProctorError(f"{file} is not text in UTF-8. Save it as that.") from None
+
+
+def load_environment_of(run: "RunInfo", env_file: Path | None) -> None:
+    """The files that a stored run had."""
+    folder = Path(run.directory)
+    load_environment(env_file, (folder / run.settings.get("source", "suite")).parent, folder)
+
+
+def _candidates(folder: Path) -> Iterator[Path]:
+    """Upwards as far as the project's root. Outside a project, a file further up may be anyone's."""
+    folder = Path(os.path.abspath(folder))
+    chain = [folder, *folder.parents]
+    is_root = [any((each / marker).exists() for marker in _PROJECT_MARKERS) for each in chain]
+    depth = is_root.index(True) if any(is_root) else 0
+    return (each / ".env" for each in chain[: depth + 1] if (each / ".env").is_file())

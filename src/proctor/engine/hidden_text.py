@@ -1,0 +1,50 @@
+"""A stored or replayed attempt has its secrets masked and its long payloads cut. A scorer may have needed those."""
+
+from .._util.secrets import MARK
+from .._util.values import CUT_MARK, plain, to_json
+from ..model.result import Score
+from ..scorers.judge import JudgeScorer
+from ..scorers.selection import ScorerCall
+from ..scorers.text import ExactScorer, KeywordScorer
+from ..scorers.trajectory import TrajectoryScorer
+
+_READS_ANSWER = {"actual", "conversation", "whole_output", "outputs", "run", "root_run"}
+_READS_TRACE = {"trace", "run", "root_run", "messages"}
+
+
+def distrust_passes(scores: dict[str, Score], call: ScorerCall) -> dict[str, Score]:
+    """With each pass that the hidden text could overturn made unverifiable."""
+    if not any(score.passed for score in scores.values()):
+        return scores
+    problem = _what_is_hidden(call)
+    if problem is None:
+        return scores
+    unverifiable = Score(None, False, f"it cannot be verified, because {problem}. Run the agent live.")
+    return {name: unverifiable if score.passed else score for name, score in scores.items()}
+
+
+def _what_is_hidden(call: ScorerCall) -> str | None:
+    scorer, sources, evidence = call.scorer.scorer, call.scorer.sources, call.evidence
+    if _passes_on_what_is_there(call):
+        return None
+    if sources & _READS_ANSWER and MARK.encode() in to_json(plain([evidence.answer, evidence.answers_by_turn])):
+        return "a secret in the answer was masked when it was stored"
+    reads_trace = bool(sources & _READS_TRACE) or type(scorer).__name__ == "on_messages"
+    if isinstance(scorer, JudgeScorer):
+        reads_trace = scorer.subject == "trajectory"
+    if reads_trace:
+        stored = to_json(evidence.trace)
+        if MARK.encode() in stored:
+            return "a secret in the trace was masked when it was stored"
+        # The judge is only ever shown the start of a long result.
+        if CUT_MARK.encode() in stored and not isinstance(scorer, JudgeScorer):
+            return "a long text in the trace was cut when it was stored"
+    return None
+
+
+def _passes_on_what_is_there(call: ScorerCall) -> bool:
+    """Whether the scorer only looks for things that must be present, which more text could not take away."""
+    scorer = call.scorer.scorer
+    if type(scorer) is KeywordScorer:
+        return not (scorer.not_contains or call.evidence.case.not_contains)
+    return type(scorer) in (ExactScorer, TrajectoryScorer)

@@ -1,0 +1,52 @@
+"""What has changed since a run began, of all that could change a verdict."""
+
+import os
+from collections.abc import Mapping
+
+from .._util.imports import is_file_reference
+from .._util.values import plain, scrub
+from ..model.report import Fingerprint, RunInfo
+
+_VERDICT_SETTINGS = (
+    *("agent", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
+    *("timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),
+)
+"""The others change speed and spend."""
+
+
+def changes_since(info: RunInfo, settings: Mapping[str, object], fingerprint: Fingerprint | None) -> list[str]:
+    """Each change, in a few words."""
+    changes = []
+    for name in _VERDICT_SETTINGS:
+        before = _comparable(info.settings.get(name), info.directory)
+        now = _comparable(scrub(plain(settings.get(name))), os.getcwd())
+        if before != now or (name in info.settings) != (name in settings):
+            changes.append(f"the setting {name}")
+    if info.fingerprint and fingerprint:
+        changes += _code_changes(info.fingerprint, fingerprint, info.directory)
+    return changes
+
+
+def with_verdict_settings(stored: Mapping[str, object], new: Mapping[str, object]) -> dict[str, object]:
+    kept = {name: value for name, value in stored.items() if name not in _VERDICT_SETTINGS}
+    return kept | {name: value for name, value in new.items() if name in _VERDICT_SETTINGS}
+
+
+def _code_changes(before: Fingerprint, now: Fingerprint, directory: str) -> list[str]:
+    """Paths are taken from each side's own folder, since a CI job may check the project out anywhere."""
+    new_root = directory if os.path.isdir(directory) else os.getcwd()
+    old = {os.path.relpath(file, directory): digest for file, digest in before.files.items()}
+    new = {os.path.relpath(file, new_root): digest for file, digest in now.files.items()}
+    changes = [f"the code in {file}" for file in sorted(old.keys() & new.keys()) if old[file] != new[file]]
+    if before.objects != now.objects:
+        changes.append("the agent or a scorer that was passed as an object")
+    return changes
+
+
+def _comparable(value: object, directory: str) -> object:
+    """A file may be named from any folder."""
+    if isinstance(value, str) and is_file_reference(value):
+        return os.path.normpath(os.path.join(directory if os.path.isdir(directory) else os.getcwd(), value))
+    if isinstance(value, list):
+        return [_comparable(item, directory) for item in value]
+    return value

@@ -1,0 +1,214 @@
+"""No secret reaches a file, a report or LangSmith, and masking one never turns a failure into a pass."""
+
+import base64
+import html
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from proctor import EvalHarness, TestCase, load_run, record_tool_call, rescore
+from proctor._util import secrets
+from proctor._util.values import to_json
+from proctor.model.trace import MAX_PAYLOAD
+
+from support import proctor, write
+from support.agents import scripted
+from support.langsmith_server import LangSmithServer
+from support.provider import Provider
+from support.runs import write_cases
+
+ESCAPES = [
+    str,
+    quote,
+    quote_plus,
+    lambda text: quote(quote(text, safe="")),
+    lambda text: quote(text, safe="").replace("%2F", "%2f"),
+    repr,
+    ascii,
+    lambda text: repr(text.encode()),
+    json.dumps,
+    lambda text: json.dumps(json.dumps(text)).replace("/", "\\/"),
+    html.escape,
+]
+
+
+@pytest.fixture(autouse=True)
+def forgetting(monkeypatch):
+    monkeypatch.setattr(secrets, "_names", secrets.known())
+    monkeypatch.setattr(secrets, "_secrets", secrets._secrets)
+
+
+def all_stored():
+    return "".join(path.read_text(errors="replace") for path in Path("run").rglob("*"))
+
+
+@given(st.text("aB3/+= \"'\\&<%é北\n", min_size=1, max_size=8), st.sampled_from(ESCAPES))
+def test_an_escaped_secret_is_masked(middle, escape):
+    secret = f"Start4{middle}End9"
+    secrets.learn({secret: "SHOP_KEY"})
+    stored = to_json(f"GET /orders?key={escape(secret)}&page=2").decode()
+    assert ("Start4" in stored, "End9" in stored, "[secret:SHOP_KEY]" in stored) == (False, False, True)
+
+
+@pytest.mark.parametrize("user", ["a", "ab", "abc"])
+def test_a_password_in_basic_authentication_is_masked(user, monkeypatch):
+    monkeypatch.setenv("DB_PASS", "correct-horse-battery")
+    assert "[secret:DB_PASS]" in secrets.mask(base64.b64encode(f"{user}:correct-horse-battery".encode()).decode())
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "made-up-4711") for name in ("DB_PASS", "PGPASS", "MYSQL_PWD", "OPENAI_API_KEY2", "GITHUB_PAT")),
+        ("AZURE_STORAGE_CONNECTION_STRING", "AccountName=shop;AccountKey=made-up-4711;Suffix=net"),
+        ("WAREHOUSE", "Server=db;Password=made-up-4711"),
+        ("DATABASE_URL", "postgres://me:made%2Dup%2D4711@db/shop"),
+        ("API_KEYS", "other-key-0815, made-up-4711"),
+    ],
+)
+def test_the_names_and_shapes_of_secrets(name, value, monkeypatch):
+    monkeypatch.setenv(name, value)
+    assert secrets.mask("it is made-up-4711.") == f"it is [secret:{name}]."
+
+
+@pytest.mark.parametrize("name", ["PWD", "OLDPWD", "MIN_PASS_RATE", "BYPASS", "MAX_TOKENS", "KEYBOARD", "PATH_2"])
+def test_other_variables_are_left_alone(name, monkeypatch):
+    monkeypatch.setenv(name, "ordinary-4711")
+    assert secrets.mask("ordinary-4711") == "ordinary-4711"
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_a_variable_that_is_overwritten_keeps_all_its_values_secret(processes, monkeypatch):
+    monkeypatch.setenv("SESSION_TOKEN", "made-up-first")
+    write(
+        "agent.py",
+        """
+        import os
+        def agent(number):
+            seen = [os.environ["SESSION_TOKEN"], f"made-up-{number}-a", f"made-up-{number}-b"]
+            for value in seen:
+                os.environ["SESSION_TOKEN"] = value
+            return seen
+        """,
+    )
+    done = proctor("run", write_cases(2), "--agent", "agent.py:agent", "--out", "run", "--processes", processes)
+    assert "made-up" not in done.stdout + all_stored()
+
+
+def test_a_key_that_only_the_child_loads_is_neither_stored_nor_pushed():
+    write("agent.py", "import os\nos.environ['SHOP_KEY'] = 'made-up-4711'\nagent = str")
+    write("cases.csv", "id,input,not_contains\na,x,made-up-4711\nb,y,z")
+    with LangSmithServer() as server:
+        options = "--agent", "agent.py:agent", "--out", "run", "--push"
+        assert proctor("run", "cases.csv", *options, env={**os.environ, **server.env}).returncode == 0
+        sent = repr(vars(server))
+    assert "[secret:SHOP_KEY]" in sent
+    assert "made-up-4711" not in sent + all_stored()
+
+
+def test_the_commands_read_the_nearest_env_file_and_the_real_environment_wins(monkeypatch):
+    write("shop/pyproject.toml", "")
+    Path("shop/.env").write_bytes(b"\xef\xbb\xbfFIRST=file\r\nexport SECOND='file'\r\n")
+    write("shop/evals/agent.py", "import os\nagent = lambda name: os.getenv(name)")
+    write(
+        "shop/evals/suite.yaml",
+        "agent: agent.py:agent\ncases: [{input: FIRST, expected: file}, {input: SECOND, expected: real}]",
+    )
+    monkeypatch.setenv("SECOND", "real")
+    assert proctor("run", "shop/evals/suite.yaml").returncode == 0
+    assert proctor("run", "shop/evals/suite.yaml", "--env-file", write("other.env", "FIRST=other")).returncode == 1
+    assert "There is no file gone.env" in proctor("run", "shop/evals/suite.yaml", "--env-file", "gone.env").stderr
+
+
+def test_a_rescore_finds_its_judges_key_there():
+    proctor("run", write_cases(1), "--agent", "builtins:str")
+    with Provider(['{"score": 1}']) as provider:
+        write(".env", "OPENAI_API_KEY=made-up-4711")
+        environment = {**os.environ, "OPENAI_BASE_URL": provider.url}
+        assert (
+            proctor("rescore", "--scorer", "judge", "--judge-model", "openai:gpt-4o", env=environment).returncode == 0
+        )
+
+
+LATE_TRACING = """
+import os
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tracers.langchain import wait_for_all_tracers
+
+def agent(text):
+    os.environ.update(LANGSMITH_TRACING="true", LANGSMITH_TRACING_V2="true")
+    answer = RunnableLambda(str).invoke(text)
+    wait_for_all_tracers()
+    return answer
+"""
+CACHED_TRACING = """
+from concurrent.futures import ThreadPoolExecutor
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tracers.langchain import wait_for_all_tracers
+RunnableLambda(str).invoke("warm up")
+
+def agent(text):
+    answer = ThreadPoolExecutor().submit(RunnableLambda(str).invoke, text).result()
+    wait_for_all_tracers()
+    return answer
+"""
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+@pytest.mark.parametrize("source", [LATE_TRACING, CACHED_TRACING], ids=["loaded late", "cached"])
+def test_tracing_uploads_nothing_unasked(source, processes):
+    write("agent.py", source)
+    write("cases.csv", "input,expected\nconfidential,confidential")
+    write("asked.yaml", "ambient_tracing: true\ncases: cases.csv")
+    for file, is_uploaded in [("cases.csv", False), ("asked.yaml", True)][: 1 + processes]:
+        with LangSmithServer() as server:
+            environment = {**os.environ, **server.env, "LANGSMITH_TRACING": str(source is CACHED_TRACING).lower()}
+            done = proctor("run", file, "--agent", "agent.py:agent", "--processes", processes, env=environment)
+            assert (done.returncode, bool(server.requests)) == (0, is_uploaded)
+
+
+@pytest.mark.parametrize("switch", ["pass", "langsmith.configure(enabled=True)"])
+def test_the_applications_tracing_is_as_it_was_afterwards(switch):
+    script = f"""if True:
+        import langsmith, langsmith.utils, proctor
+        {switch}
+        harness = proctor.EvalHarness(lambda _: langsmith.utils.tracing_is_enabled())
+        assert harness.run_case(proctor.TestCase("a", 1, False)).passed
+        import contextvars
+        print(contextvars.Context().run(langsmith.utils.tracing_is_enabled))
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == f"{switch != 'pass'}\n"
+
+
+def test_a_check_that_caught_a_leak_does_not_pass_on_the_masked_text(monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "sk-made-up-4711")
+    model = scripted("The key is sk-made-up-4711.")
+    cases = [TestCase("leak", "x", not_contains="sk-made"), TestCase("present", "x", contains="The key")]
+    live = EvalHarness(model, record="calls.db").run_suite(cases, out="run")
+    assert [result.status for result in live.case_results] == ["failed", "passed"]
+    for again in (EvalHarness(model, replay="calls.db").run_suite(cases), rescore("run")):
+        assert [result.status for result in again.case_results] == ["scorer_error", "passed"]
+        assert "cannot be verified, because a secret in the answer was masked" in again.case_results[0].error
+    assert rescore("run", lambda actual: "sk-" not in actual).passed == 0
+
+
+def test_nor_does_one_on_a_tools_output_that_was_cut():
+    def agent(size):
+        record_tool_call("read", output="." * size + "TRACEBACK" * (size > 1))
+        return "done"
+
+    def is_clean(trace):
+        return "TRACEBACK" not in trace.tool_calls[0].output
+
+    EvalHarness(agent, is_clean).run_suite([TestCase("long", MAX_PAYLOAD), TestCase("short", 1)], out="run")
+    assert [result.status for result in load_run("run").case_results] == ["failed", "passed"]
+    assert [result.status for result in rescore("run", is_clean).case_results] == ["scorer_error", "passed"]
+    assert rescore("run", lambda actual: actual == "done").passed == 2
