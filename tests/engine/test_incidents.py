@@ -182,3 +182,24 @@ def test_no_file_is_opened_without_its_encoding(monkeypatch):
         "resume",
     ):
         assert proctor(*command.split()).returncode == 0
+
+
+def test_looking_at_a_blocked_loop_survives_garbage_collection():
+    script = """
+import gc, threading, time
+from proctor._util.private import running_context
+
+def churn():
+    while True:
+        threading.Thread(target=time.sleep, args=(0.002,), daemon=True).start()
+
+gc.callbacks.append(lambda phase, info: time.sleep(0.0001))
+threading.Thread(target=churn, daemon=True).start()
+running_context(0, churn.__code__)
+gc.set_threshold(1)
+for _ in range(200):
+    running_context(0, churn.__code__)
+    time.sleep(0.001)
+assert gc.isenabled()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

@@ -1,5 +1,6 @@
 """Everything that relies on CPython's internals. tests/test_private_names.py fails when one of them moves."""
 
+import gc
 import os
 import sys
 import threading
@@ -10,6 +11,7 @@ from typing import Any
 
 _GRACE_SECONDS = 1.0
 _skips_hung_threads = False
+_gc_switch = threading.Lock()
 
 
 def has_default_executor(loop: object) -> bool:
@@ -23,7 +25,7 @@ def running_context(thread_id: int, switches_context: CodeType) -> Context | Non
     """
     from asyncio import Handle
 
-    frame: FrameType | None = sys._current_frames().get(thread_id)
+    frame = _current_frame(thread_id)
     while frame:
         context = None
         if frame.f_code is switches_context:
@@ -34,6 +36,18 @@ def running_context(thread_id: int, switches_context: CodeType) -> Context | Non
             return context
         frame = frame.f_back
     return None
+
+
+def _current_frame(thread_id: int) -> FrameType | None:
+    """Python 3.11 deadlocks if it collects garbage in here while another thread starts or ends."""
+    with _gc_switch:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return sys._current_frames().get(thread_id)
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def exit_despite_hung_pool_threads() -> None:

@@ -77,10 +77,15 @@ def combine_turns(scores: TurnScores, threshold: float | None) -> Score:
         return last
     mean = sum(values) / len(values)
     if threshold is None:
-        return Score(mean, not failures, reason or last.reason)
+        return replace(last, value=mean, passed=not failures, reason=reason or last.reason)
     if round(mean, 12) >= threshold:
-        return Score(mean, True)
-    return Score(mean, False, f"the mean of {mean:.3f} is below {threshold:g}: {reason}".removesuffix(": "))
+        return replace(last, value=mean, passed=True, reason="")
+    return replace(
+        last,
+        value=mean,
+        passed=False,
+        reason=f"the mean of {mean:.3f} is below {threshold:g}: {reason}".removesuffix(": "),
+    )
 
 
 def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> CaseResult:

@@ -149,10 +149,10 @@ class StoredRun:
         """A folder's cases are fixed when it is made, and skips are only known later. They would leave it partial."""
         old_run, old_folder = self._run, self._folder
         assert old_run
+        old_run.close()  # First, so that the name of its experiment is free.
         run = self._open(start)
         for result in old_run.results():
             run.add(result)
-        old_run.close()
         shutil.rmtree(old_folder)
 
     def _confirm(self, run: Run, session: pytest.Session) -> None:

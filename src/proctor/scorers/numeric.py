@@ -6,6 +6,7 @@ from decimal import Decimal
 from .._util.errors import ProctorError, unknown
 from .._util.numbers import plain_digits
 from .._util.values import as_text, show
+from ..model.answers import expected_answer
 from ..model.result import Score
 from .base import PASS, Scorer, fail, reads_answer
 
@@ -55,7 +56,7 @@ class NumericScorer(Scorer):
         return fail(f"expected {want}, but the last number is {got} in {show(as_text(actual))}")
 
     def _expected(self, expected: object) -> Decimal:
-        if (number := self._read(expected)) is None:
+        if (number := self._read(expected_answer(expected))) is None:
             raise ProctorError(f"the numeric scorer finds no number in the expected value {show(expected)}.")
         return number
 
