@@ -17,9 +17,10 @@ from proctor import EvalHarness, TestCase, load_run, record_tool_call, rescore
 from proctor._util import secrets
 from proctor._util.values import to_json
 from proctor.model.trace import MAX_PAYLOAD
+from proctor.scorers import on_messages
 
 from support import proctor, write
-from support.agents import scripted
+from support.agents import agent_of, scripted
 from support.langsmith_server import LangSmithServer
 from support.provider import Provider
 from support.runs import write_cases
@@ -212,3 +213,19 @@ def test_nor_does_one_on_a_tools_output_that_was_cut():
     assert [result.status for result in load_run("run").case_results] == ["failed", "passed"]
     assert [result.status for result in rescore("run", is_clean).case_results] == ["scorer_error", "passed"]
     assert rescore("run", lambda actual: actual == "done").passed == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda evaluator: evaluator, on_messages])
+def test_nor_does_a_check_on_a_graphs_messages(wrap, monkeypatch):
+    monkeypatch.setenv("VAULT_TOKEN", "open-sesame-4711")
+
+    def vault() -> str:
+        """Open the vault."""
+        return "open-sesame-4711"
+
+    def is_discreet(outputs):
+        return "sesame" not in str(outputs if isinstance(outputs, list) else outputs["messages"])
+
+    harness = EvalHarness(agent_of({"name": "vault", "args": {}}, "Done.", tools=[vault]), wrap(is_discreet))
+    assert harness.run_suite([TestCase("a", "Open it.")], out="run").case_results[0].status == "failed"
+    assert rescore("run", wrap(is_discreet)).case_results[0].status == "scorer_error"

@@ -10,7 +10,7 @@ from proctor import EvalHarness, ProctorError, TestCase, Turn, load_run
 from proctor.scorers import JudgeScorer
 
 from support import proctor, write
-from support.agents import agent_of
+from support.agents import agent_of, scripted
 from support.provider import Provider, Reply
 from support.runs import write_cases
 
@@ -89,14 +89,18 @@ def test_a_tools_connection_error_is_not_a_set_up_fault():
 
 
 def test_a_full_recording_keeps_the_paid_answers(monkeypatch):
-    write("agent.py", "from langchain_openai import ChatOpenAI\nagent = ChatOpenAI(extra_body={'x': 'x' * 30_000})")
+    write("agent.py", "from langchain_openai import ChatOpenAI\nagent = ChatOpenAI()")
     write_cases(30, expected="hi")
     with Provider(["hi"]) as provider:
         monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
         monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        EvalHarness(scripted("hi"), record="calls.db").run_case(TestCase("other", "hi"))
+        with contextlib.closing(sqlite3.connect("calls.db")) as database:  # Larger than the run's other files get.
+            database.execute("CREATE TABLE padding AS SELECT zeroblob(500000)")
+        size = os.path.getsize("calls.db")
         done = proctor(
             *("run", "cases.jsonl", "--agent", "agent.py:agent", "--record", "calls.db"),
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000)),
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
         )
     report = load_run("latest")
     assert (done.returncode, report.errors, report.passed) == (2, 0, len(provider.requests))

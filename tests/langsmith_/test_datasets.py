@@ -90,7 +90,7 @@ def test_when_told_to_it_adds_in_the_datasets_own_shape(server, client, gold):
 
 def test_a_case_of_another_shape_is_refused(server, gold):
     with pytest.raises(ProctorError, match=r"have the inputs \['question'\], and case 'x' does not"):
-        run([TestCase("x", {"query": "three"})]).push(dataset="gold", extend_dataset=True)
+        run([TestCase("x", {"query": "three"}, "THREE")]).push(dataset="gold", extend_dataset=True)
     assert len(server.examples()) == 2
 
 

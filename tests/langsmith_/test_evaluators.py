@@ -348,8 +348,8 @@ def test_text_that_was_cut_when_stored_proves_nothing():
     def no_storm(outputs):
         return not any(isinstance(each, ToolMessage) and "storm" in each.content for each in outputs["messages"])
 
-    def answer_only(outputs, run):
-        return outputs["output"] == run.outputs["messages"][-1].content == "Sunny."
+    def answer_only(outputs):
+        return outputs["output"] == outputs["messages"][-1].content == "Sunny."
 
     agent = create_agent(ScriptedChatModel([tool_call("weather", city="Oslo"), "Sunny."]), [weather])
     live = EvalHarness(agent, [no_storm, answer_only]).run_suite([TestCase("w", "Weather?")], out="run")

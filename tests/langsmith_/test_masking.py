@@ -83,7 +83,7 @@ def test_masks_from_the_environment(server, setenv, hidden, shown):
 @pytest.mark.parametrize("is_masked", [False, True])
 def test_a_graphs_state_and_parameters_are_masked_too(server, is_masked):
     model = ScriptedChatModel(f"Mailed {EMAIL}").bind(user=EMAIL)
-    report = EvalHarness(create_agent(model, [])).run_suite([TestCase("a", {"messages": "Mail them."})])
+    report = EvalHarness(create_agent(model, [])).run_suite([TestCase("a", {"messages": "Mail them."}, max_steps=5)])
     report.push(client=server.client(hide_inputs=is_masked, hide_outputs=is_masked))
     assert (EMAIL in server.everything_received()) is not is_masked
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from pydantic import BaseModel
@@ -41,6 +41,16 @@ def ask_graph(question, **options):
         lambda question: ask_graph(question),
         lambda question: ask_graph(question)["messages"],
         lambda question: ask_graph(question, version="v2"),
+        lambda question: EXECUTOR.batch([{"input": question}]),
+        lambda question: tuple(ask_graph(question)["messages"]),
+        lambda question: messages_to_dict(ask_graph(question)["messages"]),
+        lambda question: {"input": question, "output": ask_graph(question)},
+        RunnableLambda(lambda question: {"input": question, "output": ask_graph(question)}),
+        lambda question: [
+            {"role": "developer", "content": question},
+            {"type": "function_call_output", "output": "Lima"},
+            {"role": "assistant", "content": "No idea."},
+        ],
     ],
 )
 def test_the_question_never_passes_for_the_answer(agent):
@@ -51,6 +61,11 @@ def test_the_question_never_passes_for_the_answer(agent):
             (False, "No idea."),
             (True, "No idea."),
         ]
+
+
+def test_rows_that_look_like_messages_are_scored_whole():
+    harness = EvalHarness(lambda question: [["user", "alice"], ["user", "bob"]])
+    assert harness.run_case(TestCase("rows", "Who?", not_contains="alice")).status == "failed"
 
 
 def test_a_structured_answer_is_not_unwrapped_again():

@@ -14,7 +14,8 @@ def run_and_push(agent, cases, scorers=None, *, out=None, baseline=None, **setti
 
 
 def resume_and_push(agent, cases, folder, *, retry_errors=False):
-    return _publish(ResumedRun(RunFolder.open(folder), _suite(agent, None, {}), cases, retry_errors=retry_errors))
+    suite = _suite(agent, None, {})
+    return _publish(ResumedRun(RunFolder.open(folder), suite, cases, retry_errors=retry_errors, allow_changes=True))
 
 
 def _suite(agent, scorers, settings):

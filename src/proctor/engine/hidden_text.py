@@ -9,7 +9,7 @@ from ..scorers.text import ExactScorer, KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
 
 _READS_ANSWER = {"actual", "conversation", "whole_output", "outputs", "run", "root_run"}
-_READS_TRACE = {"trace", "run", "root_run", "messages"}
+_READS_TRACE = {"trace", "run", "root_run"}
 
 
 def distrust_passes(scores: dict[str, Score], call: ScorerCall) -> dict[str, Score]:
@@ -29,7 +29,9 @@ def _what_is_hidden(call: ScorerCall) -> str | None:
         return None
     if sources & _READS_ANSWER and MARK.encode() in to_json(plain([evidence.answer, evidence.answers_by_turn])):
         return "a secret in the answer was masked when it was stored"
-    reads_trace = bool(sources & _READS_TRACE) or type(scorer).__name__ == "on_messages"
+    if "outputs" in sources and evidence.trace.outputs and MARK.encode() in to_json(evidence.trace):
+        return "a secret in the agent's state was masked when it was stored"
+    reads_trace = bool(sources & _READS_TRACE) or call.scorer.is_on_messages
     if isinstance(scorer, JudgeScorer):
         reads_trace = scorer.subject == "trajectory"
     if reads_trace:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from .._util.failures import Failure
-from ..model.result import NOTHING, UNSEEN, CaseResult, Spend
+from ..model.result import NOTHING, UNSEEN, CaseResult, Spend, Status
 from .guards import Guards
 from .incidents import Incident, Incidents
 from .jobs import Job, JobQueue, Outcome
@@ -208,7 +208,8 @@ class Scheduler(JobQueue):
             job, spent = replace(job, stored=result), NOTHING
         elif tool_may_have_run(result) and not self._spec.tools_safe_to_repeat:
             reason = "Cases that ran together held each other up until this one ran out of time. Lower the concurrency."
-            self._keep(job, Outcome(unanswered(result, "error", not_repeated(reason)), counts_as_incident=True))
+            status: Status = "timeout" if outcome.stall == "unexplained" else "error"  # It may have been the cause.
+            self._keep(job, Outcome(unanswered(result, status, not_repeated(reason)), counts_as_incident=True))
             return
         if outcome.stall == "unexplained":
             self._add_suspect(job, self.capacity, spent)

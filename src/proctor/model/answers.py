@@ -1,7 +1,7 @@
 """Finds the answer in what an agent returns, so that the question or a tool's output cannot pass for it."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._util.values import as_text
@@ -25,7 +25,12 @@ def extract_answer(output: object) -> object:
     if fields.keys() == {"value", "interrupts"}:  # LangGraph's GraphOutput.
         output = fields["value"]
         fields = _fields(output)
-    if isinstance(output, list) and output and all(map(_is_message, output)):
+    if isinstance(output, list) and len(output) == 1 and _is_executor_result(_fields(output[0])):  # From `batch`.
+        fields = _fields(output[0])
+    if _is_executor_result(fields):
+        output = fields["output"]
+        fields = _fields(output)
+    if isinstance(output, list | tuple) and _is_conversation(output):
         return _reply(output[-1]) or ""
     if fields.get("structured_response") is not None:
         return fields["structured_response"]
@@ -34,9 +39,6 @@ def extract_answer(output: object) -> object:
         if reply is None:  # The graph added no message, so its answer is in the other keys.
             return {key: value for key, value in fields.items() if key != "messages"}
         return reply
-    if "output" in fields and fields.keys() & _EXECUTOR_KEYS:
-        output = fields["output"]
-        fields = _fields(output)
     if "content" in fields and ("response_metadata" in fields or fields.get("role") == "assistant"):
         return content_text(fields["content"])
     return output
@@ -102,11 +104,24 @@ def _fields(value: object) -> Mapping[str, Any]:
     return {}
 
 
+def _is_executor_result(fields: Mapping[str, Any]) -> bool:
+    is_graph_state = _has_conversation(fields) or fields.get("structured_response") is not None
+    return "output" in fields and bool(fields.keys() & _EXECUTOR_KEYS) and not is_graph_state
+
+
 def _is_message(value: object) -> bool:
-    fields = _fields(value)
-    if "content" not in fields:
-        return is_message_pair(value)
-    return "response_metadata" in fields or _role(fields) in _ROLES
+    fields = _unwrapped(value)
+    return "content" in fields and ("response_metadata" in fields or _role(fields) in _ROLES)
+
+
+def _is_conversation(items: Sequence[object]) -> bool:
+    """A provider's own items, such as function calls, may come before the reply. Rows of data may look like pairs."""
+    if not (items and _is_message(items[-1])):
+        return False
+    ends_in_reply = _role(_unwrapped(items[-1])) in ("assistant", "ai")
+    if is_message_pair(items[-1]):
+        return ends_in_reply and all(map(_is_message, items))
+    return ends_in_reply or all(map(_is_message, items))
 
 
 def _has_conversation(fields: Mapping[str, Any]) -> bool:
@@ -123,9 +138,7 @@ def _role(fields: Mapping[str, Any]) -> str:
 
 def _reply(message: Any) -> object:
     """The text of a conversation's last message, or None if that is the user's."""
-    if is_message_pair(message):
-        message = {"role": message[0], "content": message[1]}
-    fields = _fields(message)
+    fields = _unwrapped(message)
     if "content" not in fields:
         return message
     if _role(fields) in ("user", "human"):

@@ -47,6 +47,7 @@ class BoundScorer:
     """A scorer whose signature has been checked."""
 
     def __init__(self, scorer: object, pass_threshold: float) -> None:
+        self.is_on_messages = isinstance(scorer, evaluators.on_messages)
         if isinstance(scorer, evaluators.on_messages):
             scorer = scorer.evaluator
             offered = _FUNCTION_PARAMETERS | evaluators.MESSAGE_PARAMETERS
