@@ -17,6 +17,11 @@ from .scoring import Scoring
 from .verdict import not_repeated, tool_may_have_run
 from .workers import Worker
 
+_forks: list[None] = []
+"""Grows in the copy that a fork makes. It is quicker to look at than the process id."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
+
 
 class Attempt:
     """A watchdog on another thread ends it at its `deadline`, by calling `expire`."""
@@ -39,13 +44,13 @@ class Attempt:
 
     async def run(self) -> Outcome:
         job, run = self.job, self._run
-        process = os.getpid()
+        depth = len(_forks)
         if job.stored is None:
             assert run.agent
             recorder = Recorder(run.prices, job.case, run.playback(job, "agent"), self)
             conversation = self._stage = Conversation(run.agent, recorder, job, run, self.worker)
             result = await conversation.run()
-            if os.getpid() != process:
+            if len(_forks) != depth:
                 _end_fork(conversation.error)
             if not result.answered:
                 return self._with_fault(self._without_answer(result, conversation.error))
@@ -56,7 +61,7 @@ class Attempt:
         self.delay = 0.0
         scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer)
         outcome = Outcome(await scoring.run(), None, scoring.has_set_up_error)
-        if os.getpid() != process:
+        if len(_forks) != depth:
             _end_fork(None)
         return self._with_fault(outcome) if run.is_recording else outcome
 

@@ -37,7 +37,7 @@ class AgentOutput(Struct):
     """Names, `{"name": ..., "args": ...}` mappings, or objects with those attributes."""
 
 
-class Score(Struct, omit_defaults=True, frozen=True):
+class Score(Struct, omit_defaults=True, frozen=True, gc=False):
     """`passed=None` from a scorer leaves the verdict to the pass threshold.
 
     In a result, a score with no value is either a scorer's failure (`passed` is False) or a label (`passed` is None).

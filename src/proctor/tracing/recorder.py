@@ -221,7 +221,7 @@ class Recorder:
         return self._started_at + timeout - self._replayed_ms / 1000
 
     def elapsed_ms(self) -> float:
-        return round((perf_counter() - self._started_at) * 1000, 3)
+        return int((perf_counter() - self._started_at) * 1e6) / 1000
 
     def exclude_time(self, seconds: float) -> None:
         """For a wait that is not the agent's."""
