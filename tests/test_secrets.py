@@ -71,12 +71,51 @@ def test_a_password_in_basic_authentication_is_masked(user, monkeypatch):
         ("AZURE_STORAGE_CONNECTION_STRING", "AccountName=shop;AccountKey=made-up-4711;Suffix=net"),
         ("WAREHOUSE", "Server=db;Password=made-up-4711"),
         ("DATABASE_URL", "postgres://me:made%2Dup%2D4711@db/shop"),
+        ("DB_PASS_PROD", "made-up-4711"),
+        ("SMTP_PASS_EUROPE", "made-up-4711"),
+        ("SLACK_TOKENS", "other-key-0815,made-up-4711"),
+        ("MAPS_URL", "https://maps.test/api?v=2&key=made-up-4711"),
+        ("SERVICE", '{"web": {"client_id": "x", "clientSecret": "made-up-4711"}}'),
         ("API_KEYS", "other-key-0815, made-up-4711"),
     ],
 )
 def test_the_names_and_shapes_of_secrets(name, value, monkeypatch):
     monkeypatch.setenv(name, value)
     assert secrets.mask("it is made-up-4711.") == f"it is [secret:{name}]."
+
+
+@pytest.mark.parametrize(
+    ("value", "masked"),
+    [
+        ("redis://:made/up-4712@db/0", "redis://:*@db/0"),
+        ("postgres://me@shop:made@up-4713@db/shop", "postgres://me@shop:*@db/shop"),
+        ("https://ghp_madeup4714madeup@git.test/x.git", "https://*@git.test/x.git"),
+        ("Uid=me;Pwd={made;up-4715};", "Uid=me;Pwd={*};"),
+        ("postgres://administrator_readonly@db/shop", None),
+        ("https://registry.test:4873/packages/@scope/name", None),
+        ("https://shop.test/?key=customer_name", None),
+        ('{"token_uri": "https://oauth2.test", "key": "category", "eos_token": "<|endoftext|>"}', None),
+    ],
+)
+def test_only_the_secret_part_of_a_value_is_masked(value, masked, monkeypatch):
+    monkeypatch.setenv("SERVICE", value)
+    assert secrets.mask(value) == (masked or value).replace("*", "[secret:SERVICE]")
+
+
+@pytest.mark.parametrize("value", ["10000000", "unlimited", "1.5e10000"])
+def test_a_count_of_tokens_is_no_secret(value, monkeypatch):
+    monkeypatch.setenv("BUDGET_TOKENS", value)
+    assert secrets.mask(value) == value
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_a_key_that_the_environment_overrides_is_still_secret(processes, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "the-real-one")
+    write(".env", "SHOP_KEY=made-up-4711")
+    write("agent.py", "agent = lambda _: open('.env').read()")
+    done = proctor("run", write_cases(1), "--agent", "agent.py:agent", "--out", "run", "--processes", processes)
+    assert "SHOP_KEY=[secret:SHOP_KEY]" in all_stored()
+    assert "made-up" not in done.stdout + all_stored()
 
 
 @pytest.mark.parametrize("name", ["PWD", "OLDPWD", "MIN_PASS_RATE", "BYPASS", "MAX_TOKENS", "KEYBOARD", "PATH_2"])

@@ -3,6 +3,7 @@
 A value stays secret for the life of the process, also after its variable has been overwritten or removed.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -19,16 +20,25 @@ _SECRET_NAME = re.compile(
             \d* (?:_|$)
           | (?:_|^|DB|PG) PASS _?\d* $
           | _ (?:PWD|PW|PAT) _?\d* $
+          | (?:_|^|DB|PG) (?:PASS|PWD) _ (?:PROD|PRODUCTION|LIVE|STAGE|STAGING|DEV|TEST|QA|LOCAL) _?\d* $
           | (?:_|^) (?:CONN(?:ECTION)?_?STR(?:ING)?S?|DSN|WEBHOOK(?:_URL)?) _?\d* $
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+# These also name settings, so the value decides.
+_DOUBTFUL_NAME = re.compile(r"(?i)(?:TOKENS|PASSWORDS)\d*(?:_|$)|(?:_|^|DB|PG)(?:PASS|PWD|PW|PAT)_")
+_NAMES_A_SETTING = re.compile(r"(?i)(?:_|^)(?:MAX|MIN|STOP|SPECIAL|RATE|THRESHOLD|MODEL|FILE|PATH|DIR)(?:_|$)")
+_SECRET_FIELD = re.compile(r"(?i)(?:secret|pass(?:word|wd|phrase)|pwd|(?:api|private|access|secret|account)[_-]?key)$")
+_DOUBTFUL_FIELD = re.compile(r"(?i)(?:key|token|pass|auth|authorization)$")
 _NAMES_A_FIELD = re.compile(r"(?:SORT|PARTITION|PRIMARY|CACHE|INPUT|OUTPUT|MEMORY|STATE)_KEYS?$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _NAMED_PART = re.compile(r"(?i)(?:password|\bpwd|(?:account|access|api)[_-]?key|token|secret|\bsig)=([^;&,\s]+)")
+_BRACED_PASSWORD = re.compile(r"(?i)(?:password|\bpwd)=\{([^{}]+)\}")
+_QUERY_KEY = re.compile(r"(?i)[?&](?:[a-z]+[_-])?key=([^;&,#\s]+)")
 _CREDENTIAL = re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)")
 # Shorter values ("true", "1024") are settings, and hiding them would garble ordinary text.
 _SHORTEST = 8
+_SHORTEST_TOKEN_AS_USER = 16
 _PLACEHOLDERS = ("password", "postgres", "changeme")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _CONTROL_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
@@ -90,16 +100,18 @@ def _watch() -> None:
     global _is_watching
     with _lock:
         if not _is_watching:
-            watch_environment(_read_variable)
+            watch_environment(read_variable)
             for name, value in os.environ.copy().items():
-                _read_variable(name, value)
+                read_variable(name, value)
             _is_watching = True
 
 
-def _read_variable(name: str, value: str) -> None:
+def read_variable(name: str, value: str) -> None:
+    """Learn the secrets that a variable holds, whether or not it is set."""
     if name == "PYTEST_CURRENT_TEST":  # It holds a case's id, which may look like anything.
         return
-    parts = _URL_PASSWORD.findall(value) + _NAMED_PART.findall(value)
+    parts = [*_url_credentials(value), *_NAMED_PART.findall(value), *_BRACED_PASSWORD.findall(value)]
+    parts += filter(_looks_generated, _QUERY_KEY.findall(value))
     if any("%" in part for part in parts):
         from urllib.parse import unquote
 
@@ -109,7 +121,44 @@ def _read_variable(name: str, value: str) -> None:
         parts += [value.strip(), *_CREDENTIAL.findall(value)]
         if name.upper().endswith("KEYS"):
             parts += re.split(r"[,;\s]+", value)
+    elif _DOUBTFUL_NAME.search(name) and not _NAMES_A_SETTING.search(name):
+        parts += filter(_looks_generated, re.split(r"""[,;\s"'\[\]]+""", value))
+    parts += _json_credentials(value)
     learn({part: name for part in parts if len(part) >= _SHORTEST and part not in _PLACEHOLDERS})
+
+
+def _looks_generated(text: str) -> bool:
+    """Letters and digits together, unlike a word or a number."""
+    return any(map(str.isdigit, text)) and sum(map(str.isalpha, text)) > 1
+
+
+def _url_credentials(value: str) -> Iterator[str]:
+    """A password, even with an @ or a / that should have been escaped, and a token in the place of the user."""
+    yield from _URL_PASSWORD.findall(value)
+    for address in re.findall(r"://((?:(?!://)\S)+)", value):
+        user, _, password = address.rpartition("@")[0].partition(":")
+        if re.search(r"[/?\[]", user) or re.match(r"\d{1,5}[/?,]", password):  # A host, with the @ in its path.
+            continue
+        yield password
+        if len(user) >= _SHORTEST_TOKEN_AS_USER and "@" not in user and _looks_generated(user):
+            yield user
+
+
+def _json_credentials(value: str) -> list[str]:
+    if not value.lstrip().startswith(("{", "[")):
+        return []
+    import json
+
+    fields: list[tuple[str, object]] = []
+    with contextlib.suppress(ValueError, RecursionError):
+        json.loads(value, object_pairs_hook=fields.extend, strict=False)
+    found = []
+    for field, text in fields:
+        if not isinstance(text, str):
+            continue
+        if _SECRET_FIELD.search(field) or (_DOUBTFUL_FIELD.search(field) and _looks_generated(text)):
+            found += [text.strip(), *_CREDENTIAL.findall(text)]
+    return found
 
 
 def _secret(value: str, name: str) -> _Secret:
