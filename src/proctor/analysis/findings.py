@@ -10,10 +10,11 @@ from ..model.result import ERROR_STATUSES, CaseResult
 from . import chance
 from .grading import find_other_grading
 from .pairs import Pair
-from .snapshot import is_replay_miss
+from .snapshot import is_crash, is_replay_miss
 
 _NEW = "new or edited"
 _NOW_AN_ERROR = "now ends in an error"
+_CRASHED = "its process died"
 _UNRECORDED = "not in the recording"
 _UNCHECKED = "nothing in the run was checked"
 
@@ -34,6 +35,8 @@ def find(
     """`remedy` tells the user how to get the attempts that would settle a doubt."""
     findings = weigh(base, pairs, confirmations, rate, remedy)
     unexcused = findings.unexcused | _find_unknown_failures(new, pairs)
+    if base.grading:  # A file without it records neither.
+        unexcused = _find_new_violations(pairs) | _find_crashes(base, new, confirmations) | unexcused
     findings = findings._replace(unexcused=unexcused)
     if difference := find_other_grading(base, new, pairs):
         advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
@@ -207,6 +210,24 @@ def _with_new_errors(
         explanation = f"{findings.explanation} {explanation}"
     unexcused = dict.fromkeys(worse, _NOW_AN_ERROR)
     return findings._replace(verdict="regressed", explanation=explanation, unexcused=unexcused)
+
+
+def _find_new_violations(pairs: list[Pair]) -> dict[str, str]:
+    """What a case forbids is not left to the statistics: once is enough."""
+    found = {}
+    for base, new in pairs:
+        if unknown := [violation for violation in new.violations if violation not in base.violations]:
+            found[new.id] = f"now {' and '.join(unknown)}"
+    return found
+
+
+def _find_crashes(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult]) -> dict[str, str]:
+    """A crash can be counted against any case that ran beside its cause, so the baseline is taken as a whole."""
+    if any(record.crashes for record in base.cases):
+        return {}
+    crashed = [record.id for record in new.cases if record.crashes]
+    crashed += [result.case_id for result in confirmations if is_crash(result)]
+    return dict.fromkeys(crashed, _CRASHED)
 
 
 def _find_unknown_failures(new: Baseline, pairs: list[Pair]) -> dict[str, str]:

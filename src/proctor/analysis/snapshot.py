@@ -1,6 +1,7 @@
 """Boils a run down to one record per case, which is all that a comparison reads."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 
 from .._util.values import shorten, show, show_call, to_json
@@ -10,6 +11,8 @@ from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
 from ..model.trace import ModelCall, ToolCall
 
 _REPLAY_MISS = "A model call is not in the recording."
+_CRASH = re.compile(r"(?:The agent's|scorer: its) process (?!hung|stalled)|The Dask worker \S+ was lost")
+_UNWANTED_TEXT = re.compile(r"""has unwanted ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.*?(?=, | in ))""")
 
 
 def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_recording: bool) -> list[CaseRecord]:
@@ -17,7 +20,7 @@ def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_re
     records = []
     for attempts in group_by_case(results):
         record = _record(by_id[attempts[0].case_id], attempts)
-        if has_recording:
+        if has_recording or any(result.rescored and result.replayed for result in attempts):
             record.replies = [_digest_replies(result) for result in attempts]
         records.append(record)
     return records
@@ -25,6 +28,24 @@ def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_re
 
 def is_replay_miss(result: CaseResult) -> bool:
     return result.status in ERROR_STATUSES and _REPLAY_MISS in (result.error or "")
+
+
+def is_crash(result: CaseResult) -> bool:
+    """Whether its process died. One that was killed for hanging is a timeout."""
+    return result.status in ERROR_STATUSES and bool(_CRASH.match(result.error or ""))
+
+
+def _violations(case: TestCase, result: CaseResult) -> list[str]:
+    """What a failed attempt did that its case forbids. Only the scorers' reasons tell in which turn it was."""
+    if result.passed:
+        return []
+    reasons = "\n".join(score.reason for score in result.scores.values() if score.passed is False)
+    forbidden = set(case.forbidden_tools)
+    for turn in case.turns:
+        for listed in re.findall("called the forbidden (.*?)(?=; turn |$)", reasons, re.MULTILINE):
+            forbidden.update(name for name in turn.forbidden_tools if f" {name}(" in f" {listed}")
+    tools = [f"calls the forbidden {call.name}" for call in result.tool_calls if call.name in forbidden]
+    return tools + [f"has the unwanted {text}" for text in _UNWANTED_TEXT.findall(reasons)]
 
 
 def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
@@ -40,6 +61,8 @@ def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
         metrics,
         outline(typical),
         errors=sum(result.status in ERROR_STATUSES for result in attempts),
+        crashes=sum(map(is_crash, attempts)),
+        violations=sorted({violation for result in attempts for violation in _violations(case, result)}),
         is_unchecked=not any(map(was_checked, attempts)),
         is_unrecorded=any(map(is_replay_miss, attempts)),
     )

@@ -22,6 +22,10 @@ class CaseRecord(Struct, omit_defaults=True):
     """The steps of a typical attempt, one line each, ending with its answer."""
     errors: int = 0
     """Attempts that ended in an error, a timeout or a scorer's failure."""
+    crashes: int = 0
+    """The errors in which the process died."""
+    violations: list[str] = []
+    """Each forbidden tool that a failed attempt called, and each unwanted text that it gave."""
     replies: list[str] = []
     """In a run with a recording: for each attempt, a digest of each model reply. Empty where they are unknown."""
     is_unchecked: bool = False

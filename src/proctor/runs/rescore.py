@@ -5,20 +5,65 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._util.errors import ProctorError
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
+from ..analysis.pairs import check_overlap
 from ..config.cases import CaseLike, as_cases
 from ..config.loading import load_suite
 from ..config.suite import Suite
+from ..engine.executors.base import RunsJobs
+from ..engine.jobs import Job
 from ..model.case import TestCase
-from ..model.report import RunInfo
+from ..model.comparison import METHOD, Baseline
+from ..model.report import Fingerprint, RunInfo
+from ..store.folder import RunFolder
 from .lifecycle import Run
 from .report import EvalReport, load_run
 
 SCORING_SETTINGS = ("scorers", "pricing", "pass_threshold", "judge_model", "min_pass_rate", "scorer_timeout")
 _KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "source")
 """The others describe how the answers were got, or where they went."""
+_BASELINE_DROPPED = "Every case that the run shares with its baseline has been edited, so it is judged without one."
+
+
+class _Rescore(Run):
+    """Scores the extra attempts of `stored` too, as it can make none of its own."""
+
+    def __init__(
+        self, stored: EvalReport, suite: Suite, cases: list[TestCase], out: Path | None, baseline: Baseline | None
+    ) -> None:
+        super().__init__(
+            suite,
+            cases,
+            out=out,
+            baseline=baseline,
+            answers=stored.case_results,
+            agent_name=stored.run.agent,
+            rescored_from=os.path.abspath(str(stored.path)),
+        )
+        self.spec.import_paths.extend(import_paths_of(stored.run))
+        self.notes: list[str] = []
+        self._confirmations = stored.confirmations
+
+    def confirm(self, executor: RunsJobs) -> None:
+        if not self.baseline or self.guards.stopped or self._results.missing():
+            return
+        jobs = [
+            Job(slot, self.case(result.case_id), result.repeat, confirmation=True, stored=result)
+            for slot, result in enumerate(self._confirmations)
+        ]
+        self._run_jobs(executor, jobs, len(jobs), self._store)
+
+    def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
+        super()._open(agent_name, fingerprint)
+        self.info.notes += self.notes
+        if self._out and self.notes:
+            folder = RunFolder.open(self._out)
+            folder.info = self.info
+            folder.save_info()
 
 
 def rescore(
@@ -56,11 +101,18 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     suite = suite.replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
     suite.check_loadable(where)
     cases = list(stored.cases) if corrected is None else _paired(stored, corrected)
-    run = Run(
-        suite, cases, out=out, answers=stored.case_results, agent_name=info.agent, rescored_from=os.path.abspath(where)
-    )
-    run.spec.import_paths.extend(import_paths_of(info))
-    return run
+    _check_timeouts(stored, cases, suite.timeout)
+
+    baseline = None if "baseline" in overrides.model_fields_set else RunFolder.open(where).baseline()
+    if baseline and not _shares_a_case(baseline, cases):
+        run = _Rescore(stored, suite, cases, out, None)
+        run.notes.append(_BASELINE_DROPPED)
+        return run
+    if baseline and (corrected is not None or overrides.model_fields_set.intersection(SCORING_SETTINGS)):
+        baseline = replace(baseline, method=METHOD)  # The earlier one overlooks edited cases and other scorers.
+    if (baseline or suite.baseline) and "max_cost_growth" not in overrides.model_fields_set:
+        suite = suite.replace(max_cost_growth=info.settings.get("max_cost_growth"))
+    return _Rescore(stored, suite, cases, out, baseline)
 
 
 def check_no_agent_settings(given: Suite, what: str) -> None:
@@ -72,7 +124,7 @@ def check_no_agent_settings(given: Suite, what: str) -> None:
 def read_corrections(file: str, overrides: Suite) -> tuple[Suite, list[TestCase]]:
     """The cases of a dataset or a suite, and `overrides` on top of what a suite says about scoring them."""
     suite, cases = load_suite(file, Suite(fields=overrides.fields))
-    return suite.only(SCORING_SETTINGS).overridden_by(overrides), cases
+    return suite.only((*SCORING_SETTINGS, "timeout")).overridden_by(overrides), cases
 
 
 def _folder_from_here(directory: str) -> Path | None:
@@ -96,6 +148,7 @@ def _paired(stored: EvalReport, cases: list[TestCase]) -> list[TestCase]:
     for case in cases:
         by_question[_question(case)].append(case)
     paired = []
+    answered = set()
     for old in stored.cases:
         candidates = [by_id[old.case_id]] if old.case_id in by_id else by_question[_question(old)]
         if len(candidates) != 1:
@@ -104,7 +157,49 @@ def _paired(stored: EvalReport, cases: list[TestCase]) -> list[TestCase]:
             problem = f"The input of {old.case_id!r} has changed, so its answer is stale."
             raise ProctorError(f"{problem} Run the agent again.")
         paired.append(candidates[0].replace(case_id=old.case_id))
+        answered.add(candidates[0].case_id)
+    _check_all_answered(stored, cases, answered)
     return paired
+
+
+def _check_all_answered(stored: EvalReport, cases: list[TestCase], answered: set[str]) -> None:
+    """Those that the run's own `match` and `categories` leave out need no answer."""
+    unanswered = [case.case_id for case in cases if case.case_id not in answered]
+    if not unanswered:
+        return
+    selection = {name: value for name, value in stored.run.settings.items() if name in ("match", "categories")}
+    selected = {case.case_id for case in Suite.parse(selection, str(stored.path)).select(cases)}
+    if missing := [case_id for case_id in unanswered if case_id in selected]:
+        others = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        problem = f"{stored.path} has no answer for {missing[0]!r}{others}."
+        raise ProctorError(f"{problem} Run the agent again, or give only the cases of that run.")
+
+
+def _check_timeouts(stored: EvalReport, cases: list[TestCase], default: float | None) -> None:
+    """What an attempt had done by an earlier deadline is not known, so it cannot be cut short afterwards."""
+    old_default = stored.run.settings.get("timeout", Suite().timeout)
+    changed = {}
+    for old, new in zip(stored.cases, cases, strict=True):
+        timeout = new.timeout or default
+        if timeout and timeout != (old.timeout or old_default):
+            changed[new.case_id] = timeout
+    if not changed:
+        return
+    for result in (*stored.case_results, *stored.confirmations):
+        seconds = (result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls)) / 1000
+        if result.answered and seconds > changed.get(result.case_id, seconds):
+            raise ProctorError(
+                f"{result.case_id!r} took {seconds:.3g} s, and its timeout is now {changed[result.case_id]:g} s. "
+                "Run the agent again, or use max_latency_ms, which a rescore can check."
+            )
+
+
+def _shares_a_case(baseline: Baseline, cases: list[TestCase]) -> bool:
+    try:
+        check_overlap(baseline, ((case.case_id, case.digest()) for case in cases))
+    except ProctorError:
+        return False
+    return True
 
 
 def _question(case: TestCase) -> str:
