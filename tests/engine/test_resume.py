@@ -192,7 +192,7 @@ def test_another_agent_scorer_or_setting_is_refused():
     EvalHarness(agent).run_suite(cases, out="run")
     cut_short()
     for changed, what in [
-        (EvalHarness(lambda number: number + 0), "passed as an object"),
+        (EvalHarness(lambda number: number + 0), "the configuration of the agent"),
         (EvalHarness(agent, "fuzzy"), "the setting scorers"),
         (EvalHarness(agent, timeout=None), "the setting timeout"),
         (EvalHarness(agent, min_pass_rate=0.1), "the setting min_pass_rate"),
@@ -243,3 +243,100 @@ def test_an_interrupted_rescore_resumes_as_a_rescore():
     cut_short()
     harness = EvalHarness("agent.py:agent", "fuzzy")
     assert (harness.resume("run", load_run("run").cases).passed, len(lines_in("calls"))) == (5, 5)
+
+
+BUILDERS = """
+import functools, os, time, uuid
+from langchain.agents import create_agent
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+
+def chat(name="gpt-4o", **options):
+    return ChatOpenAI(model=name, base_url=os.environ["URL"], api_key=uuid.uuid4().hex, max_retries=0, **options)
+
+def search(query: str):
+    "Searches."
+
+def graph(prompt="V1", tools=(search,), **options):
+    return create_agent(chat(**options), list(tools), system_prompt=prompt, checkpointer=InMemorySaver())
+
+def chain(prompt):
+    return ChatPromptTemplate([("system", prompt), ("user", "{question}")]) | chat()
+
+def closure(prompt):
+    count, seen, started, model = 0, [], time.time(), chat()
+    def agent(question):
+        nonlocal count
+        count += 1
+        seen.append(started)
+        return model.invoke(prompt + question)
+    return agent
+
+def ask(prompt, question):
+    return chat().invoke(prompt + question)
+
+class Bot:
+    def __init__(self, steps):
+        self._steps, self.calls, self.last, self.answers, self.run = steps, 0, "", {}, str(uuid.uuid4())
+    def __call__(self, question):
+        self.calls += 1
+        self.last = self.answers[question] = question
+        return question
+
+def agents():
+    return [
+        *(graph(), graph("V2"), graph(name="gpt-4o-mini"), graph(tools=()), graph(temperature=0.5)),
+        *(chain("V1"), chain("V2"), closure("V1"), closure("V2"), Bot(1), Bot(2)),
+        *(functools.partial(ask, "V1"), functools.partial(ask, "V2")),
+    ]
+"""
+
+
+def test_a_configuration_is_the_same_in_a_new_process_and_after_running(nowhere, monkeypatch):
+    write("builders.py", BUILDERS)
+    script = """
+        import sys
+        from builders import agents
+        from proctor import EvalHarness, TestCase
+        from proctor.agents import as_agent
+        from proctor.engine.fingerprint import describe_object
+        for agent in agents():
+            if sys.argv[1] == "used":
+                EvalHarness(agent, retries=0).run_suite([TestCase("a", "hello", "hello")])
+            print(describe_object(as_agent(agent)))
+    """
+    monkeypatch.setenv("URL", nowhere)
+    command = [sys.executable, write("main.py", script)]
+    fresh, used = (subprocess.check_output([*command, state], text=True).split() for state in ("fresh", "used"))
+    assert fresh == used
+    assert len(set(fresh)) == 13
+
+
+def test_an_agent_that_the_environment_configures_otherwise_is_refused(monkeypatch):
+    write("agent.py", "import os\nMODEL = os.environ['MODEL']\ndef agent(n):\n    return MODEL and n")
+    write_cases(3)
+    monkeypatch.setenv("MODEL", "large")
+    run_json("--out", "run")
+    cut_short()
+    monkeypatch.setenv("MODEL", "small")
+    done = proctor("resume", "run")
+    assert done.returncode == 2
+    assert "since it began: the configuration of the agent." in done.stderr
+    assert "large" not in repr(load_run("run").run.fingerprint)
+    monkeypatch.setenv("MODEL", "large")
+    assert resumed()[1]["passed"] == 3
+
+
+@pytest.mark.parametrize("name", ["'plugins.zero'", "f'plugins.{NAME}'"])
+def test_a_module_that_is_imported_by_a_call_counts_as_code(name):
+    source = f"import importlib\nNAME = 'zero'\ndef agent(n):\n    return n + importlib.import_module({name}).ZERO"
+    write("agent.py", source)
+    write("plugins/zero.py", "ZERO = 0")
+    write_cases(3)
+    run_json("--out", "run")
+    cut_short()
+    write("plugins/zero.py", "ZERO = 10")
+    done = proctor("resume", "run")
+    assert done.returncode == 2
+    assert "the code in plugins/zero.py" in done.stderr

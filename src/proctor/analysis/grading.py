@@ -39,9 +39,20 @@ def _unmatched(before: Grading, now: Grading) -> tuple[list[ScorerRecord], list[
 
 
 def _is_same(one: ScorerRecord, other: ScorerRecord) -> bool:
+    if _is_variable_of(one, other) or _is_variable_of(other, one):
+        return True
     if one.name != other.name or _differ(one.module, other.module):
         return False
     return not (_differ(one.options, other.options) or _differ(one.model, other.model))
+
+
+def _is_variable_of(reference: ScorerRecord, loaded: ScorerRecord) -> bool:
+    """A run that did not record what a variable held knows the scorer only by that variable."""
+    return not reference.options and loaded.module == f"{reference.module}:{reference.name}"
+
+
+def _is_loaded(scorer: ScorerRecord) -> bool:
+    return ":" in (scorer.module or "")
 
 
 def _differ(one: object, other: object) -> bool:
@@ -53,7 +64,7 @@ def _may_be_aliases(objects: list[ScorerRecord], references: list[ScorerRecord])
     if not objects or len(objects) != len(references):
         return False
     are_objects = all(scorer.is_object for scorer in objects)
-    return are_objects and all(scorer.module for scorer in references)
+    return are_objects and all(scorer.module and not _is_loaded(scorer) for scorer in references)
 
 
 def _find_other_scores(pairs: list[Pair]) -> str | None:
@@ -84,6 +95,8 @@ def _describe(grading: Grading) -> str:
 
 def _describe_scorer(scorer: ScorerRecord) -> str:
     name = f"{scorer.module}:{scorer.name}" if scorer.module else scorer.name
+    if _is_loaded(scorer):
+        name = f"{scorer.module} = {scorer.name}"
     options = [f"{option}={show(value, 60)}" for option, value in (scorer.options or {}).items()]
     if scorer.model:
         options.append(f"model={scorer.model}")

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pydantic import Field, GetJsonSchemaHandler, ValidationInfo, model_validator
 from pydantic.json_schema import JsonSchemaValue
 
-from .._util.classes import name_of
 from .base import ConfigModel
 from .references import folder_of
 
@@ -46,12 +45,9 @@ class ScorerSpec(ConfigModel):
         return join_spec(self.name, self.options) if self.name else self.instance
 
     def to_stored(self) -> object:
-        """One that could not be built again is stored as `<its name>`, with the options that can be told."""
-        from ..scorers.registry import join_spec, options_of, spec_of
+        from ..scorers.registry import stored_form
 
-        if spec := spec_of(self.for_engine()):
-            return spec
-        return join_spec(f"<{self.name or name_of(self.instance).strip('<>')}>", options_of(self.instance))
+        return stored_form(self.for_engine())
 
     @property
     def is_placeholder(self) -> bool:

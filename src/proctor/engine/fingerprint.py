@@ -1,19 +1,42 @@
 """Digests of the user's own code, by which a resume tells that it is still the same agent."""
 
+import contextlib
+import dis
+import functools
 import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
 
-from .._util.classes import name_of
+from .._util.classes import class_names
 from .._util.imports import PACKAGE_FOLDER
 
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 _NESTED_IMPORT = re.compile(rb"^[ \t]+(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\w*)|import[ \t]+([\w.]+))", re.MULTILINE)
+_IMPORT_CALL = re.compile(rb"""\b(?:import_module|__import__)\(\s*(?:name\s*=\s*)?f?["']([\w.]*)(["'{])""")
 _STARTS_A_RUN = re.compile(rb"^.*\.(?:a?run_suite|resume)\(", re.MULTILINE)
+
+_MAX_DEPTH = 40
+_MAX_VALUES = 20_000
+_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+_PASSING_NAME = re.compile(
+    r"(?<![a-z])(port|pid|(?<!model_)id|key|token|secret|password|client|cache|tmp|tmpdir)$", re.I
+)
+_PASSING_TEXT = r"(?:(?<=localhost)|(?<=\.\d)):\d{4,5}\b|0x[0-9a-f]{6,}|[0-9a-f][0-9a-f-]{31,}|/tmp/\S+"
+"""Local ports, addresses, UUIDs and temporary files."""
+_MODEL_OPTIONS = ("model", "model_name", "model_id", "temperature", "instructions", "system_prompt", "prompt")
+_LANGCHAIN_CLASSES = {"Runnable", "PregelNode", "BaseMessage", "BaseMessagePromptTemplate", "RunnableMultiActionAgent"}
+_LANGCHAIN_OPTIONS = (
+    *_MODEL_OPTIONS,
+    *("deployment_name", "max_tokens", "top_p", "reasoning", "reasoning_effort", "thinking", "model_kwargs"),
+    *("nodes", "bound", "kwargs", "first", "middle", "last", "steps", "steps__", "mapper", "branches", "default"),
+    *("runnable", "fallbacks", "agent", "llm", "func", "afunc", "coroutine", "tools", "_tools_by_name"),
+    *("name", "description", "messages", "template", "partial_variables", "content", "search_kwargs"),
+)
 
 
 def source_digests() -> dict[str, str]:
@@ -34,14 +57,194 @@ def source_digests() -> dict[str, str]:
 
 
 def describe_object(value: object) -> str:
-    """Tells apart agents and scorers that were given as objects, which a notebook may define in no file."""
-    code = getattr(value, "__code__", None)
-    if isinstance(code, CodeType):
-        return f"{name_of(value)} {_digest(repr(_essence(code)).encode())}"
-    options = getattr(value, "__dict__", {})
-    simple = sorted((name, option) for name, option in options.items() if type(option) in (str, float, tuple))
-    texts = [(name, option) for name, option in simple if not name.startswith("_") and " at 0x" not in repr(option)]
-    return f"{name_of(value)} {_digest(repr(texts).encode())}"
+    """A digest of what configures an agent, a scorer or a model. Neither running it nor rebuilding it changes that."""
+    walk = _Walk()
+    walk.visit("", value, 0)
+    return _digest(repr(walk.found).encode())
+
+
+class _Walk:
+    """Reads an object's configuration without running any of its code.
+
+    State is left out: whatever the code assigns to once it is built, and lists and dicts, which may grow.
+    """
+
+    def __init__(self) -> None:
+        self.found: list[tuple[str, object]] = []
+        self._seen: dict[int, int] = {}
+        self._assigned: dict[str, set[str]] = {"STORE_ATTR": set(), "STORE_DEREF": set(), "STORE_GLOBAL": set()}
+        self._read_modules: set[int] = set()
+
+    def visit(self, name: str, value: Any, depth: int, *, is_fixed: bool = False) -> None:
+        """`is_fixed` says that a list or dict is known to be configuration."""
+        if depth > _MAX_DEPTH or len(self.found) > _MAX_VALUES or _PASSING_NAME.search(name):
+            return
+        kind = type(value)  # `isinstance` would wake a lazy proxy.
+        parts: Iterable[tuple[object, object]]
+        if kind is re.Pattern:
+            value, kind = str(value.pattern), str
+        if issubclass(kind, str):
+            self.found.append((name, re.sub(_PASSING_TEXT, "", value)))
+            return
+        if value is None or kind in (bool, int, float):
+            if not _is_reading(value):
+                self.found.append((name, value))
+            return
+        if issubclass(kind, tuple) or (kind is list and (is_fixed or _are_tools(value))):
+            parts = enumerate(value)
+        elif kind is dict and is_fixed:
+            parts = sorted((key, item) for key, item in value.items() if type(key) is str)
+        elif issubclass(kind, list | dict | set):
+            return
+        elif id(value) in self._seen:
+            self.found.append((name, self._seen[id(value)]))
+            return
+        else:
+            self._seen[id(value)] = len(self._seen)
+            self._visit_object(name, value, depth)
+            return
+        self.found.append((name, "items"))
+        for key, item in parts:
+            self.visit(str(key), item, depth + 1, is_fixed=is_fixed)
+
+    def _visit_object(self, name: str, value: Any, depth: int) -> None:
+        kind = type(value)
+        is_class = issubclass(kind, type)
+        self.found.append((name, value.__name__ if is_class or kind is FunctionType else kind.__name__))
+        is_fixed = False
+        if kind is FunctionType:
+            parts = self._of_function(value)
+        elif kind is MethodType:
+            parts = {"self": value.__self__, "function": value.__func__}
+        elif kind is functools.partial:
+            parts = {"function": value.func, "arguments": value.args, **value.keywords}
+        elif is_class:
+            parts = self._of_class(value)
+        elif kind is ModuleType:
+            return
+        elif _is_own_module(kind.__module__) or _keeps_its_options(value):
+            parts = self._of_instance(value)
+        else:
+            is_fixed = bool(class_names(value) & _LANGCHAIN_CLASSES)
+            options = _LANGCHAIN_OPTIONS if is_fixed else (*_MODEL_OPTIONS, "__wrapped__")
+            parts = {key: item for key, item in _attributes(value).items() if key in options}
+        for key in sorted(parts, key=str):
+            self.visit(str(key), parts[key], depth + 1, is_fixed=is_fixed)
+
+    def _of_function(self, function: FunctionType) -> dict[str, object]:
+        code = function.__code__
+        is_own = _is_own_module(function.__globals__.get("__name__"))
+        self._note_assignments(code, self._assigned if is_own else ["STORE_DEREF"])
+        parts: dict[str, object] = dict(function.__kwdefaults__ or {})
+        parts.update(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if name not in self._assigned["STORE_DEREF"]:
+                with contextlib.suppress(ValueError):  # It has no value yet.
+                    parts[name] = cell.cell_contents
+        if is_own:
+            self.found.append(("code", _essence(code)))
+            parts = self._globals_used(code, function.__globals__) | parts
+        return parts
+
+    def _globals_used(self, code: CodeType, namespace: Mapping[str, object]) -> dict[str, object]:
+        """Also those that it reads from another of the user's modules, as in `settings.MODEL`."""
+        names = {name for each in _codes(code) for name in each.co_names}
+        used = self._constants(namespace, names)
+        for name, value in list(used.items()):
+            if type(value) is ModuleType:
+                del used[name]
+                if _is_own(_file_of(value)):
+                    members = self._constants(vars(value), names - self._assigned["STORE_ATTR"])
+                    used |= {f"{name}.{key}": item for key, item in members.items() if type(item) is not ModuleType}
+        return used
+
+    def _constants(self, namespace: Mapping[str, object], names: set[str]) -> dict[str, object]:
+        if id(namespace) not in self._read_modules:
+            self._read_modules.add(id(namespace))
+            for value in list(namespace.values()):
+                if type(value) is FunctionType and value.__globals__ is namespace:
+                    self._note_assignments(value.__code__, ["STORE_GLOBAL"])
+        wanted = names - self._assigned["STORE_GLOBAL"]
+        return {name: namespace[name] for name in wanted if name in namespace and not name.startswith("__")}
+
+    def _of_class(self, kind: type) -> dict[str, object]:
+        own = [base for base in reversed(kind.__mro__) if _is_own_module(base.__module__)]
+        members = {name: member for base in own for name, member in vars(base).items()}
+        assigned = _assigned_by_methods(kind) | self._assigned["STORE_ATTR"]
+        return {
+            name: member
+            for name, member in members.items()
+            if type(member) is FunctionType or not (name.startswith("_") or name in assigned)
+        }
+
+    def _of_instance(self, value: object) -> dict[str, object]:
+        assigned = _assigned_by_methods(type(value)) | self._assigned["STORE_ATTR"]
+        parts = {name: item for name, item in _attributes(value).items() if name not in assigned}
+        return parts | {"__class__": type(value)}
+
+    def _note_assignments(self, code: CodeType, operations: Iterable[str]) -> None:
+        if code.co_name not in _CONSTRUCTORS:
+            for operation in operations:
+                self._assigned[operation] |= _assigned(code, operation)
+
+
+def _assigned_by_methods(kind: type) -> set[str]:
+    names = set()
+    for base in kind.__mro__:
+        for name, member in vars(base).items():
+            if type(member) is functools.cached_property:
+                names.add(name)
+            function = member.fget if type(member) is property else member
+            while type(function) is FunctionType and name not in _CONSTRUCTORS:
+                names |= _assigned(function.__code__, "STORE_ATTR")
+                function = vars(function).get("__wrapped__")
+    return names
+
+
+def _assigned(code: CodeType, operation: str) -> set[str]:
+    """The names that the code, or a function inside it, stores to in this way."""
+    suspects = (each for each in _codes(code) if dis.opmap[operation] in each.co_code[::2])  # `dis` is slow.
+    names = {step.argval for each in suspects for step in dis.get_instructions(each) if step.opname == operation}
+    return names & set(code.co_freevars) if operation == "STORE_DEREF" else names
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _attributes(value: object) -> dict[str, object]:
+    attributes = {}
+    with contextlib.suppress(AttributeError, TypeError):
+        attributes.update(object.__getattribute__(value, "__dict__"))
+    for name, member in vars(type(value)).items():
+        if type(member) is MemberDescriptorType and not name.startswith("__"):  # A slot.
+            with contextlib.suppress(AttributeError):
+                attributes[name] = member.__get__(value)
+    return attributes
+
+
+def _keeps_its_options(value: object) -> bool:
+    """Classes of a library whose attributes can be read like the user's own."""
+    if str(type(value).__module__).startswith("proctor."):
+        return bool(class_names(value) & {"Agent", "Scorer"})
+    return "AgentMiddleware" in class_names(value)
+
+
+def _are_tools(items: list[object]) -> bool:
+    return bool(items) and all(type(item) is FunctionType or "BaseTool" in class_names(item) for item in items)
+
+
+def _is_reading(number: float | None) -> bool:
+    """Whether it looks like a clock's or a random number, and not one that somebody wrote."""
+    return number is not None and (abs(number) > 1e9 or round(number, 6) != number)
+
+
+def _is_own_module(name: object) -> bool:
+    """A notebook's has no file."""
+    return name == "__main__" or (isinstance(name, str) and _is_own(_file_of(sys.modules.get(name))))
 
 
 def _essence(constant: object) -> object:
@@ -65,13 +268,20 @@ def _is_own(file: str) -> bool:
 
 
 def _nested_imports(file: Path, source: bytes) -> Iterator[str]:
-    for package, member, module in _NESTED_IMPORT.findall(source):
-        dotted = (package or module).decode()
+    imports = [(package or module, member) for package, member, module in _NESTED_IMPORT.findall(source)]
+    for literal, ending in _IMPORT_CALL.findall(source):
+        if ending != b"{":
+            imports.append((literal, b""))
+        elif literal.endswith(b"."):  # As in f"plugins.{name}", which may be any module of that package.
+            imports.append((literal[:-1] or b".", b"*"))
+    for written, member in imports:
+        dotted = written.decode()
         name = dotted.lstrip(".")
         level = len(dotted) - len(name)
         for folder in file.parents[level - 1 : level] if level else map(Path, sys.path):
             base = folder.joinpath(*name.split("."))
-            candidates = (f"{base}.py", f"{base / '__init__'}.py", f"{base / member.decode()}.py")
+            members = base.glob("*.py") if member == b"*" else [base / f"{member.decode()}.py"]
+            candidates = (f"{base}.py", f"{base / '__init__'}.py", *map(str, members))
             yield from filter(_is_own, map(os.path.abspath, candidates))
 
 

@@ -15,6 +15,7 @@ from ..agents import as_agent
 from ..agents.protocol import Agent
 from ..model.case import TestCase
 from ..model.report import Fingerprint
+from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
 from ..tracing.ambient import langsmith_disabled
@@ -49,7 +50,8 @@ class LoadedRun:
                 os.chdir(self._home)
             if spec.simulated_user is not None:
                 self.user_model = load_chat_model(spec.simulated_user, "simulated user")
-            self.scorers = ScorerSet(spec.scorers, spec.pass_threshold, spec.judge_model)
+            self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
+            self.scorers = ScorerSet(self._listed_scorers, spec.pass_threshold, spec.judge_model)
 
     @property
     def recording_fault(self) -> str | None:
@@ -57,7 +59,8 @@ class LoadedRun:
 
     def info(self) -> LoadedInfo:
         name = self.agent.name if self.agent else ""
-        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values())
+        scorers = list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers))
+        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers)
 
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""
@@ -100,10 +103,15 @@ class LoadedRun:
             yield
 
     def fingerprint(self) -> Fingerprint:
-        spec = self.spec
-        given = [spec.agent, *spec.scorers, spec.judge_model, spec.simulated_user]
-        objects = [describe_object(each) for each in given if not isinstance(each, str | dict | None)]
-        return Fingerprint(source_digests(), objects)
+        loaded: dict[str, object] = {
+            "agent": self.agent,
+            "scorers": tuple(self._listed_scorers),
+            "simulated_user": self.user_model,
+        }
+        if not isinstance(self.spec.judge_model, str):
+            loaded["judge_model"] = self.spec.judge_model
+        configurations = {name: describe_object(each) for name, each in loaded.items() if each is not None}
+        return Fingerprint(source_digests(), configurations)
 
     def playback(self, job: Job, role: str) -> Playback | None:
         if self._recording is None:

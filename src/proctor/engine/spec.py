@@ -14,6 +14,8 @@ class LoadedInfo(Struct):
     judges_any_answer: bool
     """Some scorer needs nothing from a case."""
     judges_expected_values: bool
+    scorers: list[object] = []
+    """As `RunInfo.loaded_scorers`."""
 
 
 class RunSpec(Struct, kw_only=True, frozen=True):

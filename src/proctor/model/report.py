@@ -18,8 +18,8 @@ class Fingerprint(Struct):
 
     files: dict[str, str] = {}
     """A digest of each of the user's modules, by path."""
-    objects: list[str] = []
-    """One line for each that was given as an object, and not by name."""
+    configurations: dict[str, str] = {}
+    """A digest of what configures the loaded agent, scorers and models, by the name of their setting."""
 
 
 class RunInfo(Struct, kw_only=True):
@@ -40,6 +40,8 @@ class RunInfo(Struct, kw_only=True):
     """The working directory, against which the agent and the scorers are found again."""
     fingerprint: Fingerprint | None = None
     """None for a run with no folder, or one from before they were kept."""
+    loaded_scorers: list[Any] = []
+    """For each scorer in the settings that names a variable, the object that it held. None for the others."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     notes: list[str] = []

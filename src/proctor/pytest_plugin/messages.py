@@ -15,6 +15,7 @@ class RunStart(Struct):
     settings: dict[str, object]
     agent_name: str
     fingerprint: Fingerprint | None
+    loaded_scorers: list[object]
     cases: list[TestCase]
     baseline: Baseline | None
     test: str | None

@@ -123,7 +123,8 @@ class SuiteRunner:
         cases = [case.storable() for case in self.cases]
         baseline = run.baseline if run else None
         is_whole = len(cases) == len(self._collected.cases)
-        return RunStart(settings, self._agent_name, self._fingerprint, cases, baseline, self._test, is_whole)
+        scorers = run.loaded_scorers if run else []
+        return RunStart(settings, self._agent_name, self._fingerprint, scorers, cases, baseline, self._test, is_whole)
 
     def close(self) -> None:
         if children := self._children:

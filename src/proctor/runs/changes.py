@@ -24,6 +24,9 @@ def changes_since(info: RunInfo, settings: Mapping[str, object], fingerprint: Fi
             changes.append(f"the setting {name}")
     if info.fingerprint and fingerprint:
         changes += _code_changes(info.fingerprint, fingerprint, info.directory)
+        for name, digest in fingerprint.configurations.items():
+            if info.fingerprint.configurations.get(name, digest) != digest and f"the setting {name}" not in changes:
+                changes.append(f"the configuration of the {name.replace('_', ' ')}")
     return changes
 
 
@@ -37,10 +40,7 @@ def _code_changes(before: Fingerprint, now: Fingerprint, directory: str) -> list
     new_root = directory if os.path.isdir(directory) else os.getcwd()
     old = {os.path.relpath(file, directory): digest for file, digest in before.files.items()}
     new = {os.path.relpath(file, new_root): digest for file, digest in now.files.items()}
-    changes = [f"the code in {file}" for file in sorted(old.keys() & new.keys()) if old[file] != new[file]]
-    if before.objects != now.objects:
-        changes.append("the agent or a scorer that was passed as an object")
-    return changes
+    return [f"the code in {file}" for file in sorted(old.keys() & new.keys()) if old[file] != new[file]]
 
 
 def _comparable(value: object, directory: str) -> object:

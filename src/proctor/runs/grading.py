@@ -1,7 +1,7 @@
 """Reads off a run's stored settings what judged it, in a form that no folder or interface changes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -14,11 +14,19 @@ from ..scorers.registry import BUILT_IN, split_spec
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
 
 
-def grading_of(settings: Mapping[str, Any]) -> Grading:
+def grading_of(settings: Mapping[str, Any], loaded_scorers: Sequence[Any] = ()) -> Grading:
     judge_model = _model_name(settings.get("judge_model"))
     specs = scrub(settings.get("scorers")) or ["exact"]
     scorers = [_record(spec, judge_model) for spec in specs]
+    for index, loaded in enumerate(loaded_scorers[: len(scorers)]):
+        if loaded:
+            scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
     return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model)
+
+
+def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:
+    """The object's own record, with `module:variable` for the place where it is found."""
+    return ScorerRecord(held.name, f"{variable.module}:{variable.name}", held.options, held.model)
 
 
 def _record(spec: str | Mapping[str, object], judge_model: str | None) -> ScorerRecord:

@@ -84,6 +84,8 @@ class Run:
         self.cases = cases
         self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
+        self.loaded_scorers: list[object] = []
+        """As in `RunInfo`. Known after `check_loaded`."""
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
@@ -146,6 +148,7 @@ class Run:
 
     def check_loaded(self, loaded: LoadedInfo) -> None:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
+        self.loaded_scorers = loaded.scorers
         if self._answers is not None or self._may_be_unchecked or loaded.judges_any_answer:
             return
         if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
@@ -167,6 +170,7 @@ class Run:
             repeats=self.suite.repeats,
             settings=settings,
         )
+        self.info.loaded_scorers = self.loaded_scorers
         if self._out:
             from ..store.provenance import git_commit, versions
 

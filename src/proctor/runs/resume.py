@@ -100,6 +100,7 @@ class ResumedRun(Run):
                 )
             info.notes.append(f"This run mixes results from before and after a change: {listed}.")
         info.fingerprint = fingerprint
+        info.loaded_scorers = self.loaded_scorers
         info.settings = with_verdict_settings(info.settings, settings)
         self._folder.save_info()
 

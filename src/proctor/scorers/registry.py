@@ -8,9 +8,10 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 
+from .._util.classes import name_of
 from .._util.errors import ProctorError, unknown
 from .._util.imports import import_object, reference_to, relative_to
-from .._util.values import is_plain, show
+from .._util.values import is_plain, plain, scrub, show
 from .base import Scorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
@@ -89,10 +90,28 @@ def spec_of(scorer: object) -> str | dict[str, object] | None:
     return join_spec(name, options) if is_plain(options) else None
 
 
+def stored_form(scorer: object) -> str | dict[str, object]:
+    """One that could not be built again is stored as `<its name>`, with the options that can be told."""
+    if spec := spec_of(scorer):
+        return spec
+    if isinstance(scorer, str | Mapping):
+        return f"<{split_spec(scorer)[0]}>"
+    return join_spec(f"<{name_of(scorer).strip('<>')}>", options_of(scorer))
+
+
+def stored_form_of_variable(spec: object, scorer: object) -> object:
+    """The object that a reference led to, as it is stored when passed from Python. None if the spec says it all."""
+    if not isinstance(spec, str) or ":" not in spec:
+        return None
+    if reference_to(scorer) or spec.endswith(f":{type(scorer).__name__}"):
+        return None
+    return scrub(plain(stored_form(scorer)))
+
+
 def options_of(scorer: object) -> dict[str, object]:
     """The arguments that an object was made with, as far as it keeps them as plain values under the same names."""
     if isinstance(scorer, functools.partial):
-        options = dict(scorer.keywords)
+        options = {f"argument {number}": value for number, value in enumerate(scorer.args, 1)} | scorer.keywords
     else:
         parameters = inspect.signature(type(scorer).__init__).parameters
         options = {name: value for name, value in getattr(scorer, "__dict__", {}).items() if name in parameters}

@@ -1,0 +1,87 @@
+"""A scorer that a variable holds is known by its options, however it is named."""
+
+import json
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from proctor import EvalHarness, compare, load_run
+
+from support import proctor, write
+
+CHECKS = """
+import functools, os
+from proctor.scorers import FuzzyScorer
+
+LEVEL = float(os.environ["LEVEL"])
+
+def agent(text):
+    return text
+
+def is_long(level, actual):
+    return len(actual) > level
+
+class Long:
+    def __init__(self, level):
+        self.level = level
+
+    def __call__(self, actual):
+        return len(actual) > self.level
+
+fuzzy = FuzzyScorer(threshold=LEVEL)
+by_keyword = functools.partial(is_long, level=LEVEL)
+by_position = functools.partial(is_long, LEVEL)
+instance = Long(LEVEL)
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(in_scratch_folder, monkeypatch):
+    write("held.py", CHECKS)
+    write("cases.csv", "id,input,expected\na,one,one\nb,two,two\n")
+    monkeypatch.setenv("LEVEL", "0.9")
+
+
+def run(variable, *options):
+    return proctor("run", "cases.csv", "--agent", "held.py:agent", "--scorer", f"held.py:{variable}", *options)
+
+
+def verdict_in_python(variable):
+    held = runpy.run_path("held.py")
+    report = EvalHarness(held["agent"], held[variable]).run_suite(load_run("base").cases, baseline="base")
+    return report.comparison.verdict
+
+
+@pytest.mark.parametrize("variable", ["fuzzy", "by_keyword", "by_position", "instance"])
+def test_other_options_are_another_scorer(variable, monkeypatch):
+    assert run(variable, "--out", "base").returncode == 0
+    assert run(variable, "--baseline", "base").returncode == 0
+    assert verdict_in_python(variable) == "unchanged"
+
+    monkeypatch.setenv("LEVEL", "0.1")
+    assert run(variable, "--baseline", "base", "--out", "new").returncode == 3
+    explanation = load_run("new").comparison.explanation
+    assert "=0.9)" in explanation and "=0.1)" in explanation
+    assert verdict_in_python(variable) == "inconclusive"
+
+
+def test_pytest_records_the_options(monkeypatch):
+    run("fuzzy", "--out", "base")
+    write("eval_held.yaml", "{agent: held.py:agent, cases: cases.csv, scorers: [held.py:fuzzy]}")
+    for level, verdict in [("0.9", "unchanged"), ("0.1", "inconclusive")]:
+        monkeypatch.setenv("LEVEL", level)
+        subprocess.run([sys.executable, "-m", "pytest", "eval_held.yaml"], check=True, capture_output=True)
+        assert compare("base", "latest").verdict == verdict
+
+
+def test_a_baseline_that_knows_only_the_variable_still_matches():
+    run("fuzzy", "--out", "base")
+    load_run("base").save_baseline("base.json")
+    baseline = json.loads(Path("base.json").read_text())
+    baseline["grading"]["scorers"] = [{"name": "fuzzy", "module": "held", "options": {}}]
+    Path("base.json").write_text(json.dumps(baseline))
+    assert run("fuzzy", "--baseline", "base.json").returncode == 0
+    assert run("instance", "--baseline", "base.json").returncode == 3
