@@ -1,4 +1,5 @@
 import contextlib
+import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,7 @@ from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, compare
 from proctor.scorers import JudgeScorer
 
 from support import write
-from support.agents import lookup
+from support.agents import lookup, scripted
 from support.provider import Provider, Reply, call
 from support.runs import run_json, write_cases
 
@@ -222,3 +223,27 @@ def test_a_text_completion_model_is_replayed_with_its_steps():
     model, cases = FakeListLLM(responses=["first", "second"]), [TestCase("a", "x", "first", max_steps=1)]
     live, replayed = (EvalHarness(model, **mode).run_suite(cases) for mode in (RECORD, REPLAY))
     assert (replayed.passed, replayed.replayed_calls, essentials(replayed)) == (1, 1, essentials(live))
+
+
+def test_a_timeout_replays_as_one_and_is_tried_again_by_a_recording():
+    delays = [3, 0]
+    with Provider(lambda body: Reply("hi", delay=delays.pop(0))) as provider:
+        model = provider.openai()
+
+        def status(timeout, **mode):
+            return EvalHarness(model, timeout=timeout, **mode).run_case(TestCase("a", "x", "hi")).status
+
+        assert [status(1, **RECORD), status(1, **REPLAY)] == ["timeout", "timeout"]
+        assert [status(30, **RECORD), status(30, **REPLAY)] == ["passed", "passed"]
+
+
+def test_a_reply_with_a_masked_secret_verifies_nothing(monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "sk-made-up-4711")
+    model = scripted("The key is sk-made-up-4711.")
+
+    def without_citations(question):
+        return re.sub(r"\[.*?\]", "", model.invoke(question).text)
+
+    case = TestCase("leak", "x", not_contains="sk-made")
+    statuses = [EvalHarness(without_citations, **mode).run_case(case).status for mode in (RECORD, RECORD, REPLAY)]
+    assert statuses == ["failed", "scorer_error", "scorer_error"]

@@ -1,17 +1,19 @@
 """Every crash and stall counts against the run, and no tool runs twice unless that is safe."""
 
 import asyncio
+import os
 import subprocess
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import ToolMessage
 
-from proctor import EvalHarness, TestCase, record_tool_call
+from proctor import EvalHarness, TestCase, load_run, record_tool_call
 from proctor.engine.incidents import Incident, Incidents
 from proctor.engine.jobs import Job, Outcome
 from proctor.model.result import CaseResult
@@ -203,3 +205,30 @@ for _ in range(200):
 assert gc.isenabled()
 """
     assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize("processes", ["0", "1"])
+def test_a_resume_does_not_repeat_the_tool_of_an_interrupted_case(processes):
+    write(
+        "agent.py",
+        """
+        import os, signal, time
+        import proctor
+
+        def agent(number):
+            proctor.record_tool_call("refund", {})
+            print(number, file=open("refunds", "a"))
+            if number == 1 and (pid := os.environ.get("STOP")):
+                time.sleep(0.2)
+                os.kill(os.getppid() if pid == "1" else os.getpid(), signal.SIGTERM)
+                time.sleep(60)
+            return number
+        """,
+    )
+    write("cases.jsonl", "".join(f'{{"id": {n}, "input": {n}, "expected": {n}}}\n' for n in range(3)))
+    command = "run", "cases.jsonl", "--agent", "agent.py:agent", "-j", "1", "--processes", processes
+    assert proctor(*command, env={**os.environ, "STOP": processes}).returncode == 130
+    assert proctor("resume", "latest").returncode == 1
+    assert Path("refunds").read_text().split() == ["0", "1", "2"]
+    assert "Resume with --retry-errors" in load_run("latest").case_results[1].error
+    assert proctor("resume", "latest", "--retry-errors").returncode == 0

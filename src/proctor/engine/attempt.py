@@ -29,7 +29,7 @@ class Attempt:
     delay = 0.0
     """The seconds of this stage for which other cases have blocked the event loop."""
     _stage: Conversation | Scoring | None = None
-    _has_asked_for_tool = False
+    has_asked_for_tool = False
 
     def __init__(self, job: Job, run: LoadedRun, worker: Worker, queue: JobQueue) -> None:
         self.job = job
@@ -71,8 +71,8 @@ class Attempt:
         return Outcome(stage.expire()) if stage else None
 
     def on_tool(self) -> None:
-        if not self._has_asked_for_tool:
-            self._has_asked_for_tool = True
+        if not self.has_asked_for_tool:
+            self.has_asked_for_tool = True
             self._queue.on_tool(self.job)
 
     def _without_answer(self, result: CaseResult, error: BaseException | None) -> Outcome:

@@ -164,6 +164,8 @@ class Conversation:
         latency_ms = recorder.elapsed_ms()
         if self._has_expired or recorder.deadline(self._timeout) < time.perf_counter():
             recorder.cancel("timeout", f"Timed out after {self._timeout:g} s.")
+            if recorder.playback and recorder.deadline(self._timeout) < time.perf_counter():
+                recorder.playback.keep_timeout()
         output = self.exchanges[-1][1] if self.exchanges else None
         result = CaseResult(self.case.case_id, False, 0.0, output, 0, None, latency_ms, None, "failed")
         result.category = self.case.category

@@ -25,6 +25,9 @@ def distrust_passes(scores: dict[str, Score], call: ScorerCall) -> dict[str, Sco
 
 def _what_is_hidden(call: ScorerCall) -> str | None:
     scorer, sources, evidence = call.scorer.scorer, call.scorer.sources, call.evidence
+    replayed = [each.output for each in evidence.trace.model_calls if each.replayed]
+    if replayed and MARK.encode() in to_json(replayed):  # The agent itself may have acted on the mask.
+        return "a secret in a model's reply was masked when it was recorded"
     if _passes_on_what_is_there(call):
         return None
     if sources & _READS_ANSWER and MARK.encode() in to_json(plain([evidence.answer, evidence.answers_by_turn])):

@@ -73,6 +73,10 @@ class JobQueue(Protocol):
         """The agent may be about to run its first tool."""
         return
 
+    def on_cut_off(self, job: Job, so_far: CaseResult) -> None:
+        """The run was halted while this job was in flight, and after it had asked for a tool."""
+        return
+
     def on_abandoned_code(self) -> None:
         """Code that timed out is probably still running in this process."""
         return

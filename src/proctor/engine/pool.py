@@ -119,8 +119,10 @@ class WorkerPool:
         for attempt in list(self._running):
             if self._running.pop(attempt, None) is not None:
                 exit_despite_hung_pool_threads()
-                attempt.expire()
+                outcome = attempt.expire()
                 attempt.worker.cancel()
+                if outcome and attempt.has_asked_for_tool:
+                    self._queue.on_cut_off(attempt.job, outcome.result)
         for worker in workers:
             worker.wake()
 

@@ -145,6 +145,12 @@ class Scheduler(JobQueue):
             for _ in jobs:
                 self._release()
 
+    def on_cut_off(self, job: Job, so_far: CaseResult) -> None:
+        """Without a result, a resume would run its tools again."""
+        if not self._spec.tools_safe_to_repeat:
+            reason = not_repeated("The run was stopped during this case. Resume with --retry-errors to run it again.")
+            self.finish(job, Outcome(unanswered(so_far, "error", reason)))
+
     def put_back(self, job: Job, *, had_started: bool = False) -> None:
         with self._lock:
             if had_started:

@@ -12,6 +12,7 @@ from ..store.recording import Recording, scope_of
 
 Reply = dict[str, Any]
 """Plain data in its source's own form. `ms` is added to it: how long the attempt waited for this call alone."""
+TIMED_OUT: Reply = {"timed_out": True}
 
 
 class Playback:
@@ -35,6 +36,8 @@ class Playback:
             key = f"{digest}/{self._times_asked[digest]}"
             self._times_asked[digest] += 1
         reply = self._recording.get(self._scope, key)
+        if reply == TIMED_OUT and not self.is_offline:
+            reply = None
         if reply is None:
             self._misses.setdefault(request, []).append((key, perf_counter()))
         return reply
@@ -46,6 +49,14 @@ class Playback:
             key, asked_at = misses.pop(0)
             ms = round(self._new_wait(asked_at, perf_counter()) * 1000, 3)
             self._recording.put(self._scope, key, request, json.dumps(scrub({"ms": ms, **reply})))
+
+    def keep_timeout(self) -> None:
+        """The attempt has timed out. Mark each call that it was waiting for, so that a replay times out there too."""
+        if self.is_offline:
+            return
+        for request, misses in list(self._misses.items()):
+            for key, _ in misses[:1]:
+                self._recording.put(self._scope, key, request, json.dumps(TIMED_OUT))
 
     def explain_miss(self, request: str) -> str:
         return f"A model call is not in the recording. {self._recording.explain_miss(self._scope, request)}"

@@ -49,7 +49,10 @@ class LocalExecutor(Executor):
         worker = pool.add_calling_thread()
         worker.propagated += (KeyboardInterrupt,)
         threading.Thread(target=_watch, args=(pool, scheduler), name="proctor-watchdog", daemon=True).start()
-        worker.run(pool.work)
+        try:
+            worker.run(pool.work)
+        finally:
+            pool.shut_down()
         if pool.internal_error:
             raise pool.internal_error
 
@@ -63,5 +66,5 @@ def _watch(pool: WorkerPool, scheduler: Scheduler) -> None:
         while not (scheduler.done.wait(TICK) or scheduler.is_halted):
             pool.tick()
     finally:
-        scheduler.close()
         pool.shut_down()
+        scheduler.close()

@@ -16,7 +16,7 @@ from ..._util.values import plain
 from ...model.trace import ModelCall
 from ...store.recording import Recording
 from ..recorder import Recorder, Stop, current
-from ..replay import Playback, Reply
+from ..replay import TIMED_OUT, Playback, Reply
 from .model_run import REPLAYED
 from .private import current_model_invocation
 from .request_key import describe_request
@@ -32,7 +32,10 @@ def check_recordable(recorder: Recorder, playback: Playback) -> None:
 
 
 def _look_up(recorder: Recorder, playback: Playback, request: str) -> list[Generation] | None:
-    if (reply := playback.find(request)) is not None:
+    reply = playback.find(request)
+    if reply == TIMED_OUT:
+        recorder.stop("timeout", "Timed out in a model call when it was recorded. Run with --record to try it again.")
+    elif reply is not None:
         try:
             return _replay(recorder, reply)
         except (LookupError, TypeError, ValueError, msgspec.ValidationError) as error:

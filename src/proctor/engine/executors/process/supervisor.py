@@ -65,12 +65,8 @@ class ProcessExecutor(Executor):
                 self._start_children()
             self._send_jobs(scheduler)
             self._poll()
-        if not scheduler.done.is_set():  # Halted: keep what the children have already sent.
-            for child in self._children:
-                child.kill()
-            deadline = monotonic() + _GRACE_SECONDS
-            while self._children and monotonic() < deadline:
-                self._poll()
+        if not scheduler.done.is_set():
+            self._halt_children(scheduler)
 
     def close(self) -> None:
         for child in self._children:
@@ -79,6 +75,19 @@ class ProcessExecutor(Executor):
         for child in self._children:
             child.kill()
         self._children.clear()
+
+    def _halt_children(self, scheduler: Scheduler) -> None:
+        """What they have already sent is kept."""
+        children = list(self._children)
+        for child in children:
+            child.kill()
+        deadline = monotonic() + _GRACE_SECONDS
+        while self._children and monotonic() < deadline:
+            self._poll()
+        for child in children:
+            for slot in sorted(child.ran_tools & child.jobs.keys()):
+                job = child.jobs[slot]
+                scheduler.on_cut_off(job, child.unscored.get(slot) or lost(job, "error", ""))
 
     def _start_children(self) -> None:
         """A child is replaced only once it has gone, since it may hold a lock or a port that the next one needs."""
