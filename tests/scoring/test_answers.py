@@ -63,6 +63,32 @@ def test_the_question_never_passes_for_the_answer(agent):
         ]
 
 
+@pytest.mark.parametrize(
+    ("given", "wanted", "status"),
+    [
+        ("Is it Lima?", "Lima", "failed"),
+        ({"question": "Is it Lima?"}, "Lima", "failed"),
+        ("Is it Lima?", "idea", "passed"),
+        ("A-881", "A-881", "passed"),
+    ],
+)
+def test_a_question_that_a_chain_returns_beside_its_reply_is_not_searched(given, wanted, status):
+    def chain(inputs):
+        return {**(inputs if isinstance(inputs, dict) else {"query": inputs}), "text": "No idea."}
+
+    assert EvalHarness(chain).run_case(TestCase("a", given, contains=wanted)).status == status
+
+
+def test_a_subclass_of_a_built_in_scorer_gets_the_answer_once():
+    class Logged(KeywordScorer):
+        def __call__(self, actual, case):
+            return super().__call__(actual, case)
+
+    state = {"structured_response": {"input": "the password", "output": "fine"}}
+    harness = EvalHarness(lambda question: state, Logged(not_contains=["password"]))
+    assert harness.run_case(TestCase("a", "x")).status == "failed"
+
+
 def test_rows_that_look_like_messages_are_scored_whole():
     harness = EvalHarness(lambda question: [["user", "alice"], ["user", "bob"]])
     assert harness.run_case(TestCase("rows", "Who?", not_contains="alice")).status == "failed"

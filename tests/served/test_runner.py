@@ -264,7 +264,7 @@ def test_each_kind_of_trouble_fails_its_own_case_and_the_host_exits_25_times():
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs SIGINT")
-def test_ctrl_c_ends_the_host_and_keeps_a_partial_report():
+def test_ctrl_c_ends_the_host_and_keeps_a_report():
     host = start_host([case("dawdle await 3600", timeout=3000), case("dawdle thread 3600", timeout=3000)], 1)
     try:
         assert host.stdout.readline() == "null\n"
@@ -275,7 +275,8 @@ def test_ctrl_c_ends_the_host_and_keeps_a_partial_report():
     assert host.returncode != 0
     assert "Interrupted" in err
     [report] = Path().glob(".harnest/eval-results/*/p/report.json")
-    assert json.loads(report.read_text())["missing_attempts"] == 2
+    errors = [result["error"] for result in json.loads(report.read_text())["case_results"]]
+    assert ["stopped during this case" in error for error in errors] == [True, True]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import cast
 from .._util.failures import classify
 from .._util.values import describe_error
 from ..model.result import NOTHING, CaseResult, Score
+from ..scorers.base import Scorer, given_answer
 from ..scorers.evidence import Evidence
 from ..scorers.returns import BadScore, read_scores, unused_name
 from ..scorers.selection import ScorerCall
@@ -95,12 +96,14 @@ class Scoring:
                 self.has_set_up_error = True
             return {scorer.name: Score(None, False, describe_error(error))}
 
-    async def _supervised(self, call: ScorerCall, function: Callable[[], object]) -> object:
+    async def _supervised(self, call: ScorerCall, function: "functools.partial[object]") -> object:
         """Under a timeout and a trace, and off the event loop if it blocks."""
         if not self._has_reported_answer:
             self._has_reported_answer = True
             self._on_answer(self._job, self._unscored)
         helper = HelperCall(f"scorer:{call.scorer.name}:{call.turn}", self._job, self._run, self._worker)
+        if isinstance(call.scorer.scorer, Scorer):
+            helper.context.run(given_answer.set, function.keywords.get("actual"))
         self._in_progress = call, helper
         try:
             if call.scorer.is_async:

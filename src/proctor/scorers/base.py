@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TypeVar, cast
 
 from .._util.errors import ProctorError
@@ -11,6 +12,8 @@ from ..model.result import Score
 Call = TypeVar("Call", bound=Callable[..., Score | None])
 
 PASS = Score(1.0, True)
+given_answer: ContextVar[object] = ContextVar("given_answer", default=None)
+"""The `actual` that a run has passed to a Scorer. A subclass may hand it on to a built-in `__call__`."""
 
 
 class Scorer:
@@ -46,7 +49,8 @@ def reads_answer(call: Call) -> Call:
 
     @functools.wraps(call)
     def extracting(self: Scorer, actual: object, *args: object, **kwargs: object) -> Score | None:
-        return call(self, extract_answer(actual), *args, **kwargs)
+        answer = actual if actual is given_answer.get() else extract_answer(actual)
+        return call(self, answer, *args, **kwargs)
 
     vars(extracting)["for_answer"] = call
     return cast(Call, extracting)

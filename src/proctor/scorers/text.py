@@ -171,9 +171,24 @@ class KeywordScorer(Scorer):
         folded = _fold(answer)
         faults = [f"missing {show(text)}" for text in wanted if _fold(text) not in folded]
         faults += [f"has unwanted {show(text)}" for text in unwanted if _fold(text) in folded]
+        if isinstance(actual, dict) and len(actual) > 1:
+            faults += [f"only the question has {show(text)}" for text in _only_in_echo(wanted, actual, case)]
         if not faults:
             return PASS
         return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, f"{', '.join(faults)} in {show(answer)}")
+
+
+def _only_in_echo(wanted: Sequence[str], answer: dict[object, object], case: TestCase) -> list[str]:
+    """A chain returns its input beside its reply. A whole input, such as an id, may be a field of the answer."""
+    given = case.inputs[-1] if case.inputs else None
+    questions = [each for each in (given.values() if isinstance(given, dict) else [given]) if isinstance(each, str)]
+    echoed = {key: value for key, value in answer.items() if isinstance(value, str) and value in questions}
+    if not echoed:
+        return []
+    echoes = list(map(_fold, echoed.values()))
+    rest = _fold(as_text({key: value for key, value in answer.items() if key not in echoed}))
+    absent = [text for text in wanted if _fold(text) not in rest and _fold(text) not in echoes]
+    return [text for text in absent if any(_fold(text) in echo for echo in echoes)]
 
 
 def _fold(text: str) -> str:
