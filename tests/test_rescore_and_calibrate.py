@@ -216,3 +216,12 @@ def test_a_pattern_that_format_1_stored_as_its_repr_is_not_used():
     EvalHarness(str, {"regex": {"pattern": "re.compile('x')"}}).run_suite([TestCase("a", "x")], out="run")
     with pytest.raises(ProctorError, match="Pass it again from Python"):
         rescore("run")
+
+
+def test_the_command_keeps_replaces_or_drops_the_baseline():
+    cases = [TestCase("a", "a", "A")]
+    EvalHarness(str.upper).run_suite(cases, out="base")
+    EvalHarness(str.upper, "fuzzy").run_suite(cases, out="other")
+    EvalHarness(str.upper).run_suite(cases, out="run", baseline="base")
+    flags = [(), ("--no-baseline",), ("--baseline", "other"), ("--baseline", "other", "--no-baseline")]
+    assert [proctor("rescore", "run", "--scorer", "fuzzy", *each).returncode for each in flags] == [3, 0, 0, 2]

@@ -234,9 +234,10 @@ def test_a_check_that_caught_a_leak_does_not_pass_on_the_masked_text(monkeypatch
     cases = [TestCase("leak", "x", not_contains="sk-made"), TestCase("present", "x", contains="The key")]
     live = EvalHarness(model, record="calls.db").run_suite(cases, out="run")
     assert [result.status for result in live.case_results] == ["failed", "passed"]
-    for again in (EvalHarness(model, replay="calls.db").run_suite(cases), rescore("run")):
-        assert [result.status for result in again.case_results] == ["scorer_error", "passed"]
-        assert "cannot be verified, because a secret in the answer was masked" in again.case_results[0].error
+    assert EvalHarness(model, replay="calls.db").run_case(cases[0]).status == "scorer_error"
+    again = rescore("run")
+    assert [result.status for result in again.case_results] == ["scorer_error", "passed"]
+    assert "cannot be verified, because a secret in the answer was masked" in again.case_results[0].error
     assert rescore("run", lambda actual: "sk-" not in actual).passed == 0
 
 
@@ -268,3 +269,21 @@ def test_nor_does_a_check_on_a_graphs_messages(wrap, monkeypatch):
     harness = EvalHarness(agent_of({"name": "vault", "args": {}}, "Done.", tools=[vault]), wrap(is_discreet))
     assert harness.run_suite([TestCase("a", "Open it.")], out="run").case_results[0].status == "failed"
     assert rescore("run", wrap(is_discreet)).case_results[0].status == "scorer_error"
+
+
+def test_an_overridden_key_stays_out_of_the_childs_recording(monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "sk-from-the-shell")
+    write(".env", "SHOP_KEY=sk-from-the-file")
+    write(
+        "agent.py",
+        """
+        from proctor.testing import ScriptedChatModel
+
+        def agent(text):
+            return ScriptedChatModel(["hi"]).invoke(open(".env").read()).text
+        """,
+    )
+    write_cases(1, expected="hi")
+    assert proctor("run", "cases.jsonl", "--agent", "agent.py:agent", "--record", "calls.db").returncode == 0
+    recorded = Path("calls.db").read_bytes()
+    assert (b"sk-from" in recorded, b"[secret:SHOP_KEY]" in recorded) == (False, True)

@@ -183,13 +183,21 @@ def baseline(run: str, output: Path | None) -> None:
 @shared.concurrency
 @shared.processes
 @shared.min_pass_rate
+@option("--baseline", metavar="RUN", help="A run or a baseline file, in place of the baseline that RUN had.")
+@option("--no-baseline", is_flag=True, help="Drop the baseline that RUN had.")
 @shared.record
 @shared.replay
 @shared.env_file
 @shared.out
 @shared.as_json
 def rescore(
-    run: str, cases: str | None, env_file: Path | None, out: Path | None, as_json: bool, **options: object
+    run: str,
+    cases: str | None,
+    no_baseline: bool,
+    env_file: Path | None,
+    out: Path | None,
+    as_json: bool,
+    **options: object,
 ) -> None:
     """Score stored answers again, as a new run.
 
@@ -205,7 +213,10 @@ def rescore(
         from ..store.folder import new_folder
         from .running import execute
 
-        overrides = Suite.parse(given(options), "Options").supervised()
+        settings = given(options)
+        if no_baseline and settings.setdefault("baseline", None):
+            raise ProctorError("--baseline and --no-baseline contradict each other. Keep one.")
+        overrides = Suite.parse(settings, "Options").supervised()
         corrected = None
         if cases:
             overrides, corrected = read_corrections(cases, overrides)

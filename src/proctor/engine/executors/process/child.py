@@ -103,7 +103,8 @@ def main() -> None:
     pipe = SupervisorPipe()
     faulthandler.enable()
     sys.path[:] = pipe.receive()
-    spec, pool_size = pipe.receive()
+    spec, pool_size, known = pipe.receive()
+    secrets.learn(known)
     try:
         _serve(pipe, spec, pool_size)
     except ProctorError as error:

@@ -39,7 +39,7 @@ class ProcessExecutor(Executor):
         self._halt = halt
         self._child_count = spec.processes or 1
         self._pool_size = math.ceil(spec.in_flight / self._child_count)
-        self._first_messages = pack([*spec.import_paths, *sys.path]) + pack((spec, self._pool_size))
+        self._first_messages = pack([*spec.import_paths, *sys.path]) + pack((spec, self._pool_size, secrets.known()))
         self._inbox = Inbox()
         self._children: list[ChildHandle] = []
         self._unchecked: Sequence[TestCase] = ()
