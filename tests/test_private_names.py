@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
-from langsmith import Client
+from langsmith import Client, run_helpers, traceable
 
 from proctor._util.loop import DaemonExecutor, borrow_running_loop
 from proctor._util.private import running_context, watch_environment
@@ -24,6 +24,7 @@ from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_loo
 from proctor.pytest_plugin import private as pytest_private
 from proctor.testing import ScriptedChatModel
 from proctor.tracing.langchain.private import current_model_invocation, has_sync_only_tool_middleware
+from proctor.tracing.private import watch_traceable
 
 from support import ROOT
 from support.agents import lookup
@@ -48,7 +49,7 @@ def test_they_stay_in_their_modules():
         for path in package.rglob("*.py")
         if any(name[:1] == "_" and name[:2] != "__" and name not in DOCUMENTED for name in private_names(path))
     }
-    owners = ["_util", "agents/http", "langsmith", "pytest_plugin", "tracing/langchain"]
+    owners = ["_util", "agents/http", "langsmith", "pytest_plugin", "tracing", "tracing/langchain"]
     assert users == {f"{owner}/private.py" for owner in owners}
 
 
@@ -108,6 +109,18 @@ def test_langsmiths_credentials_and_tenant(nowhere):
     skip_tenant_lookup(client)
     assert has_credentials(client)
     assert client._get_tenant_id() == uuid.UUID(int=0)  # It would have been refused a connection.
+
+
+def test_langsmiths_traceable(monkeypatch):
+    async def fetch():
+        return 1
+
+    names = []
+    monkeypatch.setattr(run_helpers, "_setup_run", run_helpers._setup_run)
+    watch_traceable(run_helpers, lambda function, name: names.append(name))
+    assert traceable(name="count", enabled=False)(lambda: 2)() == 2
+    assert asyncio.run(traceable(enabled=False)(fetch)()) == 1
+    assert names == ["count", "fetch"]
 
 
 def test_starlettes_transport():

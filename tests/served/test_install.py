@@ -30,7 +30,9 @@ def project(monkeypatch, tmp_path):
 
 
 def test_the_example_installs(project):
-    uv("build", "--wheel", "--out-dir", project / "vendor", ROOT, "--no-build-isolation", "--python", sys.executable)
+    build = ("build", "--wheel", "--no-create-gitignore", "--out-dir", project / "vendor", ROOT)
+    uv(*build, "--no-build-isolation", "--python", sys.executable)
+    assert [path.suffix for path in (project / "vendor").iterdir()] == [".whl"]
     harnest_host.sync_environment(project, "environment", "--no-deps")
     assert list(Path("environment").rglob("proctor/harnest.py"))
 

@@ -8,7 +8,7 @@ import msgspec
 from langsmith import Client
 from langsmith.schemas import Dataset, Example
 from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from .._util.errors import ProctorError
 from .._util.values import plain
@@ -23,6 +23,13 @@ OURS = "proctor"
 DESCRIPTION = "Cases pushed by Proctor."
 
 
+class Shape(Struct, frozen=True):
+    """The keys under which a dataset holds an input or an expected value that is not an object."""
+
+    input_key: str = "input"
+    output_key: str = "output"
+
+
 class Link(Struct, frozen=True):
     """The example that a case's results go against."""
 
@@ -30,6 +37,8 @@ class Link(Struct, frozen=True):
     dataset_id: str
     version: str
     splits: tuple[str, ...] = ("base",)
+    shape: Shape | UnsetType = UNSET
+    """Set where the example has the keys of a hand-made dataset, which its runs then use too."""
 
     @classmethod
     def to(cls, example: Example) -> "Link":
@@ -43,13 +52,6 @@ class Link(Struct, frozen=True):
             return msgspec.convert(origin(case), cls) if origin(case) else None
         except msgspec.ValidationError:  # the user's own metadata of that name
             return None
-
-
-class Shape(Struct, frozen=True):
-    """The keys under which a dataset holds an input or an expected value that is not an object."""
-
-    input_key: str = "input"
-    output_key: str = "output"
 
 
 class CaseTag(Struct, omit_defaults=True):
@@ -66,6 +68,8 @@ class CaseTag(Struct, omit_defaults=True):
     """Of each field as it was last pushed. They tell an edit of the case from one made in LangSmith."""
     shape: Shape | None = None
     """Set where the example took the keys of a hand-made dataset."""
+    run_started_at: float = 0.0
+    """Of the run that last changed the example."""
 
     @classmethod
     def on(cls, example: Example) -> "CaseTag | None":
@@ -107,9 +111,9 @@ def as_example(case: TestCase, mask: Mask, shape: Shape | None) -> tuple[Data, C
     inputs, outputs, metadata, checks = inputs_of(case), outputs_of(case), metadata_of(case), checks_of(case)
     wrapped = wrapped_fields(case)
     if shape and "inputs" in wrapped:
-        inputs = _renamed(inputs, "input", shape.input_key, "user")
+        inputs = renamed(inputs, "input", shape.input_key, "user")
     if shape and "outputs" in wrapped:
-        outputs = _renamed(outputs, "output", shape.output_key, "assistant")
+        outputs = renamed(outputs, "output", shape.output_key, "assistant")
     whole = mask.allows_quoting([inputs], [outputs, checks], checks, []) and OMITTED not in metadata
     labels = as_object({"case_id": case.case_id, "category": case.category})
     fields = {
@@ -131,7 +135,7 @@ def digest(data: object) -> str:
     return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:16]
 
 
-def _renamed(data: Data, old: str, new: str, role: str) -> Data:
+def renamed(data: Data, old: str, new: str, role: str) -> Data:
     if data.keys() != {old}:
         return data
     if new == "messages" and isinstance(data[old], str):

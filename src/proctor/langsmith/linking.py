@@ -25,6 +25,7 @@ _MOST_VERSIONS = 10
 _KEPT = "The example of {} was edited in LangSmith. The edit was kept, and the run used the local case."
 _REPLACED = "The example of {} was edited in LangSmith, and now has the local case. Its history holds the edit."
 _DIFFERS = "The example of {} has another reference output in LangSmith. It was kept, and the run used the local one."
+_NEWER = "The example of {} was changed by a later run. It was kept, and this run used the case as it was before."
 
 
 class Linked(NamedTuple):
@@ -33,13 +34,15 @@ class Linked(NamedTuple):
     notes: list[str]
 
 
-def link_examples(client: Client, dataset: Dataset, cases: Sequence[TestCase], mask: Mask, *, extend: bool) -> Linked:
+def link_examples(
+    client: Client, dataset: Dataset, cases: Sequence[TestCase], mask: Mask, *, extend: bool, run_started_at: float
+) -> Linked:
     """`extend` allows adding to a dataset that Proctor did not make. Pulled examples are left as they are."""
     links = {case.case_id: link for case in cases if (link := Link.of(case)) and link.dataset_id == str(dataset.id)}
     local = [case for case in cases if case.case_id not in links]
     if not local:
         return Linked(links, [])
-    sync = _Sync(client, dataset, mask, extend)
+    sync = _Sync(client, dataset, mask, extend, run_started_at)
     for generation in range(TRIES * TRIES):
         try:
             return Linked(links | sync.run(local, fresh_ids=generation >= 2), sync.notes())
@@ -50,11 +53,12 @@ def link_examples(client: Client, dataset: Dataset, cases: Sequence[TestCase], m
 
 
 class _Sync:
-    def __init__(self, client: Client, dataset: Dataset, mask: Mask, extend: bool) -> None:
+    def __init__(self, client: Client, dataset: Dataset, mask: Mask, extend: bool, run_started_at: float) -> None:
         self._client = client
         self._dataset = dataset
         self._mask = mask
         self._extend = extend
+        self._run_started_at = run_started_at
         self._noted: dict[str, dict[str, None]] = defaultdict(dict)
         """The ids of the cases that each note is about."""
 
@@ -70,7 +74,7 @@ class _Sync:
         for example in examples:
             tag = CaseTag.on(example)
             if tag and (case := absent.pop(tag.key, None)):
-                links[case.case_id] = Link.to(example)
+                links[case.case_id] = self._shaped(Link.to(example), tag.shape)
                 if update := self._update(case, example, tag):
                     updates[case.case_id] = update
             else:
@@ -78,7 +82,7 @@ class _Sync:
 
         matches = match_by_content(list(absent.values()), unclaimed)
         for case_id, example in matches.items():
-            links[case_id] = Link.to(example)
+            links[case_id] = self._shaped(Link.to(example), shape_of([example]))
             case = absent.pop(key_of(case_id))
             if not has_same_reference(case, example) and case.expected_output is not msgspec.UNSET:
                 self._noted[_DIFFERS][case_id] = None
@@ -87,16 +91,26 @@ class _Sync:
         for key, case in absent.items():
             # The same id in every push, so that two at once cannot both add the case. A random one if that is taken.
             example_id = uuid.uuid4() if fresh_ids else uuid.uuid5(self._dataset.id, key)
-            links[case.case_id] = Link(str(example_id), str(self._dataset.id), "")
+            links[case.case_id] = self._shaped(Link(str(example_id), str(self._dataset.id), ""), shape)
         if written := [*updates, *(case.case_id for case in absent.values())]:
             additions = (self._addition(case, links[case.case_id], shape) for case in absent.values())
             version = self._write(updates.values(), additions)
             links |= {case_id: msgspec.structs.replace(links[case_id], version=version) for case_id in written}
         return links
 
+    def _shaped(self, link: Link, shape: Shape | None) -> Link:
+        """A mask may go by the names of keys, so under one a run keeps its own."""
+        if shape is None or self._mask.active:
+            return link
+        return msgspec.structs.replace(link, shape=shape)
+
     def _update(self, case: TestCase, example: Example, old: CaseTag) -> Data | None:
         """Only a field that has changed in the case is written."""
         wanted, tag = as_example(case, self._mask, old.shape)
+        tag.run_started_at = old.run_started_at
+        if tag != old and old.run_started_at > self._run_started_at:
+            self._noted[_NEWER][case.case_id] = None
+            return None
         metadata = example.metadata or {}
         stored = {"inputs": example.inputs or {}, "outputs": example.outputs or {}}
         stored["metadata"] = {key: metadata.get(key) for key in wanted["metadata"]}  # What people added is theirs.
@@ -113,6 +127,7 @@ class _Sync:
                 self._noted[_REPLACED][case.case_id] = None
         if not changes and tag == old:
             return None
+        tag.run_started_at = self._run_started_at
         metadata = {**metadata, **changes.pop("metadata", {}), OURS: msgspec.to_builtins(tag)}
         return {"id": example.id, **changes, "metadata": metadata}
 
@@ -161,6 +176,7 @@ class _Sync:
 
     def _addition(self, case: TestCase, link: Link, shape: Shape | None) -> Data:
         fields, tag = as_example(case, self._mask, shape)
+        tag.run_started_at = self._run_started_at
         return {
             "id": link.example_id,
             "inputs": fields["inputs"],

@@ -41,7 +41,14 @@ class Projects:
     @functools.cached_property
     def linked(self) -> Linked:
         """The cases' examples, which are written when they are first asked for."""
-        return link_examples(self._client, self._dataset, self._cases, Mask(self._client), extend=self._extend)
+        return link_examples(
+            self._client,
+            self._dataset,
+            self._cases,
+            Mask(self._client),
+            extend=self._extend,
+            run_started_at=self._run.started_at,
+        )
 
     def candidates(self, score_keys: Sequence[str] = ()) -> Iterator[tuple[TracerSession, bool]]:
         """Each project that is this run's, and whether it was made just now. The last one always is."""

@@ -6,14 +6,14 @@ import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from .._util.values import as_text, scrub, shorten
+from .._util.values import as_text, plain, scrub, shorten
 from ..model.case import TestCase
 from ..model.result import CaseResult, Score
 from ..model.trace import Span
 from ..render.langsmith_outputs import lists_whole
 from ..render.langsmith_runs import child_runs, without_none
 from ..scorers.evaluators import origin
-from .examples import Link, checks_of, inputs_of, metadata_of, outputs_of
+from .examples import Link, Shape, checks_of, inputs_of, metadata_of, outputs_of, renamed, wrapped_fields
 from .masking import Data, Mask, as_object
 
 WINDOW = timedelta(hours=23)
@@ -116,6 +116,8 @@ class AttemptUpload:
 
         positions: dict[int | None, int] = {span.id: position for position, span in enumerate(self._spans)}
         root: Data = {**self._root(case), "reference_example_id": link.example_id}
+        if isinstance(link.shape, Shape):
+            self._use_keys(link.shape, root, case)
         root["metadata"] |= {
             "example_version": link.version,
             "original_start_time": self.started.isoformat() if start != self.started else None,
@@ -175,6 +177,13 @@ class AttemptUpload:
                 "omitted_spans": len(result.trace.spans) - len(self._spans) or None,
             },
         }
+
+    def _use_keys(self, shape: Shape, root: Data, case: TestCase) -> None:
+        """The dataset's own evaluators look for a bare input or answer under the example's keys."""
+        if "inputs" in wrapped_fields(case):
+            root["inputs"] = renamed(root["inputs"], "input", shape.input_key, "user")
+        if root["outputs"] and not isinstance(plain(self.result.actual_output), dict):
+            root["outputs"] = renamed(root["outputs"], "output", shape.output_key, "assistant")
 
     def _outputs(self, case: TestCase) -> Data:
         """What an evaluator's `outputs` listed."""

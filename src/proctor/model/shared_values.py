@@ -8,20 +8,25 @@ table, and a reference takes its place. The marks are keys of a dict, shown here
     {"text": [7, 0]}                the content of message 0 of the model call with id 7, or of its reply for -1
     {"cut": ...}                    a text that was shortened when it was stored, or a note on what was too large
     {"class": "module:name", ...}   the fields of a message, another pydantic model or a dataclass
+    {"class": ..., "value": ...}    the plain form of what JSON would change, such as an enum, a set or a date
+    {"keys": {"1": 1}, ...}         beside a dict's items, its keys that were not text
 """
 
 import dataclasses
+import enum
 import functools
 import math
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from .._util.errors import ProctorError
-from .._util.values import MAX_DEPTH, as_text, plain, structured_type
+from .._util.values import MAX_DEPTH, as_text, plain
 
 _PREFIX = "$proctor:"
 _ESCAPE = "$proctor:own:"
 REF, JOINED, TEXT, CUT, CLASS = (_PREFIX + name for name in ("ref", "joined", "text", "cut", "class"))
+VALUE, KEYS = _PREFIX + "value", _PREFIX + "keys"
 _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
@@ -29,25 +34,36 @@ MAX_VALUES = 20_000
 """In one key of an output. A state may hold a whole index, and copying that would count as the agent's time."""
 
 Rebuild = Callable[[str, dict[str, Any]], object]
-"""Makes an object from its class's name and its fields."""
+"""Makes an object from its class's name and its fields, or from `{VALUE: its plain form}`."""
+
+packed_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+"""Those that this process has packed, by name. One that was defined in a function cannot be imported."""
 
 
 class NotKept(ProctorError):
-    def __init__(self) -> None:
-        super().__init__(
-            "it reads an output that was cut when the run was stored, or was too large to keep. "
-            "Run the agent again, or have it return less."
-        )
+    """An evaluator has read something that the run does not hold."""
 
 
 class Unavailable:
     """Stands in for a value that was not kept whole. An evaluator fails if it looks at it, and not otherwise."""
 
+    reason = (
+        "it reads an output that was cut when the run was stored, or was too large to keep. "
+        "Run the agent again, or have it return less."
+    )
+
     def _refuse(self, *args: object) -> NoReturn:
-        raise NotKept
+        raise NotKept(type(self).reason)
 
     # `isinstance` asks for `__class__`, so that is refused too.
     __getattribute__ = __getitem__ = __contains__ = __iter__ = __len__ = __eq__ = __repr__ = _refuse
+
+
+class NotRebuilt(Unavailable):
+    reason = (
+        "it reads an object that cannot be rebuilt from the run's copy. Have the agent return "
+        "plain data there, or an enum, a dataclass or a pydantic model that can be imported."
+    )
 
 
 class _TooLarge(Exception):
@@ -67,7 +83,11 @@ class ValueTable:
     def pack(self, value: object) -> object:
         """A copy of `value` as plain data, with references for its large parts. Never raises."""
         if isinstance(value, dict):  # Key by key, so that one that is too large does not cost the others.
-            return {_key(key): self._pack_within_limit(item) for key, item in list(value.items())}
+            items = dict(value)
+            packed = {_key(key): self._pack_within_limit(item) for key, item in items.items()}
+            if keys := _other_keys(items):
+                packed[KEYS] = self.pack(keys)
+            return packed
         return self._pack_within_limit(value)
 
     def add(self, data: object, key: object) -> object:
@@ -97,11 +117,13 @@ class ValueTable:
             return value if len(value) < _SMALL else self.add(value, (value,))
         if value is None or type(value) is bool:
             return value
-        if not (isinstance(value, list | tuple | dict) or _has_fields(value)):
+        if not (isinstance(value, list | tuple | dict | set | frozenset | enum.Enum) or _has_fields(value)):
             if hasattr(value, "tolist"):  # An array, which is measured before it is converted.
                 self._use_room(math.prod(getattr(value, "shape", ())))
             data = plain(value)
-            return self._pack(data, depth) if isinstance(data, str | list | dict) else data
+            if isinstance(data, str | list | dict):
+                data = self._pack(data, depth)
+            return data if _stays_plain(value) else self._with_class(value, data)
         if depth >= MAX_DEPTH:
             return "<nested too deeply>"
         if id(value) not in self._seen:
@@ -110,11 +132,18 @@ class ValueTable:
         return self._seen[id(value)][1]
 
     def _pack_container(self, value: object, depth: int) -> object:
-        if isinstance(value, list | tuple):
+        if isinstance(value, enum.Enum):
+            return self._with_class(value, self._pack(value.value, depth))
+        if isinstance(value, list | tuple | set | frozenset):
             self._use_room(len(value))
-            return self._share(self._in_parts([self._pack(item, depth) for item in value]))
+            items = value if isinstance(value, list | tuple) else sorted(value, key=lambda item: repr(plain(item)))
+            data = self._share(self._in_parts([self._pack(item, depth) for item in items]))
+            return data if isinstance(value, list) else self._with_class(value, data)
         if isinstance(value, dict):
-            return self._share(self._pack_fields(value, depth))
+            entries = self._pack_fields(value, depth)
+            if keys := _other_keys(value):
+                entries[KEYS] = self._pack_fields(keys, depth)
+            return self._share(entries)
         fields = _fields(value)
         is_message = "response_metadata" in fields and "content" in fields
         if is_message:
@@ -123,10 +152,13 @@ class ValueTable:
             known = self._messages.get(id(value))
             if known and _are_same_objects(known[1], fields):
                 return known[2]
-        packed = self._share({CLASS: structured_type(value), **self._pack_fields(fields, depth)})
+        packed = self._share({CLASS: _class_name(value), **self._pack_fields(fields, depth)})
         if is_message:
             self._messages[id(value)] = value, fields, packed
         return packed
+
+    def _with_class(self, value: object, data: object) -> object:
+        return self._share({CLASS: _class_name(value), VALUE: data})
 
     def _pack_fields(self, fields: Mapping[Any, object], depth: int) -> dict[str, object]:
         self._use_room(len(fields))
@@ -173,8 +205,12 @@ def unpack(
             cuts += 1
             return Unavailable() if rebuild else visit(value[CUT])
         cuts_before = cuts
-        fields = {key.removeprefix(_ESCAPE): visit(item) for key, item in value.items() if key != CLASS}
-        if not (rebuild and CLASS in value):
+        fields = {key.removeprefix(_ESCAPE): visit(item) for key, item in value.items() if key not in (CLASS, KEYS)}
+        if not rebuild:
+            return fields[VALUE] if VALUE in value else fields
+        if KEYS in value:
+            return _with_keys(fields, visit(value[KEYS]))
+        if CLASS not in value:
             return fields
         return Unavailable() if cuts > cuts_before else rebuild(value[CLASS], fields)
 
@@ -182,15 +218,55 @@ def unpack(
 
 
 def holds_objects(output: object) -> bool:
-    """Whether it is a state with messages or other objects in it, which its plain form would lose."""
-    if not isinstance(output, dict):
+    """Whether it has messages, enums or other values in it, at any depth, which its plain form would lose."""
+    if _has_fields(output):  # The result keeps its class.
         return False
-    for value in output.values():
-        if type(value) is list and value:
-            value = value[-1]
-        if type(value) is not str and _has_fields(value):
+    pending = [output]
+    seen: set[int] = set()
+    while pending:
+        value = pending.pop()
+        if type(value) is str or id(value) in seen:
+            continue
+        if isinstance(value, dict):
+            if _other_keys(value):
+                return True
+            seen.add(id(value))
+            pending += value.values()
+        elif isinstance(value, list):
+            seen.add(id(value))
+            pending += value
+        elif not _stays_plain(value):
             return True
     return False
+
+
+def _stays_plain(value: object) -> bool:
+    """Whether it is JSON's own, or behaves so like its plain form that its class is not kept."""
+    if isinstance(value, enum.Enum):
+        return False
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return value is None or isinstance(value, str | int | Mapping) or hasattr(type(value), "tolist")
+
+
+def _class_name(value: object) -> str:
+    kind = type(value)
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    if packed_classes.get(name) is not kind:
+        packed_classes[name] = kind
+    return name
+
+
+def _other_keys(items: Mapping[Any, object]) -> dict[str, object]:
+    """The keys that are not text, by the text that they are stored under."""
+    return {as_text(key): key for key in list(items) if type(key) is not str}
+
+
+def _with_keys(items: dict[str, object], keys: Mapping[str, object]) -> object:
+    try:
+        return {keys.get(text, text): item for text, item in items.items()}
+    except TypeError:  # A key was not rebuilt, and so has no hash.
+        return NotRebuilt()
 
 
 def _has_fields(value: object) -> bool:

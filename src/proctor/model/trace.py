@@ -9,6 +9,7 @@ from .._util.values import as_text, shorten
 from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
+TRACEABLE_NOTE = "A @traceable function is in the trace only if record_tool_call is given its name: "
 Message = dict[str, Any]
 """A chat message in OpenAI's form: `role`, `content`, and perhaps `tool_calls` or `tool_call_id`."""
 

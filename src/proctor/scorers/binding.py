@@ -110,6 +110,11 @@ def _bind(function: Callable[..., object], name: str, offered: Mapping[str, _Get
     named = [each for each in signature.parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     required = [each.name for each in named if each.default is each.empty]
     sources = {each.name: each.name for each in named if each.name in offered}
+    if required and all(each in evaluators.PARAMETERS for each in required):
+        # LangSmith leaves other parameters at their defaults, even one that happens to have a name of ours.
+        for each in named:
+            if each.name not in evaluators.PARAMETERS and each.default is not None:
+                sources.pop(each.name, None)
     unknown = [each for each in required if each not in offered]
     if unknown and _can_go_by_position(required, offered):
         sources.update(zip(required, _POSITIONAL, strict=True))

@@ -57,21 +57,31 @@ def outputs(evidence: Evidence) -> Data:
     if packed is None:
         return answer
     if evidence.result and not evidence.result.is_extracted:
-        return _state_from_function(evidence.trace, packed, answer)
+        return _state_from_function(evidence.trace, packed, evidence.output)
     whole = evidence.trace.value(packed, rebuild)
     with contextlib.suppress(NotKept):  # From the kept copy, so that a rescore sees the same objects.
-        answer = _filled(as_dict(extract_answer(whole), "output"), answer)
-    whole = _filled(as_dict(whole, "output"), answer)
+        answer = _filled(_as_outputs(extract_answer(whole)), answer)
+    whole = _filled(_as_outputs(whole), answer)
     if lists_whole(answer, origin(evidence.case).get("inputs", evidence.input), _reference(evidence)):
         return Outputs(whole, answer)
     return Outputs(answer, whole)
 
 
-def _state_from_function(trace: Trace, packed: object, returned: Data) -> Data:
+def _state_from_function(trace: Trace, packed: object, returned: object) -> Data:
     """Once it has been stored, what a function returned is plain data."""
     if holds_objects(returned):
-        return returned
-    return _filled(trace.value(packed, rebuild), returned)
+        return _as_outputs(returned)
+    return _filled(_as_outputs(trace.value(packed, rebuild)), as_dict(returned, "output"))
+
+
+def _as_outputs(value: object) -> Data:
+    """Like `as_dict`, but a value that goes under `output` stays the object that it is."""
+    if issubclass(type(value), Unavailable):
+        return {"output": value}
+    if isinstance(value, dict):
+        return value
+    data = plain(value)
+    return data if isinstance(data, dict) else {"output": value}
 
 
 def _filled(kept: Data, answer: Data) -> Data:
@@ -81,7 +91,9 @@ def _filled(kept: Data, answer: Data) -> Data:
 
 def reference_outputs(evidence: Evidence) -> object:
     expected = origin(evidence.case).get("outputs", evidence.expected)
-    return UNSET if expected is UNSET else as_dict(expected, "output")
+    if expected is UNSET:
+        return {} if origin(evidence.case) else UNSET
+    return as_dict(expected, "output")
 
 
 def run(evidence: Evidence) -> "Run":

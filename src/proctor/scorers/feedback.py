@@ -24,20 +24,34 @@ class _FeedbackConfig(Struct):
     categories: list[_Category] | None = None
 
 
-def results_in(returned: object) -> list[Mapping[str, Any]] | None:
-    """A LangSmith evaluator's results, each with some of `key`, `score`, `value` and `comment`. Otherwise None."""
+def results_in(returned: object) -> list[Any] | None:
+    """A LangSmith evaluator's results as plain data, if any has a `score`, `value` or `comment`. Otherwise None."""
     if isinstance(returned, int | float):
         return None
     if isinstance(returned, str) and returned:
         return [{"value": returned}]
-    results = plain(returned)
-    if isinstance(results, dict):
-        results = results.get("results", [results])
-    if not (isinstance(results, list) and results):
-        return None
-    if all(isinstance(item, dict) and item.keys() & {"score", "value", "comment"} for item in results):
-        return results
-    return None
+    if isinstance(returned, Mapping):
+        returned = returned.get("results", returned)
+    results: object
+    if isinstance(returned, list | tuple):
+        results = [_as_given(item) for item in returned]
+    else:
+        result = _as_given(returned)
+        results = result.get("results", [result]) if isinstance(result, dict) else None
+    return results if isinstance(results, list) and any(map(is_result, results)) else None
+
+
+def is_result(item: object) -> bool:
+    return isinstance(item, dict) and not item.keys().isdisjoint(("score", "value", "comment"))
+
+
+def _as_given(result: object) -> Any:
+    """An EvaluationResult has a `score` of None whether or not it was given one."""
+    data = plain(result)
+    given = getattr(result, "model_fields_set", ("score",))
+    if isinstance(data, dict) and "score" not in given and data.get("score") is None:
+        data.pop("score", None)
+    return data
 
 
 def as_label(value: object) -> object:

@@ -12,9 +12,11 @@ from ..model.result import Score
 from .base import PASS, Scorer
 from .binding import BoundScorer
 from .evidence import Evidence
-from .feedback import as_label, config_fault, details_of, results_in
+from .feedback import as_label, config_fault, details_of, is_result, results_in
 
 _MAX_REASON = 2000
+_MAX_COMMENT = 19_950
+"""With the note that it was cut, it fits the 20,000 characters that a push sends."""
 
 
 class BadScore(Exception):
@@ -44,25 +46,31 @@ def _scores(scorer: BoundScorer, returned: object) -> dict[str, Score]:
         return {scorer.name: _score(returned, threshold)}
     scores: dict[str, Score] = {}
     for result in results:
-        name = unused_name(as_text(result.get("key") or scorer.name), scores)
-        scores[name] = _from_feedback(result, threshold)
+        key = result.get("key") if isinstance(result, dict) else None
+        name = unused_name(as_text(key or scorer.name), scores)
+        try:
+            scores[name] = _from_feedback(result, threshold)
+        except BadScore as error:  # The other results still stand.
+            scores[name] = Score(None, False, shorten(str(error), _MAX_COMMENT))
     return scores
 
 
 def _from_feedback(result: Mapping[str, Any], threshold: float) -> Score:
+    if not is_result(result):
+        raise BadScore(f"it returned no score: {show(result)}")
     number, label = result.get("score"), as_label(result.get("value"))
     comment = as_text(result.get("comment") or result.get("reason") or "")
     details = details_of(result)
     if number is not None:
         score = _score(number, threshold, reason=comment)
-    elif (result.get("extra") or {}).get("error") or (label is None and not comment):
+    elif (result.get("extra") or {}).get("error") or (label is None and ("score" in result or not comment)):
         raise BadScore(comment or f"it returned no score: {show(result)}")
     else:
         score = _unscored(label, comment)
         label = score.label
     if (config := result.get("feedback_config")) and (fault := config_fault(config, score.value)):
         raise BadScore(fault)
-    return replace(score, label=label, details=details)
+    return replace(score, reason=shorten(comment, _MAX_COMMENT), label=label, details=details)
 
 
 def _from_score(returned: Score, threshold: float) -> Score:

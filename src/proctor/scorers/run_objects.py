@@ -3,18 +3,26 @@
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from langsmith.schemas import Example, Run
 
 from .._util.values import plain
-from ..model.trace import ModelCall, Node, Trace
+from ..model.shared_values import Unavailable
+from ..model.trace import TRACEABLE_NOTE, ModelCall, Node, Retrieval, Trace
 from ..render.langsmith_runs import ChildRun, Data, child_runs
 from .evidence import Evidence
 from .objects import rebuild
 
 _NO_ID = uuid.UUID(int=0)
 """For the experiment, and for a local case's dataset: neither need exist while an attempt is scored."""
+
+
+class _UnknownChildren(Unavailable):
+    reason = (
+        "it reads `child_runs`, which would lack the @traceable functions that the agent called. "
+        "Have each call `record_tool_call` with its own name, or take the decorator off."
+    )
 
 
 def as_run(evidence: Evidence, inputs: Data, outputs: Data, example_id: uuid.UUID) -> Run:
@@ -46,6 +54,8 @@ def as_run(evidence: Evidence, inputs: Data, outputs: Data, example_id: uuid.UUI
         assert siblings is not None
         siblings.append(run_of(span.id))
     _add_up_usage(root)
+    if _has_untraced_functions(trace):
+        root.child_runs = cast(list[Run], _UnknownChildren())
     return root
 
 
@@ -63,11 +73,18 @@ def as_example(origin: Mapping[str, object], example_id: uuid.UUID, **content: A
     )
 
 
+def _has_untraced_functions(trace: Trace) -> bool:
+    ran = {note.removeprefix(TRACEABLE_NOTE) for note in trace.notes if note.startswith(TRACEABLE_NOTE)}
+    return bool(ran - {span.name for span in trace.spans})
+
+
 def _child_run(child: ChildRun, parent: Run, evidence: Evidence, began: datetime, latency_ms: float) -> Run:
     span = child.span
     outputs = plain(child.outputs) or {}
     if isinstance(span, Node) and span.output is not None:
         outputs = _node_outputs(evidence.trace, span)
+    elif isinstance(span, Retrieval) and isinstance(span.output, list):
+        outputs = {"documents": [_document(item) for item in outputs["documents"]]}
     end_ms = latency_ms if span.end_ms is None else span.end_ms
     run = _new_run(
         parent,
@@ -90,6 +107,12 @@ def _child_run(child: ChildRun, parent: Run, evidence: Evidence, began: datetime
 def _node_outputs(trace: Trace, node: Node) -> Data:
     returned = trace.value(node.output, rebuild)
     return returned if type(returned) is dict else {"output": returned}
+
+
+def _document(item: object) -> object:
+    if isinstance(item, dict) and "page_content" in item:
+        return rebuild("langchain_core.documents.base:Document", item)
+    return item
 
 
 def _new_run(parent: Run | None, start: datetime, duration_ms: float, **fields: Any) -> Run:
