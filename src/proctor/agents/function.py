@@ -9,6 +9,7 @@ from .._util.classes import is_async, name_of
 from .._util.copies import private_copy
 from .._util.errors import ProctorError
 from ..model.case import TestCase
+from ..tracing.traceable import mark_target
 from .protocol import Agent, Session
 
 _CONVERSATION_PARAMETERS = {"history", "session_id"}
@@ -24,6 +25,7 @@ class FunctionAgent(Agent):
         self.name = name_of(function)
         self.is_async = is_async(function)
         self._function = function
+        self._is_decorated = hasattr(function, "__wrapped__")
         self._wanted: dict[str, inspect.Parameter] = {}
         self._takes_text = False
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -53,6 +55,8 @@ class FunctionAgent(Agent):
 
     async def respond(self, message: object, session: Session) -> object:
         function = self._function
+        if self._is_decorated:
+            mark_target(session.recorder, function)
         if self._wanted:
             function = functools.partial(function, **self._keywords(session))
         if session.case.is_conversation and self._gets_messages(session.case):

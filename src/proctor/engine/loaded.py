@@ -18,6 +18,7 @@ from ..model.report import Fingerprint
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
+from ..tracing import traceable
 from ..tracing.ambient import langsmith_disabled
 from ..tracing.langchain import hook
 from ..tracing.pricing import Prices
@@ -32,6 +33,7 @@ _PROVIDER_KEYS = ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GOOGLE", "MISTRAL", "G
 class LoadedRun:
     def __init__(self, spec: RunSpec) -> None:
         hook.install()
+        traceable.install()
         add_import_paths(*spec.import_paths)
         self.spec = spec
         self.prices = Prices(spec.pricing)
