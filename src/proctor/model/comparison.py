@@ -46,7 +46,10 @@ class ScorerRecord(Struct, omit_defaults=True):
     name: str
     """A built-in scorer's, or that of a function or class."""
     module: str | None = None
-    """The last part of its name. None for a built-in scorer, and for an object that cannot be imported."""
+    """The last part of its name, with `:variable` for an object that a reference led to.
+
+    None for a built-in scorer, and for an object that cannot be imported.
+    """
     options: dict[str, object] | None = None
     """Those that differ from the defaults. None if they are unknown."""
     model: str | None = None
