@@ -30,6 +30,7 @@ VALUE, KEYS = _PREFIX + "value", _PREFIX + "keys"
 _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
+_CONTAINERS = (list, dict, tuple, set, frozenset, enum.Enum)
 MAX_VALUES = 20_000
 """In one key of an output. A state may hold a whole index, and copying that would count as the agent's time."""
 
@@ -115,9 +116,11 @@ class ValueTable:
     def _pack(self, value: object, depth: int) -> object:
         if type(value) is str:
             return value if len(value) < _SMALL else self.add(value, (value,))
-        if value is None or type(value) is bool:
+        if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 63):
             return value
-        if not (isinstance(value, list | tuple | dict | set | frozenset | enum.Enum) or _has_fields(value)):
+        if type(value) in (dict, list) and not value:  # Most fields of a message are empty.
+            return type(value)()
+        if not (isinstance(value, _CONTAINERS) or _has_fields(value)):
             if hasattr(value, "tolist"):  # An array, which is measured before it is converted.
                 self._use_room(math.prod(getattr(value, "shape", ())))
             data = plain(value)
@@ -134,9 +137,9 @@ class ValueTable:
     def _pack_container(self, value: object, depth: int) -> object:
         if isinstance(value, enum.Enum):
             return self._with_class(value, self._pack(value.value, depth))
-        if isinstance(value, list | tuple | set | frozenset):
+        if isinstance(value, (list, tuple, set, frozenset)):
             self._use_room(len(value))
-            items = value if isinstance(value, list | tuple) else sorted(value, key=lambda item: repr(plain(item)))
+            items = value if isinstance(value, (list, tuple)) else sorted(value, key=lambda item: repr(plain(item)))
             data = self._share(self._in_parts([self._pack(item, depth) for item in items]))
             return data if isinstance(value, list) else self._with_class(value, data)
         if isinstance(value, dict):
