@@ -7,6 +7,7 @@ demo: .venv/with-examples
 	$(BIN)/proctor run examples/support/suite.yaml
 
 test: .venv/with-dev
+	$(BIN)/python -m compileall -q src  # Tests start hundreds of processes, which may not be allowed to cache it.
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/with-dev
