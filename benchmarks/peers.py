@@ -43,7 +43,7 @@ def seconds(results):
 def trivial(folder):
     for kind in ("sync", "async"):
         results = in_turn({name: partial(api, name, f"trivial_{kind}", 10_000) for name in ["proctor", *PEERS]}, 3)
-        row(f"10,000 trivial cases, {kind}, Python API", seconds(results), "{:.2f} s", "5x")
+        row(f"10,000 trivial cases, {kind}, Python API", seconds(results), "{:.2f} s", "12x")
 
 
 def large(folder):
