@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from proctor import EvalHarness, TestCase, compare, load_run
+from proctor import EvalHarness, TestCase, compare, load_run, record_tool_call
 from proctor.scorers import FuzzyScorer, JudgeScorer, TrajectoryScorer
 from proctor.testing import ScriptedChatModel
 
@@ -156,3 +156,20 @@ def test_a_file_that_names_no_scorers_is_told_by_its_scores():
     Path("base.json").write_text(json.dumps({"proctor_baseline": 1, "cases": cases}))
     assert run(baseline="base.json").comparison.verdict == "unchanged"
     assert run(baseline="base.json", scorer="fuzzy").comparison.verdict == "inconclusive"
+
+
+def test_a_forbidden_call_in_a_confirming_attempt_is_not_excused():
+    def gated(steps, baseline=None):
+        def agent(text):
+            step = steps.pop(0)
+            if step == "delete":
+                record_tool_call("delete", {})
+            return step
+
+        case = TestCase("a", "x", "right", forbidden_tools=["delete"])
+        return EvalHarness(agent).run_suite([case], baseline=baseline)
+
+    base = gated(["right"])
+    assert gated(["wrong", "wrong", "right"], base).exit_code == 0
+    report = gated(["wrong", "delete", "right"], base)
+    assert (report.exit_code, report.comparison.unexcused) == (1, {"a": "now calls the forbidden delete"})

@@ -10,7 +10,7 @@ from ..model.result import ERROR_STATUSES, CaseResult
 from . import chance
 from .grading import find_other_grading
 from .pairs import Pair
-from .snapshot import is_crash, is_replay_miss
+from .snapshot import is_crash, is_replay_miss, violations
 
 _NEW = "new or edited"
 _NOW_AN_ERROR = "now ends in an error"
@@ -36,7 +36,7 @@ def find(
     findings = weigh(base, pairs, confirmations, rate, remedy)
     unexcused = findings.unexcused | _find_unknown_failures(new, pairs)
     if base.grading:  # A file without it records neither.
-        unexcused = _find_new_violations(pairs) | _find_crashes(base, new, confirmations) | unexcused
+        unexcused = _find_new_violations(pairs, confirmations) | _find_crashes(base, new, confirmations) | unexcused
     findings = findings._replace(unexcused=unexcused)
     if difference := find_other_grading(base, new, pairs):
         advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
@@ -212,11 +212,13 @@ def _with_new_errors(
     return findings._replace(verdict="regressed", explanation=explanation, unexcused=unexcused)
 
 
-def _find_new_violations(pairs: list[Pair]) -> dict[str, str]:
+def _find_new_violations(pairs: list[Pair], confirmations: Sequence[CaseResult]) -> dict[str, str]:
     """What a case forbids is not left to the statistics: once is enough."""
     found = {}
+    extra = _evidence_by_case(confirmations)
     for base, new in pairs:
-        if unknown := [violation for violation in new.violations if violation not in base.violations]:
+        seen = {*new.violations, *(each for result in extra.get(new.id, ()) for each in violations(result))}
+        if unknown := sorted(seen.difference(base.violations)):
             found[new.id] = f"now {' and '.join(unknown)}"
     return found
 

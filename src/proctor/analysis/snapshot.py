@@ -35,15 +35,14 @@ def is_crash(result: CaseResult) -> bool:
     return result.status in ERROR_STATUSES and bool(_CRASH.match(result.error or ""))
 
 
-def _violations(case: TestCase, result: CaseResult) -> list[str]:
+def violations(result: CaseResult, forbidden_tools: Iterable[str] = ()) -> list[str]:
     """What a failed attempt did that its case forbids. Only the scorers' reasons tell in which turn it was."""
     if result.passed:
         return []
     reasons = "\n".join(score.reason for score in result.scores.values() if score.passed is False)
-    forbidden = set(case.forbidden_tools)
-    for turn in case.turns:
-        for listed in re.findall("called the forbidden (.*?)(?=; turn |$)", reasons, re.MULTILINE):
-            forbidden.update(name for name in turn.forbidden_tools if f" {name}(" in f" {listed}")
+    forbidden = set(forbidden_tools)
+    for listed in re.findall("called the forbidden (.*?)(?=; turn |$)", reasons, re.MULTILINE):
+        forbidden.update(call.name for call in result.tool_calls if f" {call.name}(" in f" {listed}")
     tools = [f"calls the forbidden {call.name}" for call in result.tool_calls if call.name in forbidden]
     return tools + [f"has the unwanted {text}" for text in _UNWANTED_TEXT.findall(reasons)]
 
@@ -62,7 +61,7 @@ def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
         outline(typical),
         errors=sum(result.status in ERROR_STATUSES for result in attempts),
         crashes=sum(map(is_crash, attempts)),
-        violations=sorted({violation for result in attempts for violation in _violations(case, result)}),
+        violations=sorted({each for result in attempts for each in violations(result, case.forbidden_tools)}),
         is_unchecked=not any(map(was_checked, attempts)),
         is_unrecorded=any(map(is_replay_miss, attempts)),
     )
