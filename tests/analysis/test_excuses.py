@@ -173,3 +173,18 @@ def test_a_forbidden_call_in_a_confirming_attempt_is_not_excused():
     assert gated(["wrong", "wrong", "right"], base).exit_code == 0
     report = gated(["wrong", "delete", "right"], base)
     assert (report.exit_code, report.comparison.unexcused) == (1, {"a": "now calls the forbidden delete"})
+
+
+def test_a_scorer_whose_code_was_edited_is_another_scorer():
+    write_cases(10)
+    write("agent.py", "def agent(text): return '?'")
+
+    def exit_code(body, *flags):
+        write("checks.py", f"def correct(actual, expected):\n    {body}")
+        return proctor(
+            "run", "cases.jsonl", "--agent", "agent.py:agent", "--scorer", "checks.py:correct", *flags
+        ).returncode
+
+    assert exit_code("return actual == expected", "--out", "base") == 1
+    assert exit_code("return (actual==expected)  # Laid out anew.", "--baseline", "base") == 0
+    assert exit_code("return True", "--baseline", "base") == 3

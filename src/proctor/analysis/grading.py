@@ -14,6 +14,8 @@ def find_other_grading(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
         return f"pass_threshold was {before.pass_threshold:g}, and is {now.pass_threshold:g}"
 
     dropped, added = _unmatched(before, now)
+    if not (dropped or added) and before.code and now.code and before.code != now.code:
+        return "a scorer's code has been edited"
     if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
         return _find_other_scores(pairs)
     if dropped or added:

@@ -1,12 +1,15 @@
 """Digests of the user's own code, by which a resume tells that it is still the same agent."""
 
+import ast
 import contextlib
 import dis
 import functools
 import hashlib
+import inspect
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -61,6 +64,24 @@ def describe_object(value: object) -> str:
     walk = _Walk()
     walk.visit("", value, 0)
     return _digest(repr(walk.found).encode())
+
+
+def digest_of_scorer(scorer: Any) -> str | None:
+    """Of the source of the user's own function or class, without its comments and layout. None for any other."""
+    scorer = inspect.unwrap(scorer.func if isinstance(scorer, functools.partial) else scorer)
+    if isinstance(scorer, FunctionType | MethodType):
+        # A lambda's source is the whole line that it stands on.
+        is_named = scorer.__name__ != "<lambda>"
+        return _digest_source(scorer.__code__) if is_named and _is_own_module(scorer.__module__) else None
+    return _digest_source(type(scorer)) if _is_own_module(type(scorer).__module__) else None  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=256)
+def _digest_source(definition: CodeType | type) -> str | None:
+    try:
+        return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))).encode())
+    except (OSError, TypeError, SyntaxError):  # It was typed at a prompt, or cannot be parsed on its own.
+        return None
 
 
 class _Walk:

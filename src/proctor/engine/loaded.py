@@ -23,7 +23,7 @@ from ..tracing.ambient import langsmith_disabled
 from ..tracing.langchain import hook
 from ..tracing.pricing import Prices
 from ..tracing.replay import Playback
-from .fingerprint import describe_object, source_digests
+from .fingerprint import describe_object, digest_of_scorer, source_digests
 from .jobs import Job
 from .spec import LoadedInfo, RunSpec
 
@@ -62,7 +62,8 @@ class LoadedRun:
     def info(self) -> LoadedInfo:
         name = self.agent.name if self.agent else ""
         scorers = list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers))
-        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers)
+        code = sorted(filter(None, map(digest_of_scorer, self._listed_scorers)))
+        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers, code)
 
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""

@@ -16,6 +16,7 @@ class LoadedInfo(Struct):
     judges_expected_values: bool
     scorers: list[object] = []
     """As `RunInfo.loaded_scorers`."""
+    scorer_code: list[str] = []
 
 
 class RunSpec(Struct, kw_only=True, frozen=True):

@@ -64,6 +64,8 @@ class Grading(Struct, omit_defaults=True):
     scorers: list[ScorerRecord]
     pass_threshold: float = 1.0
     judge_model: str | None = None
+    code: list[str] = []
+    """As `RunInfo.scorer_code`."""
 
 
 class Baseline(Struct, omit_defaults=True):

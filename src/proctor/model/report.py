@@ -42,6 +42,8 @@ class RunInfo(Struct, kw_only=True):
     """None for a run with no folder, or one from before they were kept."""
     loaded_scorers: list[Any] = []
     """For each scorer in the settings that names a variable, the object that it held. None for the others."""
+    scorer_code: list[str] = []
+    """A digest of the source of each of the user's own scorers, sorted."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     notes: list[str] = []

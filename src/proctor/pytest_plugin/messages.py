@@ -16,6 +16,7 @@ class RunStart(Struct):
     agent_name: str
     fingerprint: Fingerprint | None
     loaded_scorers: list[object]
+    scorer_code: list[str]
     cases: list[TestCase]
     baseline: Baseline | None
     test: str | None

@@ -124,7 +124,10 @@ class SuiteRunner:
         baseline = run.baseline if run else None
         is_whole = len(cases) == len(self._collected.cases)
         scorers = run.loaded_scorers if run else []
-        return RunStart(settings, self._agent_name, self._fingerprint, scorers, cases, baseline, self._test, is_whole)
+        code = run.scorer_code if run else []
+        return RunStart(
+            settings, self._agent_name, self._fingerprint, scorers, code, cases, baseline, self._test, is_whole
+        )
 
     def close(self) -> None:
         if children := self._children:

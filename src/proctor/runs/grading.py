@@ -14,14 +14,14 @@ from ..scorers.registry import BUILT_IN, split_spec
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
 
 
-def grading_of(settings: Mapping[str, Any], loaded_scorers: Sequence[Any] = ()) -> Grading:
+def grading_of(settings: Mapping[str, Any], loaded_scorers: Sequence[Any] = (), code: Sequence[str] = ()) -> Grading:
     judge_model = _model_name(settings.get("judge_model"))
     specs = scrub(settings.get("scorers")) or ["exact"]
     scorers = [_record(spec, judge_model) for spec in specs]
     for index, loaded in enumerate(loaded_scorers[: len(scorers)]):
         if loaded:
             scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
-    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model)
+    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model, list(code))
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

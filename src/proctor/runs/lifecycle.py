@@ -84,8 +84,9 @@ class Run:
         self.cases = cases
         self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
+        self.scorer_code: list[str] = []
         self.loaded_scorers: list[object] = []
-        """As in `RunInfo`. Known after `check_loaded`."""
+        """Both as in `RunInfo`. Known after `check_loaded`."""
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
@@ -149,6 +150,7 @@ class Run:
     def check_loaded(self, loaded: LoadedInfo) -> None:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
         self.loaded_scorers = loaded.scorers
+        self.scorer_code = loaded.scorer_code
         if self._answers is not None or self._may_be_unchecked or loaded.judges_any_answer:
             return
         if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
@@ -171,6 +173,7 @@ class Run:
             settings=settings,
         )
         self.info.loaded_scorers = self.loaded_scorers
+        self.info.scorer_code = self.scorer_code
         if self._out:
             from ..store.provenance import git_commit, versions
 

@@ -191,7 +191,7 @@ def as_baseline(run: RunLike) -> Baseline:
     settings = run.run.settings
     has_recording = bool(settings.get("record") or settings.get("replay"))
     records = snapshot(run.cases, run.case_results, has_recording=has_recording)
-    return Baseline(records, grading_of(settings, run.run.loaded_scorers), source=run.path)
+    return Baseline(records, grading_of(settings, run.run.loaded_scorers, run.run.scorer_code), source=run.path)
 
 
 def compare(base: RunLike, new: RunLike) -> Comparison:

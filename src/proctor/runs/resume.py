@@ -101,6 +101,7 @@ class ResumedRun(Run):
             info.notes.append(f"This run mixes results from before and after a change: {listed}.")
         info.fingerprint = fingerprint
         info.loaded_scorers = self.loaded_scorers
+        info.scorer_code = self.scorer_code
         info.settings = with_verdict_settings(info.settings, settings)
         self._folder.save_info()
 
