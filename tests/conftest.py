@@ -16,6 +16,8 @@ for _name in list(os.environ):
     if _name.startswith(("COLUMNS", "LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[_name]
 os.environ.update(LANGSMITH_ENDPOINT=NOWHERE, OPENAI_BASE_URL=NOWHERE, ANTHROPIC_BASE_URL=NOWHERE)
+os.environ.update(OLLAMA_HOST=NOWHERE, GOOGLE_GEMINI_BASE_URL=NOWHERE, AWS_ENDPOINT_URL=NOWHERE)
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", OPENAI_AGENTS_DISABLE_TRACING="1")
 
 
 @pytest.fixture(autouse=True)

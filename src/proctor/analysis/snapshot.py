@@ -101,7 +101,7 @@ def outline(result: CaseResult) -> list[str]:
     """One line per step, without the timings, ids and wording that differ between any two runs."""
     lines = []
     for span in result.trace.spans:
-        if isinstance(span, ModelCall) and span.source != "reported":
+        if isinstance(span, ModelCall) and span.is_step:
             lines.append("  " * span.depth + ("model call (failed)" if span.error else "model call"))
         elif isinstance(span, ToolCall):
             status = "" if span.status == "ok" else f" ({span.status.replace('_', ' ')})"

@@ -22,7 +22,7 @@ def add_trace(result: CaseResult, trace: Trace) -> None:
         return
     result.trace = trace
     calls = trace.model_calls
-    result.model_calls = sum(call.source != "reported" for call in calls)
+    result.model_calls = sum(call.is_step for call in calls)
     steps = result.model_calls + len(trace.tool_calls)
     result.steps_taken = max(result.steps_taken, steps)
     result.steps_known = result.steps_known or steps > 0

@@ -10,6 +10,8 @@ from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
 TRACEABLE_NOTE = "A @traceable function is in the trace only if record_tool_call is given its name: "
+NOT_STEPS = ("reported", "embedding", "retry")
+"""Sources that count only in spend: totals for an unknown number of calls, embeddings, and tries that were repeated."""
 Message = dict[str, Any]
 """A chat message in OpenAI's form: `role`, `content`, and perhaps `tool_calls` or `tool_call_id`."""
 
@@ -77,11 +79,15 @@ class ModelCall(Span, kw_only=True, tag="model"):
     output_cost_usd: float | None = None
     """The part of `cost_usd` that the output tokens cost."""
     priced_as: str | None = None
-    """The price table's entry, `"pricing"` for the user's own rates, or `"estimate"`."""
+    """The price table's entry, `"pricing"` for the user's own rates, `"provider"` for `billed_usd`, or `"estimate"`."""
+    billed_usd: float | None = None
+    """What the provider says that it charged."""
+    host: str | None = None
+    """Where the request went, if it was seen on the wire."""
     tier: str | None = None
     finish_reason: str | None = None
     source: str | None = None
-    """The middleware that made the call, `"reported"` for totals in an AgentOutput, else None."""
+    """The middleware that made the call, one of NOT_STEPS, else None."""
     cached: bool = False
     """Answered by the agent's own LLM cache, so it cost nothing."""
     replayed: bool = False
@@ -90,6 +96,10 @@ class ModelCall(Span, kw_only=True, tag="model"):
     """How long a replayed call took when it was recorded. A time budget counts that."""
     parameters: Any = None
     """The invocation parameters with the tools' schemas, packed. `Trace.value` unpacks them."""
+
+    @property
+    def is_step(self) -> bool:
+        return self.source not in NOT_STEPS
 
 
 ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]

@@ -281,8 +281,7 @@ class Recorder:
 
 
 def _is_step(span: AnySpan) -> bool:
-    """Totals that an agent reports stand for an unknown number of calls, so they are not one."""
-    return isinstance(span, ToolCall) or (isinstance(span, ModelCall) and span.source != "reported")
+    return isinstance(span, ToolCall) or (isinstance(span, ModelCall) and span.is_step)
 
 
 def _block_pending_tools(spans: tuple[AnySpan, ...]) -> None:

@@ -1,0 +1,1 @@
+"""HTTP as a source of traces: it sees a model call whichever client makes it."""
