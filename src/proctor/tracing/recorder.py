@@ -10,8 +10,9 @@ from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
 from ..model.budgets import Used, overspent
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, Status
-from ..model.trace import AnySpan, Message, ModelCall, ToolCall, Trace
+from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
 from .pricing import NO_PRICE, Prices
+from .prompts import share_prompts
 from .replay import Playback
 from .validation import validate
 
@@ -243,7 +244,7 @@ class Recorder:
             tools_hidden = self._tools_hidden or bool(self._placeholders)
         if self._stopped:
             _block_pending_tools(spans)
-        _share_prompts(spans)
+        share_prompts(spans)
         return Trace(spans, self._notes, tools_hidden)
 
     def _count(self, span: AnySpan) -> None:
@@ -288,24 +289,3 @@ def _block_pending_tools(spans: tuple[AnySpan, ...]) -> None:
     for span in spans:
         if isinstance(span, ToolCall) and span.status == "not_run":
             span.status = "blocked"
-
-
-def _share_prompts(spans: tuple[AnySpan, ...]) -> None:
-    """Each prompt repeats the one before it, so a trace that kept them whole would grow quadratically."""
-    latest: dict[object, tuple[int, list[Message]]] = {}
-    for call in spans:
-        if not isinstance(call, ModelCall):
-            continue
-        speaker = call.depth, call.agent, call.source
-        earlier_id, earlier_prompt = latest.get(speaker, (0, []))
-        latest[speaker] = call.id, call.messages
-        if shared := _common_length(earlier_prompt, call.messages):
-            call.extends = earlier_id, shared
-            call.messages = call.messages[shared:]
-
-
-def _common_length(one: list[Message], other: list[Message]) -> int:
-    length = min(len(one), len(other))
-    if one[:length] == other[:length]:
-        return length
-    return next(index for index in range(length) if one[index] != other[index])
