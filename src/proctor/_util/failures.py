@@ -1,21 +1,59 @@
 """Tells a provider's transient failure, and a broken set-up, from an agent's own mistakes."""
 
 import random
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from .classes import class_names
+from .error_replies import Complaint, causes, http_status, message_of, reply_in
+
+__all__ = ["MAX_RETRY_AFTER", "Failure", "classify", "classify_reply", "http_status"]
+
+Kind = Literal["rate_limit", "server", "connection", "set_up"]
 
 MAX_RETRY_AFTER = 300.0
 _MAX_BACK_OFF = 30.0
-_CONNECTION_ERRORS = {"ConnectionError", "APIConnectionError", "TransportError"}
+_CONNECTION_ERRORS = {
+    *("ConnectionError", "APIConnectionError", "TransportError", "StreamChunkTimeoutError"),
+    *("ClientConnectionError", "ClientPayloadError"),  # aiohttp
+    *("HTTPClientError", "ProtocolError", "ReadTimeoutError", "ChunkedEncodingError"),  # botocore, urllib3, requests
+}
+_SET_UP_ERRORS = {
+    *("ImportError", "DefaultCredentialsError", "NoRegionError", "ProfileNotFound", "NoCredentialsError"),
+    *("PartialCredentialsError", "CredentialRetrievalError", "NoAuthTokenError", "TokenRetrievalError", "SSOError"),
+}
+_LANGCHAIN_ERRORS: dict[str, Kind] = {
+    "ModelAuthenticationError": "set_up",
+    "ModelPermissionDeniedError": "set_up",
+    "ModelNotFoundError": "set_up",
+    "ModelRateLimitError": "rate_limit",
+    "ModelAPIError": "server",
+    "ModelConnectionError": "connection",
+    "ModelTimeoutError": "connection",
+    "IncompleteStreamError": "connection",
+}
+# These patterns are for lower-case text. They are compiled on first use, as most runs need none.
+_NO_KEY = r"api_key|no api key|api key (?:is )?required"
+_TOO_LONG = (
+    r"context.(?:length|window|size)|(?:prompt|input) is too long|request.too.large|too many input tokens"
+    r"|exceeds the maximum number of tokens"
+)
+_BROKEN_SET_UP = (
+    r"insufficient_quota|billing_(?:hard_limit|not_active|error)|credit balance is too low|api usage limits"
+    r"|api_key_invalid|api key (?:not valid|expired)|(?:invalid|incorrect).api.key|user location is not supported"
+    r"|deploymentnotfound|model_not_found|model_decommissioned|model identifier is invalid|not a valid model"
+    r"|invalid model\b|on-demand throughput isn|, limit: 0\b"
+)
+_DAILY = r"per.?day|daily"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class Failure(Struct, frozen=True):
-    kind: Literal["rate_limit", "server", "connection", "set_up"]
+    kind: Kind
     retry_after: float | None = None
     is_safe_to_retry: bool = True
     """False when a tool has run, and running it twice might do harm."""
@@ -33,67 +71,74 @@ class Failure(Struct, frozen=True):
 
 
 def classify(error: BaseException) -> Failure | None:
-    """Providers' SDKs share no base class, so this goes by the attributes and names that they have in common."""
-    for cause in _causes(error):
-        status = http_status(cause)
-        if status is not None:
-            return _classify_status(status, cause)
-        if _CONNECTION_ERRORS & class_names(cause):
-            return Failure("connection")
-        if isinstance(cause, ImportError) or "api_key" in _text(cause):
+    """None for the agent's own mistake. The provider's reply decides if there is one, and else the error's class."""
+    by_class = None
+    for cause in causes(error):
+        names = class_names(cause)
+        if "ContextOverflowError" in names:
+            return None
+        by_class = by_class or _classify_langchain_error(cause)
+        if reply := reply_in(cause):
+            is_unclear = reply.status in (200, 404)
+            return classify_reply(*reply) or (by_class if is_unclear else None)
+        if names & _SET_UP_ERRORS:
             return Failure("set_up")
-    return None
+        if names & _CONNECTION_ERRORS:
+            return Failure("connection")
+        if not by_class and re.search(_NO_KEY, message_of(cause).lower()):
+            return Failure("set_up")
+    return by_class
 
 
-def http_status(error: BaseException) -> int | None:
-    if isinstance(error, SystemExit):  # Its `code` is an exit code.
+def classify_reply(status: int, headers: Mapping[str, str], body: object) -> Failure | None:
+    """For a reply that failed. None if the request was at fault, as with a prompt that is too long.
+
+    `headers` have lower-case names, and `body` is parsed JSON or text. With a status of 200, it is the reply or the
+    event of a stream that holds the error.
+    """
+    complaint = Complaint.read(status, headers, body)
+    status, text = complaint.status, complaint.text
+    if status < 400 or re.search(_TOO_LONG, text):
         return None
-    response = getattr(error, "response", None)
-    for holder, name in ((error, "status_code"), (response, "status_code"), (error, "code")):
-        status = getattr(holder, name, None)
-        if isinstance(status, int) and 400 <= status < 600:
-            return status
-    return None
-
-
-def _classify_status(status: int, error: BaseException) -> Failure | None:
-    is_unknown_model = status == 404 and "model" in _text(error)
-    is_out_of_quota = status == 429 and "insufficient_quota" in _text(error)
-    if status in (401, 402, 403) or is_unknown_model or is_out_of_quota:
+    if status in (401, 402, 403) or (status == 404 and "model" in text) or re.search(_BROKEN_SET_UP, text):
         return Failure("set_up")
-    if status == 429:
-        return Failure("rate_limit", _retry_after(error))
-    if status >= 500 or status == 408:
-        return Failure("server", _retry_after(error))
+    if status not in (408, 429) and status < 500:
+        return None
+    wait = _wait_in_headers(headers)
+    if wait is None:
+        wait = _wait_in_text(r"(?:try again in|retry after) ", text)
+    if status == 429 and re.search(_DAILY, text) and (wait is None or wait > MAX_RETRY_AFTER):
+        return Failure("set_up")  # Gemini's retryDelay is under a minute even then, so it is no guide.
+    if wait is None:
+        wait = _wait_in_text(r"retrydelay\W+", text)
+    return Failure("rate_limit" if status == 429 else "server", wait)
+
+
+def _classify_langchain_error(error: BaseException) -> Failure | None:
+    for base in type(error).__mro__:
+        if base.__module__ == "langchain_core.exceptions" and base.__name__ in _LANGCHAIN_ERRORS:
+            return Failure(_LANGCHAIN_ERRORS[base.__name__])
     return None
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    for _ in range(10):
-        yield error
-        if isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        elif error.__cause__ is not None:
-            error = error.__cause__
-        else:
-            return
-
-
-def _text(error: BaseException) -> str:
-    return " ".join(part for part in error.args if isinstance(part, str)).lower()
-
-
-def _retry_after(error: BaseException) -> float | None:
+def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+\.?\d*", headers.get(name, "")):
+            return float(headers[name]) * unit
+    if "retry-after" not in headers:
+        return None
     from email.utils import parsedate_to_datetime
 
-    response = getattr(error, "response", None)
-    headers = getattr(response, "headers", None) or getattr(error, "headers", None) or {}
     try:
-        if milliseconds := headers.get("retry-after-ms"):
-            return float(milliseconds) / 1000
-        value = headers.get("retry-after") or headers.get("Retry-After") or ""
-        if value.replace(".", "", 1).isdigit():
-            return float(value)
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-    except (AttributeError, TypeError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    except (ValueError, OverflowError):
         return None
+
+
+def _wait_in_text(lead: str, text: str) -> float | None:
+    """A time such as `20ms`, `1m26.4s` or `6 seconds` that follows the pattern `lead`."""
+    part = r"(\d+(?:\.\d+)?) ?(ms|s|m(?!illi)|h)"
+    found = re.search(f"{lead}((?:{part})+)", text)
+    if not found:
+        return None
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, found[1]))

@@ -1,16 +1,19 @@
-"""Keeps the values of secret environment variables out of everything that is stored or shown.
+"""Keeps secret environment variables, and the keys that requests carry, out of everything that is stored or shown.
 
-A value stays secret for the life of the process, also after its variable has been overwritten or removed.
+A value stays secret for the life of the process, also after its variable has been overwritten or removed. Only where
+requests carry more keys than _LASTING_KEYS, as with a fresh token for each, are the least recently used forgotten.
 """
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from . import request_keys
 from .private import watch_environment
 
 MARK = "[secret:"
@@ -39,6 +42,8 @@ _CREDENTIAL = re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)")
 # Shorter values ("true", "1024") are settings, and hiding them would garble ordinary text.
 _SHORTEST = 8
 _SHORTEST_TOKEN_AS_USER = 16
+_LASTING_KEYS = 32
+_RECENT_KEYS = 1024
 _PLACEHOLDERS = ("password", "postgres", "changeme")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 _CONTROL_ESCAPES = {"\n": "n", "\r": "r", "\t": "t"}
@@ -55,6 +60,10 @@ _lock = threading.RLock()
 _names: dict[str, str] = {}
 _secrets: list[_Secret] = []
 _is_watching = False
+_lasting: set[str] = set()
+"""The header values and queries whose keys are in `_names`."""
+_recent: dict[str, list[_Secret]] = {}
+"""The keys of later ones, with the last used at the end."""
 
 
 def known() -> dict[str, str]:
@@ -81,7 +90,7 @@ def mask(text: str) -> str:
     """`text` with each secret, escaped or not, replaced by the name of its variable."""
     if not _is_watching:
         _watch()
-    for secret in _secrets:
+    for secret in _all_secrets():
         if secret.anchor in text:
             text = f"{MARK}{secret.name}]".join(_pattern(secret.value).split(text))
     return text
@@ -90,10 +99,43 @@ def mask(text: str) -> str:
 def found_in(json: bytes) -> bool:
     if not _is_watching:
         _watch()
-    if not _secrets:
+    if not (_secrets or _recent):
         return False
     text = json.decode()
-    return any(secret.anchor in text and _pattern(secret.value).search(text) for secret in _secrets)
+    return any(secret.anchor in text and _pattern(secret.value).search(text) for secret in _all_secrets())
+
+
+def _all_secrets() -> list[_Secret]:
+    if not _recent:
+        return _secrets
+    with _lock:
+        return [*itertools.chain.from_iterable(_recent.values()), *_secrets]
+
+
+def read_request(headers: Iterable[tuple[str, str]], query: str) -> None:
+    """Learn the keys that a request carries."""
+    for name, value in headers:
+        if request_keys.holds_a_key(name) and value not in _lasting and (keys := request_keys.in_header(value)):
+            _learn_keys(value, dict.fromkeys(keys, name.lower()))
+    if query:
+        for name, key in request_keys.in_query(query):
+            if key not in _lasting:
+                _learn_keys(key, {key: name})
+
+
+def _learn_keys(source: str, keys: dict[str, str]) -> None:
+    keys = {key: name for key, name in keys.items() if len(key) >= _SHORTEST and key not in _PLACEHOLDERS}
+    if not keys:
+        return
+    with _lock:
+        names = known()  # First, so that a key from the environment goes by its variable's name.
+        if len(_lasting) < _LASTING_KEYS:
+            learn(keys)
+            _lasting.add(source)
+            return
+        _recent[source] = _recent.pop(source, []) or [_token(key, keys[key]) for key in keys if key not in names]
+        if len(_recent) > _RECENT_KEYS:
+            del _recent[next(iter(_recent))]
 
 
 def _watch() -> None:
@@ -165,6 +207,11 @@ def _secret(value: str, name: str) -> _Secret:
     return _Secret(value, name, max(re.findall("[A-Za-z0-9]+", value), key=len, default=""))
 
 
+def _token(value: str, name: str) -> _Secret:
+    """Tokens from one service often begin alike, so the anchor is taken from the end."""
+    return _secret(value[-32:], name)._replace(value=value)
+
+
 def _base64_forms(value: str) -> Iterator[str]:
     """The characters that depend on `value` alone, at each of its three alignments in a longer text."""
     import binascii
@@ -176,7 +223,7 @@ def _base64_forms(value: str) -> Iterator[str]:
             yield binascii.b2a_base64(whole_groups, newline=False).decode()
 
 
-@functools.cache
+@functools.lru_cache(maxsize=_RECENT_KEYS)
 def _pattern(value: str) -> re.Pattern[str]:
     return re.compile("".join(map(_spellings, value)))
 

@@ -33,6 +33,30 @@ class Usage(Struct, omit_defaults=True, frozen=True):
     def total(self) -> int:
         return self.input_tokens + self.output_tokens + self.other_tokens
 
+    def reconciled(self, total: int | None) -> "Usage":
+        """Made to agree with the total that was reported beside it, and never smaller than either.
+
+        Some providers count reasoning beside the output, or the cache beside the input. That shows when those counts
+        are just what the total has over, or are larger than what they should be a part of.
+        """
+        missing = (total or 0) - self.total
+        cached = self.cache_read + self.cache_write
+        if missing <= 0 and cached <= self.input_tokens and self.reasoning <= self.output_tokens:
+            return self
+        if min(self.input_tokens, self.output_tokens) < 0:  # The recorder refuses it.
+            return self
+        # What could be added to each side so that it holds its parts, with the likeliest first.
+        to_input = [n for n in (0, cached, self.cache_write, self.cache_read) if self.input_tokens + n >= cached]
+        to_output = [n for n in (0, self.reasoning) if self.output_tokens + n >= self.reasoning]
+        exact = ((sent, received) for sent in to_input for received in to_output if sent + received == missing)
+        sent, received = next(exact, (to_input[0], to_output[0]))
+        return replace(
+            self,
+            input_tokens=self.input_tokens + sent,
+            output_tokens=self.output_tokens + received,
+            other_tokens=self.other_tokens + max(0, missing - sent - received),
+        )
+
 
 class Span(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag_field="kind"):
     name: str
