@@ -1,1 +1,64 @@
-"""The wire formats of model providers."""
+"""The wire formats of model providers, and which of them a request is in."""
+
+import re
+from functools import lru_cache
+from importlib import import_module
+from urllib.parse import unquote
+
+from .base import WireFormat
+from .bodies import split_object
+
+# The end of a path, and the module and class that read it. The first match wins.
+_ROUTES = (
+    (r"/chat/completions", "chat", "ChatCompletions"),
+    (r"/completions", "chat", "TextCompletions"),
+)
+_FREE = (
+    r"(count[-_]?tokens|computeTokens|input_tokens|/moderations|/(de)?tokenize|/tokenizer|/apply-template"
+    r"|/api/(show|pull|push|create|copy|delete))$"
+)
+_PAID = (
+    r"/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations)"
+    r"|v1/(messages/)?batches|openai/batches|threads/runs|threads/thread_[^/]+/runs|submit_tool_outputs"
+    r"|model/.+/(invoke|invoke-with-response-stream|converse|converse-stream)"
+    r"|agents/[^/]+/agentAliases/[^/]+/sessions/[^/]+/text|flows/[^/]+/aliases/[^/]+|retrieveAndGenerate(Stream)?"
+    r"|(models|endpoints|reasoningEngines)/[^/]+:(\w*predict\w*|\w*generate\w+|\w*embed\w+|(stream)?query))$"
+    r"|/hf-inference/|/pipeline/(feature-extraction|sentence-similarity)"
+)
+_MODEL_KEYS = frozenset(("model", "model_id", "modelId"))
+_PROMPT_KEYS = frozenset(("messages", "prompt", "input", "inputs", "contents", "texts", "documents", "document"))
+# What APIs are sent that have a default model, or one model to an address.
+_MODELLESS = (
+    (r"/v1/chat$", {"message", "chat_history"}),
+    (r"/v[12]/rerank$", {"query", "documents"}),
+    (r"/models/[^/]+(/[^/]+)?$|/generate(_stream)?$|/invocations$", {"inputs"}),
+    (r"/completion$", {"prompt"}),
+)
+
+
+@lru_cache(maxsize=256)
+def format_for(path: str) -> WireFormat | None:
+    """The format that a POST to this path would be in. Only `read_request` can tell whether it is."""
+    path = unquote(path).rstrip("/")
+    for ending, module, name in _ROUTES:
+        if re.search(f"(?:{ending})$", path):
+            reader: type[WireFormat] = getattr(import_module(f".{module}", __name__), name)
+            return reader()
+    return None
+
+
+def looks_like_model_call(path: str, body: bytes) -> bool:
+    """Whether a POST is evidently a paid request to a model. For those with no format, or whose format refused them."""
+    path = unquote(path).rstrip("/")
+    if re.search(_FREE, path, re.IGNORECASE):
+        return False
+    if re.search(_PAID, path, re.IGNORECASE):
+        return True
+    try:
+        fields = split_object(body)
+    except (ValueError, RecursionError):
+        return False
+    if any(isinstance(fields.get(key), str) for key in _MODEL_KEYS):
+        is_cohere_chat = path.endswith("/v1/chat") and "message" in fields
+        return is_cohere_chat or not _PROMPT_KEYS.isdisjoint(fields)
+    return any(keys <= fields.keys() and re.search(ending, path) for ending, keys in _MODELLESS)

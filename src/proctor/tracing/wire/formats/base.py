@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 
 from ....model.trace import Message, ToolCall, Usage
+
+_WRONG_SHAPE = (DecodeError, AttributeError, LookupError, TypeError, RecursionError)
 
 
 class WireRequest(Struct):
@@ -44,17 +46,35 @@ class WireFormat(ABC):
 
     is_embedding = False
 
-    @abstractmethod
-    def read_request(self, path: str, body: bytes) -> WireRequest: ...
+    def read_request(self, path: str, body: bytes) -> WireRequest:
+        try:
+            return self._read_request(path, body)
+        except _WRONG_SHAPE as error:
+            raise ValueError(f"not a request in this format: {error!r}") from error
 
-    @abstractmethod
     def read_message(self, message: bytes) -> list[Message]:
         """One of a request's messages in OpenAI's form.
 
-        Each tool result is a message of its own, with the role `tool`. It has `tool_call_id`, or `name` where the
-        format has no ids, and `status: "error"` if it is marked as a failure.
+        Each tool result is a message of its own, with the role `tool`. It has `tool_call_id`, `name` or both,
+        and `status: "error"` if it is marked as a failure.
         """
+        try:
+            return self._read_message(message)
+        except _WRONG_SHAPE as error:
+            raise ValueError(f"not a message in this format: {error!r}") from error
+
+    def read_reply(self, body: bytes, content_type: str) -> WireReply:
+        """The decompressed body of a successful response. A stream may be cut off at any byte after its first event."""
+        try:
+            return self._read_reply(body, content_type)
+        except _WRONG_SHAPE as error:
+            raise ValueError(f"not a reply in this format: {error!r}") from error
 
     @abstractmethod
-    def read_reply(self, body: bytes, content_type: str) -> WireReply:
-        """The decompressed body of a successful response. A stream may be cut off at any byte."""
+    def _read_request(self, path: str, body: bytes) -> WireRequest: ...
+
+    @abstractmethod
+    def _read_message(self, message: bytes) -> list[Message]: ...
+
+    @abstractmethod
+    def _read_reply(self, body: bytes, content_type: str) -> WireReply: ...
