@@ -3,10 +3,14 @@ import random
 import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 
-from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, record_model_call
+from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, record_model_call, rescore
 from proctor.model.trace import ModelCall, Usage
+from proctor.tracing.langchain.replies import billed_cost, read_usage
 from proctor.tracing.pricing import Prices
+from proctor.tracing.recorder import current
 
 from support.agents import attempt
 
@@ -83,3 +87,108 @@ def test_every_model_in_the_table_costs_what_the_library_says():
                 assert call.cost_usd == pytest.approx(float(quote.total_price)), call.priced_as
                 compared += 1
     assert compared > 1000
+
+
+@pytest.mark.parametrize(
+    ("reported", "total", "settled"),
+    [
+        (Usage(100, 200, reasoning=1000), 1300, Usage(100, 1200, reasoning=1000)),
+        (Usage(100, 200, reasoning=1000), None, Usage(100, 1200, reasoning=1000)),
+        (Usage(100, 200, reasoning=50), 350, Usage(100, 250, reasoning=50)),
+        (Usage(100, 200, reasoning=50), 300, Usage(100, 200, reasoning=50)),
+        (Usage(100, 200, 60, 30), 390, Usage(190, 200, 60, 30)),
+        (Usage(100, 200, 60, 30), 330, Usage(130, 200, 60, 30)),
+        (Usage(10, 200, 900, reasoning=50), 1160, Usage(910, 250, 900, reasoning=50)),
+        (Usage(10, 200, 900), 1117, Usage(910, 200, 900, other_tokens=7)),
+        (Usage(100, 200), 1300, Usage(100, 200, other_tokens=1000)),
+        (Usage(100, 200), 5, Usage(100, 200)),
+    ],
+)
+def test_parts_that_disagree_with_their_total(reported, total, settled):
+    assert reported.reconciled(total) == settled
+
+
+def test_reconciled_usage_is_never_smaller_and_holds_its_parts():
+    chance = random.Random(0)
+    for _ in range(2000):
+        sent, received, read, written, reasoning, total = (chance.randrange(12) for _ in range(6))
+        usage = Usage(sent, received, read, written, reasoning=reasoning).reconciled(total * 3)
+        assert usage.total >= max(total * 3, sent + received)
+        assert (usage.input_tokens >= read + written, usage.output_tokens >= reasoning) == (True, True)
+        assert usage.reconciled(total * 3) == usage
+
+
+def test_reasoning_beside_the_output_is_counted_priced_and_held_to_a_budget():
+    counts = {"input_tokens": 100, "output_tokens": 200, "total_tokens": 1300}
+    reply = AIMessage("hi", usage_metadata={**counts, "output_token_details": {"reasoning": 1000}})
+    harness = EvalHarness(GenericFakeChatModel(messages=iter([reply])), pricing=RATES)
+    result = harness.run_case(TestCase("a", "x", "hi", max_tokens=1000))
+    assert (result.status, result.tokens_used, result.cost_usd) == ("over_budget", 1300, 0.0025)
+
+
+def test_cache_writes_for_an_hour_cost_more():
+    details = {"cache_creation": 0, "ephemeral_5m_input_tokens": 1000, "ephemeral_1h_input_tokens": 2000}
+    usage = read_usage({"input_tokens": 3000, "output_tokens": 0, "input_token_details": details})
+    Prices().price(call := ModelCall(name="claude-sonnet-4-5", usage=usage))
+    assert call.cost_usd == pytest.approx(0.00375 + 0.012)
+
+
+SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
+
+
+@pytest.mark.parametrize(
+    ("name", "provider", "host", "basis"),
+    [
+        ("deepseek-chat", "openai", None, "deepseek/deepseek-chat"),
+        ("llama-3.3-70b-versatile", "openai", "api.groq.com", "groq/llama-3.3-70b-versatile"),
+        ("openai/gpt-oss-120b", "openai", "api.groq.com:443", "groq/openai/gpt-oss-120b"),
+        ("deepseek-chat", "openai", "api.groq.com", None),
+        ("gpt-4o", None, "shop.openai.azure.com", "azure/gpt-4o"),
+        ("claude-sonnet-4-5", "openai", "gateway:4000", "anthropic/claude-sonnet-4-5"),
+        ("anthropic/claude-sonnet-4.5", "openai", "gateway", "anthropic/claude-sonnet-4-5"),
+        ("anthropic/claude-sonnet-4.5", "openai", "openrouter.ai", "openrouter/anthropic/claude-sonnet-4.5"),
+        ("google/gemma-3-27b-it", "openai", "gateway", None),
+        ("models/gemini-2.5-flash", "google_genai", None, "google/gemini-2.5-flash"),
+        (f"us.{SONNET_ON_BEDROCK}", "anthropic-bedrock", None, f"aws/regional.{SONNET_ON_BEDROCK}"),
+        ("arn:aws:bedrock:r:1:inference-profile/us.amazon.nova-pro-v1:0", None, None, "aws/amazon.nova-pro-v1:0"),
+        ("text-embedding-3-small", None, "gateway", "openai/text-embedding-3-small"),
+        ("models/gemini-embedding-001", None, None, "google/gemini-embedding-001"),
+        ("amazon.titan-embed-text-v2:0", None, "gateway", "aws/amazon.titan-embed-text-v2:0"),
+        ("deepseek-r1", "ollama", None, None),
+        ("deepseek-r1", "openai", "localhost:11434", None),
+        ("deepseek-r1:8b", None, "gateway", None),
+        ("ollama/deepseek-r1", "litellm", None, None),
+    ],
+)
+def test_whose_price_a_call_gets(name, provider, host, basis):
+    Prices().price(call := ModelCall(name=name, provider=provider, host=host, usage=Usage(1000)))
+    assert (call.priced_as, bool(call.cost_usd)) == (basis, bool(basis))
+
+
+@pytest.mark.parametrize(
+    ("fields", "pricing", "cost", "basis"),
+    [
+        ({"usage": Usage(1000)}, None, 0.5, "provider"),
+        ({"usage": Usage(1000)}, {"other": RATES}, 0.5, "provider"),
+        ({"usage": Usage(1000)}, {"gpt-4o": RATES}, 0.001, "pricing"),
+        ({"usage": None}, RATES, 0.5, "provider"),
+        ({"usage": Usage(), "cached": True}, None, 0, None),
+    ],
+)
+def test_a_cost_that_the_provider_reports(fields, pricing, cost, basis):
+    Prices(pricing).price(call := ModelCall(name="gpt-4o", billed_usd=0.5, **fields))
+    assert (call.cost_usd, call.priced_as) == (cost, basis)
+
+
+def test_a_reported_cost_survives_a_rescore():
+    def agent(text):
+        current.get().record(ModelCall(name="gpt-4o", usage=Usage(1000), billed_usd=0.5))
+        return text
+
+    EvalHarness(agent).run_suite([TestCase("a", "x", "x")], out="run")
+    assert rescore("run").case_results[0].cost_usd == 0.5
+
+
+def test_a_reported_cost_is_read_from_langchains_metadata():
+    assert billed_cost({"token_usage": {"cost": 0.25}}) == billed_cost({"cost": 0.25}) == 0.25
+    assert [billed_cost({"token_usage": {"cost": cost}}) for cost in (0, -1, "1", float("nan"))] == [0, *[None] * 3]

@@ -1,5 +1,6 @@
 """What one model call costs."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from msgspec import Meta, Struct
 
 from .._util.errors import ProctorError
 from ..model.trace import ModelCall, Usage
+from .sellers import listings
 
 NO_PRICE = "No price is known"
 _Rate = Annotated[float, Meta(ge=0, le=1e6)]
@@ -45,7 +47,7 @@ ESTIMATE = Rates(input=0.01, output=0.03)
 
 
 class Prices:
-    """The user's rates, for every call or by model name, and otherwise the genai-prices table."""
+    """The user's rates, for every call or by model name, then the provider's bill, then the genai-prices table."""
 
     def __init__(self, pricing: Mapping[str, Any] | None = None) -> None:
         self._for_all: Rates | None = None
@@ -57,7 +59,7 @@ class Prices:
 
     def load(self) -> None:
         if not self._for_all:
-            _look_up("gpt-4o", None, None)
+            _look_up("gpt-4o", None, None, None)
 
     def price(self, call: ModelCall) -> None:
         """Set the call's `cost_usd`, `output_cost_usd` and `priced_as`."""
@@ -65,22 +67,24 @@ class Prices:
         call.cost_usd = call.output_cost_usd = None
         if cost is not None:
             call.cost_usd = cost.total
-            if call.priced_as not in (None, "estimate"):  # An estimate's tokens are not known to be input or output.
+            if call.priced_as not in (None, "estimate", "provider"):  # These are not split into input and output.
                 call.output_cost_usd = cost.output
 
     def _quote(self, call: ModelCall) -> tuple[Cost | None, str | None]:
         usage = call.usage
+        rates = self._for_all or self._by_model.get(call.model) or self._by_model.get(call.name)
+        if call.billed_usd is not None and not call.cached and not (rates and usage):
+            return Cost(call.billed_usd, 0.0), "provider"
         if usage is None:
             return None, None
         if usage.total == 0:
             return Cost(0.0, 0.0), None
-        name = call.model or call.name
-        rates = self._for_all or self._by_model.get(call.model) or self._by_model.get(call.name)
         if rates:
             return rates.cost(usage), "estimate" if usage.other_tokens else "pricing"
+        name = call.model or call.name
         if not name:
             return (ESTIMATE.cost(usage), "estimate") if call.source == "reported" else (None, None)
-        entry = _look_up(name, call.provider, call.tier)
+        entry = _look_up(name, call.provider, call.host, call.tier)
         if entry is None:
             return None, None
         cost = entry.cost(usage)
@@ -146,8 +150,10 @@ class _Entry:
 
 
 @functools.lru_cache(maxsize=1024)
-def _look_up(name: str, provider: str | None, tier: str | None) -> _Entry | None:
-    try:
-        return _Entry(name, provider, tier)
-    except (LookupError, ValueError):
-        return None
+def _look_up(name: str, provider: str | None, host: str | None, tier: str | None) -> _Entry | None:
+    for listing in listings(name, provider, host):
+        with contextlib.suppress(LookupError, ValueError):
+            entry = _Entry(listing.name, listing.seller, tier)
+            # That a model's maker serves it for nothing does not mean that a gateway does.
+            return None if listing.is_guess and entry.cost(Usage(1000, 1000)) == Cost(0, 0) else entry
+    return None

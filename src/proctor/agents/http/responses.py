@@ -156,8 +156,7 @@ def _unreported_call(response: Response, *, is_last: bool) -> ModelCall:
 def _usage(tokens: Tokens | None) -> Usage | None:
     if tokens is None or tokens.input_tokens is None or tokens.output_tokens is None:
         return None
-    rest = (tokens.total_tokens or 0) - tokens.input_tokens - tokens.output_tokens
-    return Usage(tokens.input_tokens, tokens.output_tokens, other_tokens=max(0, rest))
+    return Usage(tokens.input_tokens, tokens.output_tokens).reconciled(tokens.total_tokens)
 
 
 def _add(recorder: Recorder, call: ModelCall | ToolCall) -> None:

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from ..._util.values import plain
 from ...model.trace import Message, ToolCall, Usage
+from ..wire.formats.usage import read_billed_usd, read_openai_usage
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
@@ -83,7 +84,7 @@ def read_usage(metadata: Mapping[str, Any] | None) -> Usage | None:
         return None
     sent, received = metadata.get("input_token_details") or {}, metadata.get("output_token_details") or {}
     for_an_hour = _detail(sent, "ephemeral_1h_input_tokens")
-    return Usage(
+    usage = Usage(
         metadata["input_tokens"],
         metadata.get("output_tokens") or 0,
         cache_read=_detail(sent, "cache_read"),
@@ -91,18 +92,18 @@ def read_usage(metadata: Mapping[str, Any] | None) -> Usage | None:
         cache_write_1h=for_an_hour,
         reasoning=_detail(received, "reasoning"),
     )
+    return usage.reconciled(metadata.get("total_tokens"))
 
 
 def read_raw_usage(usage: Any) -> Usage | None:
     """From a provider's own `usage` object, which is all there is for a reply that LangChain could not parse."""
-    if not isinstance(usage, Mapping):
-        return None
-    for sent, received in (("prompt_tokens", "completion_tokens"), ("input_tokens", "output_tokens")):
-        if isinstance(usage.get(sent), int) and isinstance(usage.get(received), int):
-            cached = _detail(usage.get(f"{sent}_details") or {}, "cached_tokens")
-            reasoning = _detail(usage.get(f"{received}_details") or {}, "reasoning_tokens")
-            return Usage(usage[sent], usage[received], cache_read=cached, reasoning=reasoning)
-    return None
+    return read_openai_usage(usage)
+
+
+def billed_cost(details: Mapping[str, Any]) -> float | None:
+    """What the provider says that it charged, in USD, from a reply's metadata. Integrations keep it in three places."""
+    reported = (read_billed_usd(usage) for usage in (details.get("token_usage"), details.get("usage"), details))
+    return next((usd for usd in reported if usd is not None), None)
 
 
 def _detail(details: Mapping[str, Any], name: str) -> int:
