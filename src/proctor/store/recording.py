@@ -3,16 +3,46 @@
 import contextlib
 import json
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from .._util.errors import ProctorError
-from .._util.values import describe_error, shorten
+from .._util.values import describe_error
+from .pieces import Overlap, find_overlap, is_long, join, name_of
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION_ID = 0x50524F43
-_SCHEMA = "CREATE TABLE calls (scope TEXT, key TEXT, request TEXT, reply TEXT, PRIMARY KEY (scope, key))"
+# Format 1 has the table `calls` alone. It stays as it is when such a file is recorded onto.
+_SCHEMA = (
+    "CREATE TABLE exchanges (scope TEXT, asked_at INTEGER, key TEXT, request TEXT, outcome TEXT, reply TEXT,"
+    " PRIMARY KEY (scope, asked_at, key)) WITHOUT ROWID",
+    "CREATE TABLE pieces (name TEXT PRIMARY KEY, size INTEGER, at INTEGER, base TEXT, start INTEGER, data BLOB)",
+    "CREATE TABLE facts (fact TEXT PRIMARY KEY) WITHOUT ROWID",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_NO_OVERLAP = Overlap(0, 0, "", 0)
+_PIECES_AT_HAND = 16
+
+Outcome = Literal["answered", "failed", "timed_out"]
+
+
+class Exchange(NamedTuple):
+    asked_at: int
+    """In nanoseconds. It orders the replies to a request that is made more than once."""
+    key: str
+    request: str
+    outcome: Outcome
+    reply: str
+    """Like `request`, the name of a value in the recording."""
+
+
+class Batch(NamedTuple):
+    pieces: Mapping[str, bytes]
+    similar: deque[tuple[str, bytes]]
+    """The latest long pieces of the same sort, newest first, which these may partly repeat. They are added to it."""
 
 
 def scope_of(case_id: str, repeat: int, role: str) -> str:
@@ -20,103 +50,160 @@ def scope_of(case_id: str, repeat: int, role: str) -> str:
 
 
 class Recording:
-    """`scope` names the case, repeat and speaker; `key` the request; the other two columns are JSON."""
+    """A `scope` names a case, a repeat and a speaker."""
 
     def __init__(self, path: str, *, offline: bool) -> None:
         import sqlite3
+
+        import zstandard
 
         self.offline = offline
         self.fault: str | None = None
         """Why it can no longer be read or written, once that is so."""
         self._path = path
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._faults = (sqlite3.Error, zstandard.ZstdError, LookupError, TypeError, ValueError)
+        self._compress = zstandard.ZstdCompressor().compress
+        self._decompress = zstandard.ZstdDecompressor().decompress
+        self._at_hand: dict[str, bytes] = {}
         if offline and not Path(path).is_file():
             raise ProctorError(f"There is no recording at {path}. Make one with --record {path}.")
         try:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             self._database = sqlite3.connect(path, timeout=60, check_same_thread=False, isolation_level=None)
-            self._database.execute("PRAGMA synchronous = OFF")
-            if not offline:
-                self._create()
-            application, version = (self._query(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version"))
+            with contextlib.ExitStack() as on_error:
+                on_error.callback(self._database.close)
+                self._open()
+                on_error.pop_all()
         except (OSError, sqlite3.Error) as error:
             raise ProctorError(f"Cannot use {path} as a recording: {error}. Choose another path.") from None
-        if application != _APPLICATION_ID:
-            raise ProctorError(f"{path} is not a Proctor recording. Choose another path.")
-        if version > FORMAT:
-            raise ProctorError(f"{path} is a recording of format {version}, from a newer Proctor. Upgrade Proctor.")
 
-    def get(self, scope: str, key: str) -> dict[str, Any] | None:
-        with self._noting_faults():
-            for (reply,) in self._query("SELECT reply FROM calls WHERE scope = ? AND key = ?", scope, key):
-                return dict(json.loads(reply))
-        return None
+    def exchanges(self, scope: str) -> list[Exchange]:
+        """In the order in which they were asked."""
+        if "exchanges" not in self._tables:
+            return []
+        columns = ", ".join(Exchange._fields)
+        rows = self._query(f"SELECT {columns} FROM exchanges WHERE scope = ? ORDER BY asked_at", scope)
+        return list(map(Exchange._make, rows))
+
+    def value(self, name: str) -> Any:
+        with self._lock:
+            return join(name, self._read_piece)
+
+    def add(self, scope: str, exchange: Exchange, batches: Iterable[Batch], instead_of: Iterable[Exchange]) -> None:
+        """All of it or, after a kill or an error, none."""
+        with self._transaction():
+            for batch in batches:
+                self._write_pieces(batch)
+            self.remove(scope, instead_of)
+            self._query("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?, ?, ?)", scope, *exchange)
+
+    def remove(self, scope: str, exchanges: Iterable[Exchange]) -> None:
+        for each in exchanges:
+            self._query("DELETE FROM exchanges WHERE (scope, asked_at, key) = (?, ?, ?)", scope, *each[:2])
+
+    def knows(self, fact: str) -> bool:
+        return fact in self._facts
+
+    def learn(self, fact: str) -> None:
+        """Keep something that holds for every scope."""
+        if fact not in self._facts:
+            with self.noting_faults():
+                self._query("INSERT OR IGNORE INTO facts VALUES (?)", fact)
+                self._facts.add(fact)
+
+    def format_1_calls(self, scope: str) -> dict[str, str]:
+        """The JSON of each reply, by its key."""
+        return dict(self._format_1_rows("key, reply", scope))
+
+    def format_1_requests(self, scope: str) -> list[Any]:
+        return [json.loads(request) for (request,) in self._format_1_rows("request", scope)]
 
     def has_attempt(self, case_id: str, repeat: int) -> bool:
-        with self._noting_faults():
-            return bool(self._query("SELECT 1 FROM calls WHERE scope = ? LIMIT 1", scope_of(case_id, repeat, "agent")))
+        scope = scope_of(case_id, repeat, "agent")
+        with self.noting_faults():
+            return bool(self.exchanges(scope) or self._format_1_rows("1", scope))
         return False
-
-    def put(self, scope: str, key: str, request: str, reply: str) -> None:
-        with self._noting_faults():
-            self._query("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?)", scope, key, request, reply)
 
     def report_fault(self, error: Exception) -> None:
         remedy = "Make room on its disk or, if it is damaged, delete it and record again."
         self.fault = self.fault or f"The recording {self._path} cannot be used ({describe_error(error)}). {remedy}"
 
     @contextlib.contextmanager
-    def _noting_faults(self) -> Iterator[None]:
+    def noting_faults(self) -> Iterator[None]:
         """Raised inside a model call, an error would throw the paid reply away, and be blamed on the agent."""
-        import sqlite3
-
         try:
             yield
-        except (sqlite3.Error, TypeError, ValueError) as error:
+        except self._faults as error:
             self.report_fault(error)
 
     def close(self) -> None:
         with self._lock:
             self._database.close()
 
-    def explain_miss(self, scope: str, request: str) -> str:
-        import difflib
+    def _open(self) -> None:
+        self._query("PRAGMA query_only = ON" if self.offline else "PRAGMA synchronous = OFF")
+        with contextlib.nullcontext() if self.offline else self._transaction():
+            application, version = (self._query(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version"))
+            if application != _APPLICATION_ID and (self.offline or self._list_tables()):
+                raise ProctorError(f"{self._path} is not a Proctor recording. Choose another path.")
+            if version > FORMAT:
+                problem = f"{self._path} is a recording of format {version}, from a newer Proctor."
+                raise ProctorError(f"{problem} Upgrade Proctor.")
+            if version < FORMAT and not self.offline:
+                for statement in _SCHEMA:
+                    self._query(statement)
+        self._tables = self._list_tables()
+        self._facts = {fact for (fact,) in self._query("SELECT * FROM facts")} if "facts" in self._tables else set()
 
-        recorded = []
-        with self._noting_faults():
-            recorded = [_lines(row[0]) for row in self._query("SELECT request FROM calls WHERE scope = ?", scope)]
-        if not recorded:
-            return "It has no call for this case and repeat. Run with --record to add it."
-        asked = _lines(request)
-        nearest = min(recorded, key=lambda lines: len(set(lines) ^ set(asked)))
-        changes = list(difflib.unified_diff(nearest, asked, n=0, lineterm=""))[2:]
-        if not changes:
-            return "This request was recorded, but fewer times than it is now made. Run with --record to add it."
-        shown = [shorten(line, 300) for line in changes if not line.startswith("@@")][:12]
-        return "\n".join(
-            ["Run with --record to add it. From the nearest recorded request (-) to this one (+):", *shown]
-        )
+    def _list_tables(self) -> set[str]:
+        return {name for (name,) in self._query("SELECT name FROM sqlite_master")}
 
-    def _create(self) -> None:
-        self._query("BEGIN IMMEDIATE")
-        if not self._query("SELECT name FROM sqlite_master"):
-            for statement in (_SCHEMA, f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {FORMAT}"):
-                self._query(statement)
-        self._query("COMMIT")
+    def _format_1_rows(self, columns: str, scope: str) -> list[Any]:
+        return self._query(f"SELECT {columns} FROM calls WHERE scope = ?", scope) if "calls" in self._tables else []
 
-    def _query(self, statement: str, *values: str) -> list[Any]:
+    def _write_pieces(self, batch: Batch) -> None:
+        for name, piece in batch.pieces.items():
+            if not self._has_piece(name):
+                overlap = find_overlap(piece, batch.similar) if is_long(piece) else None
+                if overlap is None or not self._has_piece(overlap.base):  # Its own write may have failed.
+                    overlap = _NO_OVERLAP
+                rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
+                self._query("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", name, *overlap, self._compress(rest))
+            if is_long(piece):
+                batch.similar.appendleft((name, piece))
+
+    def _has_piece(self, name: str) -> bool:
+        return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))
+
+    def _read_piece(self, name: str) -> bytes:
+        chain: dict[str, tuple[int, int, int, bytes]] = {}
+        link = name
+        while link and link not in self._at_hand:
+            rows = self._query("SELECT size, at, base, start, data FROM pieces WHERE name = ?", link)
+            if not rows or link in chain:
+                raise LookupError("a text is missing")
+            size, at, base, start, data = rows[0]
+            chain[link] = size, at, start, data
+            link = base
+        piece = self._at_hand.get(link, b"")
+        for size, at, start, data in reversed(chain.values()):
+            rest = self._decompress(data)
+            piece = rest[:at] + piece[start : start + size] + rest[at:]
+        if chain and name_of(piece) != name:
+            raise ValueError("a text has changed")
+        if is_long(piece):
+            self._at_hand[name] = piece
+            if len(self._at_hand) > _PIECES_AT_HAND:
+                del self._at_hand[next(iter(self._at_hand))]
+        return piece
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with self._lock, self._database:
+            self._database.execute("BEGIN IMMEDIATE")
+            yield
+
+    def _query(self, statement: str, *values: object) -> list[Any]:
         with self._lock:
             return self._database.execute(statement, values).fetchall()
-
-
-def _lines(request: str) -> list[str]:
-    """One line per value, with its path, and one per line of a text, so that a difference explains itself."""
-
-    def walk(path: str, value: object) -> list[str]:
-        if isinstance(value, dict):
-            return [line for key, item in value.items() for line in walk(f"{path}.{key}", item)]
-        if isinstance(value, list):
-            return [line for index, item in enumerate(value) for line in walk(f"{path}[{index}]", item)]
-        return [f"{path[1:]}: {part!r}" for part in (value.split("\n") if isinstance(value, str) else [value])]
-
-    return walk("", json.loads(request))

@@ -1,78 +1,293 @@
 """Finds and keeps the replies of one attempt in a recording, whichever source makes the requests."""
 
+import functools
 import hashlib
 import json
+import re
 import threading
-from collections import Counter
-from time import perf_counter
-from typing import Any
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from .._util.values import scrub
-from ..store.recording import Recording, scope_of
+from .._util.values import plain, scrub, to_json
+from ..store.pieces import NAME_LENGTH, name_of, split
+from ..store.recording import Batch, Exchange, Outcome, Recording, scope_of
+from . import misses
+from .request_parts import read_message, settings_without_matches, without_matches
 
 Reply = dict[str, Any]
 """Plain data in its source's own form. `ms` is added to it: how long the attempt waited for this call alone."""
 TIMED_OUT: Reply = {"timed_out": True}
 
+_LeaveOut = Callable[[Any, Sequence[re.Pattern[str]]], Any]
+
+
+class Request(NamedTuple):
+    settings: dict[str, Any]
+    """Plain data: path, model, parameters, tools."""
+    messages: Sequence[bytes]
+    """The JSON of each message, or of each text to embed."""
+
+
+class _Part(NamedTuple):
+    """A message, or a request's settings."""
+
+    name: str
+    loose_name: str
+    """The name that it would have without what `replay_ignore` matches."""
+    ids: list[str]
+    unwritten: dict[str, bytes]
+
+
+class _Asked(NamedTuple):
+    parts: list[_Part]
+    """The settings, and then the messages."""
+    links: str
+    """The ids in them, as numbers in order of first appearance: all that counts is which result answers which call."""
+    key: str
+
+
+@dataclass(eq=False)
+class Lookup:
+    """One asking of a request."""
+
+    playback: "Playback"
+    asked: _Asked
+    asked_at: int
+    reply: Reply | None = None
+    """What the recording holds for it: a reply, TIMED_OUT, or None."""
+    began: float = field(default_factory=time.perf_counter)
+    is_settled: bool = False
+
+    def keep(self, reply: Reply, *, is_failure: bool = False) -> None:
+        """Store the live reply after a miss.
+
+        A replay gives a failure again. A recording tries it again, and a later success takes its place.
+        """
+        self.playback.settle(self, reply, "failed" if is_failure else "answered")
+
+    def drop(self) -> None:
+        """The request turns out to be another source's to record."""
+        self.playback.drop(self)
+
+
+class _Failure(NamedTuple):
+    exchange: Exchange
+    ended: float
+    ms: float
+
 
 class Playback:
     """A recording as one speaker in one attempt sees it: the agent, a scorer, or the simulated user."""
 
-    def __init__(self, recording: Recording, case_id: str, repeat: int, role: str) -> None:
+    def __init__(self, recording: Recording, case_id: str, repeat: int, role: str, ignore: Iterable[str] = ()) -> None:
+        self.recording = recording
         self.is_offline = recording.offline
-        self._recording = recording
         self._scope = scope_of(case_id, repeat, role)
-        self._lock = threading.Lock()
-        self._times_asked: Counter[str] = Counter()
-        """A request that is made twice in one attempt has two replies."""
-        self._misses: dict[str, list[tuple[str, float]]] = {}
-        """By request, the key and the time of each lookup that found nothing."""
+        self._patterns = list(map(re.compile, ignore))
+        self._lock = threading.RLock()
+        self._messages: dict[bytes, _Part] = {}
+        self._settings: dict[bytes, _Part] = {}
+        self._latest_asked_at = 0
+        self._open: dict[Lookup, None] = {}
+        self._failures: dict[str, list[_Failure]] = defaultdict(list)
+        self._texts: deque[tuple[str, bytes]] = deque(maxlen=6)
+        self._outlines: deque[tuple[str, bytes]] = deque(maxlen=6)
         self._waits: list[tuple[float, float]] = []
         """When the attempt has been waiting for live calls, in order and with no overlap."""
+        self._format_1_askings: Counter[str] = Counter()
 
-    def find(self, request: str) -> Reply | None:
-        digest = hashlib.sha256(request.encode()).hexdigest()
+    def find(self, request: Request) -> Lookup:
+        """A request that is made twice in one attempt has two replies."""
         with self._lock:
-            key = f"{digest}/{self._times_asked[digest]}"
-            self._times_asked[digest] += 1
-        reply = self._recording.get(self._scope, key)
-        if reply == TIMED_OUT and not self.is_offline:
-            reply = None
-        if reply is None:
-            self._misses.setdefault(request, []).append((key, perf_counter()))
-        return reply
+            self._latest_asked_at = max(time.time_ns(), self._latest_asked_at + 1)
+            lookup = Lookup(self, self._read(request), self._latest_asked_at)
+            with self.recording.noting_faults():
+                lookup.reply = self._take_reply(lookup.asked.key)
+            lookup.is_settled = self.is_offline or lookup.reply is not None
+            if not lookup.is_settled:
+                self._open[lookup] = None
+            return lookup
 
-    def keep(self, request: str, reply: Reply) -> None:
-        """Store the live reply to a request that `find` missed."""
-        if misses := self._misses.get(request):
-            # The first miss, so that a reply which took several tries is found by the first try next time.
-            key, asked_at = misses.pop(0)
-            ms = round(self._new_wait(asked_at, perf_counter()) * 1000, 3)
-            self._recording.put(self._scope, key, request, json.dumps(scrub({"ms": ms, **reply})))
+    def settle(self, lookup: Lookup, reply: Reply, outcome: Outcome) -> None:
+        with self._lock:
+            if lookup.is_settled:
+                return
+            lookup.is_settled = True
+            self._open.pop(lookup, None)
+            ended = time.perf_counter()
+            ms = self._new_wait(lookup.began, ended) * 1000
+            failures = self._failures[lookup.asked.key]
+            # One that failed while this was under way was made beside it, and is not an earlier try of it.
+            tries = [each for each in failures if each.ended <= lookup.began and outcome == "answered"]
+            for each in tries:
+                failures.remove(each)
+                ms += each.ms
+            with self.recording.noting_faults():
+                exchange = self._write(lookup, {"ms": round(ms, 3), **reply}, outcome, [each[0] for each in tries])
+                if outcome == "failed":
+                    failures.append(_Failure(exchange, ended, ms))
+
+    def drop(self, lookup: Lookup) -> None:
+        with self._lock, self.recording.noting_faults():
+            if not lookup.is_settled:
+                lookup.is_settled = True
+                self._open.pop(lookup, None)
+                self.recording.remove(self._scope, self._take_outdated(lookup.asked.key))
 
     def keep_timeout(self) -> None:
-        """The attempt has timed out. Mark each call that it was waiting for, so that a replay times out there too."""
-        if self.is_offline:
-            return
-        for request, misses in list(self._misses.items()):
-            for key, _ in misses[:1]:
-                self._recording.put(self._scope, key, request, json.dumps(TIMED_OUT))
+        """The attempt has timed out. Mark each call that it was waiting for, so that a replay times out there too.
 
-    def explain_miss(self, request: str) -> str:
-        return f"A model call is not in the recording. {self._recording.explain_miss(self._scope, request)}"
+        A reply that comes after all replaces its mark.
+        """
+        with self._lock, self.recording.noting_faults():
+            for lookup in self._open:
+                self._write(lookup, TIMED_OUT, "timed_out", [])
+            self._open.clear()
+
+    def explain_miss(self, request: Request) -> str:
+        with self._lock, self.recording.noting_faults():
+            nearest = self._nearest(self._read(request))
+            messages = [read_message(message)[0] for message in request.messages]
+            asked = self._compared(scrub(plain(request.settings)), messages)
+            return misses.explain(asked, [self._compared(each[0], each[1:]) for each in nearest])
+        return misses.OPENING
 
     def report_damage(self, error: Exception) -> None:
         """For a reply that its source cannot read."""
-        self._recording.report_fault(error)
+        self.recording.report_fault(error)
+
+    # Requests
+
+    def _read(self, request: Request) -> _Asked:
+        known = self._messages.get
+        parts = [self._read_settings(request.settings)]
+        parts += [known(message) or self._read_message(message) for message in request.messages]
+        numbers: dict[str, str] = {}
+        ids = [each for part in parts for each in part.ids]
+        links = " ".join([numbers.get(each) or numbers.setdefault(each, str(len(numbers))) for each in ids])
+        return _Asked(parts, links, _key([part.loose_name for part in parts], links))
+
+    def _read_settings(self, settings: dict[str, Any]) -> _Part:
+        json = to_json(settings)
+        if json not in self._settings:
+            self._settings[json] = self._part(scrub(plain(settings)), [], settings_without_matches)
+        return self._settings[json]
+
+    def _read_message(self, message: bytes) -> _Part:
+        part = self._messages[message] = self._part(*read_message(message), without_matches)
+        return part
+
+    def _part(self, value: object, ids: list[str], leave_out: _LeaveOut) -> _Part:
+        name, pieces = split(value, "sorted")
+        loose_name = self._loose_name(value, leave_out) if self._patterns else name
+        return _Part(name, loose_name, ids, {} if self.is_offline else pieces)
+
+    def _loose_name(self, value: object, leave_out: _LeaveOut) -> str:
+        return split(leave_out(value, self._patterns), "sorted").name
+
+    # What is stored
+
+    @functools.cached_property
+    def _unused(self) -> dict[str, list[Exchange]]:
+        """By key, what the recording held when the attempt began, in the order in which it is handed out."""
+        unused = defaultdict(list)
+        loose_names: dict[str, str] = {}
+        for exchange in self.recording.exchanges(self._scope):
+            unused[self._loose_key(exchange, loose_names) if self._patterns else exchange.key].append(exchange)
+        for exchanges in unused.values():
+            # A mark may be that of a try which the agent gave up, so a reply comes first.
+            exchanges.sort(key=lambda exchange: exchange.outcome == "timed_out")
+        return unused
+
+    def _loose_key(self, exchange: Exchange, loose_names: dict[str, str]) -> str:
+        """Stored keys take no account of patterns, so that patterns can change without a new recording."""
+        names, links = self._outline(exchange)
+        for index, name in enumerate(names):
+            if name not in loose_names:
+                leave_out = without_matches if index else settings_without_matches
+                loose_names[name] = self._loose_name(self.recording.value(name), leave_out)
+        return _key([loose_names[name] for name in names], links)
+
+    def _outline(self, exchange: Exchange) -> tuple[list[str], str]:
+        names, links = self.recording.value(exchange.request)
+        return [names[start : start + NAME_LENGTH] for start in range(0, len(names), NAME_LENGTH)], links
+
+    def _take_reply(self, key: str) -> Reply | None:
+        exchanges = self._unused.get(key, [])
+        for exchange in exchanges:
+            if self.is_offline or exchange.outcome == "answered":
+                exchanges.remove(exchange)
+                return TIMED_OUT if exchange.outcome == "timed_out" else dict(self.recording.value(exchange.reply))
+        return None
+
+    def _take_outdated(self, key: str) -> list[Exchange]:
+        """After a miss, all that is left under a key is an earlier attempt's failures and timeouts."""
+        return self._unused.pop(key, [])
+
+    def _write(self, lookup: Lookup, reply: Reply, outcome: Outcome, tries: list[Exchange]) -> Exchange:
+        parts, links, key = lookup.asked
+        names = [part.name for part in parts]
+        # As one text, the names of a long conversation are stored by what each request adds to an earlier one.
+        outline, stored_reply = split(["".join(names), links]), split(scrub(reply))
+        new = [part.unwritten for part in parts if part.unwritten]
+        batches = [Batch(pieces, self._texts) for pieces in (*new, stored_reply.pieces)]
+        batches.append(Batch(outline.pieces, self._outlines))
+        asked_at = tries[0].asked_at if tries else lookup.asked_at
+        exact_key = _key(names, links) if self._patterns else key
+        exchange = Exchange(asked_at, exact_key, outline.name, outcome, stored_reply.name)
+        own_mark = exchange._replace(asked_at=lookup.asked_at)
+        self.recording.add(self._scope, exchange, batches, [*tries, own_mark, *self._take_outdated(key)])
+        for pieces in new:
+            pieces.clear()
+        return exchange
+
+    def _nearest(self, asked: _Asked) -> list[list[Any]]:
+        """The settings and messages of the few requests that have the most in common with this one."""
+        wanted = {part.name for part in asked.parts}
+        exchanges = self.recording.exchanges(self._scope)
+        exchanges.sort(key=lambda exchange: len(wanted.symmetric_difference(self._outline(exchange)[0])))
+        return [list(map(self.recording.value, self._outline(exchange)[0])) for exchange in exchanges[:5]]
+
+    def _compared(self, settings: dict[str, Any], messages: list[Any]) -> dict[str, Any]:
+        patterns = self._patterns
+        return {**settings_without_matches(settings, patterns), "messages": without_matches(messages, patterns)}
+
+    # Format 1, whose requests are LangChain's, as JSON text
+
+    @functools.cached_property
+    def format_1_calls(self) -> dict[str, str]:
+        with self.recording.noting_faults():
+            return self.recording.format_1_calls(self._scope)
+        return {}
+
+    def find_format_1(self, request: str) -> Reply | None:
+        digest = hashlib.sha256(request.encode()).hexdigest()
+        with self._lock, self.recording.noting_faults():
+            stored = self.format_1_calls.get(f"{digest}/{self._format_1_askings[digest]}")
+            self._format_1_askings[digest] += 1
+            reply = None if stored is None else dict(json.loads(stored))
+            return None if reply == TIMED_OUT and not self.is_offline else reply
+        return None
+
+    def explain_format_1_miss(self, request: str) -> str:
+        with self.recording.noting_faults():
+            return misses.explain(json.loads(request), self.recording.format_1_requests(self._scope))
+        return misses.OPENING
 
     def _new_wait(self, start: float, end: float) -> float:
         """The part of a wait that no earlier call shared, so that calls made in parallel add up to the true time."""
-        with self._lock:
-            shared = 0.0
-            earliest = start
-            while self._waits and self._waits[-1][1] > start:
-                other_start, other_end = self._waits.pop()
-                shared += other_end - max(start, other_start)
-                earliest = min(earliest, other_start)
-            self._waits.append((earliest, end))
+        shared = 0.0
+        earliest = start
+        while self._waits and self._waits[-1][1] > start:
+            other_start, other_end = self._waits.pop()
+            shared += other_end - max(start, other_start)
+            earliest = min(earliest, other_start)
+        self._waits.append((earliest, end))
         return max(0.0, end - start - shared)
+
+
+def _key(names: list[str], links: str) -> str:
+    return name_of(f"{''.join(names)} {links}".encode())

@@ -16,7 +16,7 @@ from ..._util.values import plain
 from ...model.trace import ModelCall
 from ...store.recording import Recording
 from ..recorder import Recorder, Stop, current
-from ..replay import TIMED_OUT, Playback, Reply
+from ..replay import TIMED_OUT, Lookup, Playback, Reply, Request
 from .model_run import REPLAYED
 from .private import current_model_invocation
 from .request_key import describe_request
@@ -32,7 +32,12 @@ def check_recordable(recorder: Recorder, playback: Playback) -> None:
 
 
 def _look_up(recorder: Recorder, playback: Playback, request: str) -> list[Generation] | None:
-    reply = playback.find(request)
+    reply = playback.find_format_1(request)
+    if reply is None:
+        lookup = playback.find(_as_request(request))
+        reply = lookup.reply
+        if reply is None:
+            recorder.source(_open_lookups).setdefault(request, []).append(lookup)
     if reply == TIMED_OUT:
         recorder.stop("timeout", "Timed out in a model call when it was recorded. Run with --record to try it again.")
     elif reply is not None:
@@ -41,8 +46,18 @@ def _look_up(recorder: Recorder, playback: Playback, request: str) -> list[Gener
         except (LookupError, TypeError, ValueError, msgspec.ValidationError) as error:
             playback.report_damage(error)
     if playback.is_offline:
-        recorder.stop("error", playback.explain_miss(request))
+        recorder.stop("error", playback.explain_miss(_as_request(request)))
     return None
+
+
+def _open_lookups(recorder: Recorder) -> dict[str, list[Lookup]]:
+    return {}
+
+
+def _as_request(request: str) -> Request:
+    settings = msgspec.json.decode(request)
+    messages = settings.pop("messages")
+    return Request(settings, list(map(msgspec.json.encode, messages if isinstance(messages, list) else [messages])))
 
 
 def _replay(recorder: Recorder, reply: Reply) -> list[Generation]:
@@ -85,7 +100,9 @@ class _Cache(BaseCache):
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
         recorder = current.get()
         if recorder and recorder.playback:
-            recorder.playback.keep(describe_request(prompt, llm_string), _as_reply(recorder, return_val))
+            lookups = recorder.source(_open_lookups).get(describe_request(prompt, llm_string))
+            if lookups:
+                lookups.pop(0).keep(_as_reply(recorder, return_val))
 
     async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
         return self.lookup(prompt, llm_string)
