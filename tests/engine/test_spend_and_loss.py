@@ -8,6 +8,7 @@ import pytest
 
 from proctor import EvalHarness, ProctorError, TestCase, Turn, load_run
 from proctor.scorers import JudgeScorer
+from proctor.store.pieces import name_of
 
 from support import proctor, write
 from support.agents import agent_of, scripted
@@ -113,7 +114,9 @@ def test_a_damaged_recording_is_never_the_agents_error(mode, reply):
     with Provider(["hi"]) as provider:
         EvalHarness(provider.openai(), record="calls.db").run_suite(cases(4))
         with contextlib.closing(sqlite3.connect("calls.db")) as database, database:
-            database.execute("""UPDATE calls SET reply = ? WHERE scope LIKE '["1"%'""", [reply])
+            name = name_of(reply.encode())
+            database.execute("INSERT INTO pieces VALUES (?, 0, 0, '', 0, ?)", [name, reply])
+            database.execute("""UPDATE exchanges SET reply = ? WHERE scope LIKE '["1"%'""", [name])
         report = EvalHarness(provider.openai(), **{mode: "calls.db"}).run_suite(cases(4))
     assert (report.exit_code, report.errors, report.passed) == (2, 0, 2 if mode == "record" else 1)
     assert "delete it and record again" in report.stopped

@@ -18,6 +18,7 @@ _APPLICATION_ID = 0x50524F43
 _SCHEMA = (
     "CREATE TABLE exchanges (scope TEXT, asked_at INTEGER, key TEXT, request TEXT, outcome TEXT, reply TEXT,"
     " PRIMARY KEY (scope, asked_at, key)) WITHOUT ROWID",
+    # `data` is a short piece as text, or else what its overlap leaves of it, compressed.
     "CREATE TABLE pieces (name TEXT PRIMARY KEY, size INTEGER, at INTEGER, base TEXT, start INTEGER, data BLOB)",
     "CREATE TABLE facts (fact TEXT PRIMARY KEY) WITHOUT ROWID",
     f"PRAGMA application_id = {_APPLICATION_ID}",
@@ -169,7 +170,8 @@ class Recording:
                 if overlap is None or not self._has_piece(overlap.base):  # Its own write may have failed.
                     overlap = _NO_OVERLAP
                 rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
-                self._query("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", name, *overlap, self._compress(rest))
+                data = self._compress(rest) if is_long(piece) else piece.decode()
+                self._query("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", name, *overlap, data)
             if is_long(piece):
                 batch.similar.appendleft((name, piece))
 
@@ -177,7 +179,7 @@ class Recording:
         return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))
 
     def _read_piece(self, name: str) -> bytes:
-        chain: dict[str, tuple[int, int, int, bytes]] = {}
+        chain: dict[str, tuple[int, int, int, bytes | str]] = {}
         link = name
         while link and link not in self._at_hand:
             rows = self._query("SELECT size, at, base, start, data FROM pieces WHERE name = ?", link)
@@ -188,7 +190,7 @@ class Recording:
             link = base
         piece = self._at_hand.get(link, b"")
         for size, at, start, data in reversed(chain.values()):
-            rest = self._decompress(data)
+            rest = data.encode() if isinstance(data, str) else self._decompress(data)
             piece = rest[:at] + piece[start : start + size] + rest[at:]
         if chain and name_of(piece) != name:
             raise ValueError("a text has changed")
