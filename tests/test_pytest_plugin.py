@@ -12,6 +12,7 @@ from proctor import load_run
 
 from support import proctor, write
 from support.langsmith_server import LangSmithServer
+from support.runs import stored_text
 
 XDIST = ("-p", "xdist", "-n", "2")
 AGENT = """
@@ -525,7 +526,7 @@ def test_secrets_and_control_characters_stay_out_of_the_output():
         """,
     )
     done = run_pytest(SHOP_KEY="made-up-value")
-    written = done.stdout + Path("junit.xml").read_text() + Path(load_run("latest").path, "results.jsonl").read_text()
+    written = done.stdout + Path("junit.xml").read_text() + stored_text(load_run("latest").path)
     assert "[secret:SHOP_KEY]" in done.stdout
     assert "made-up-value" not in written and "\x1b" not in written
 

@@ -19,7 +19,7 @@ from proctor.testing import tool_call
 
 from support import proctor, write
 from support.agents import agent_of
-from support.runs import write_cases
+from support.runs import stored_text, write_cases
 
 
 class Ticket(BaseModel):
@@ -132,14 +132,14 @@ def test_huge_payloads_are_cut_after_scoring():
     result = load_run("run").case_results[0]
     assert result.passed
     assert result.tool_calls[0].output == "x" * MAX_PAYLOAD + "… [950,003 more characters cut]"
-    assert Path("run/results.jsonl").stat().st_size < 3 * MAX_PAYLOAD
+    assert len(stored_text()) < 3 * MAX_PAYLOAD
 
 
 def test_a_long_trace_grows_in_step_with_its_calls():
     def size(steps):
         case = TestCase("a", "x", max_steps=steps)
         EvalHarness(agent_of(tool_call("lookup", order_id=1))).run_suite([case], out=f"run{steps}")
-        return Path(f"run{steps}/results.jsonl").stat().st_size
+        return len(stored_text(f"run{steps}", "*results*"))
 
     assert size(200) < 11 * size(20)
 
@@ -163,7 +163,7 @@ def test_secrets_reach_no_file_and_no_report(monkeypatch):
         """,
     )
     done = proctor("run", write_cases(2, metadata={"key": secret}), "--agent", "agent.py:agent", "--out", "run")
-    texts = [done.stdout, done.stderr, *(path.read_text() for path in Path("run").iterdir())]
+    texts = [done.stdout, done.stderr, stored_text()]
     texts += [load_run("run").render(format) for format in FORMATS]
     assert not [part for part in ("inherite", late, "pa55word") for text in texts if part in text]
     assert "[secret:SERVICE_API_KEY]" in Path("run/results.jsonl").read_text()

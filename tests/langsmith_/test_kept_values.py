@@ -1,7 +1,6 @@
 """Node outputs, whole outputs and invocation parameters: kept once, and without secrets."""
 
 import json
-from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
@@ -21,6 +20,8 @@ from proctor.testing import ScriptedChatModel, tool_call
 from proctor.tracing.langchain.parameters import decode_parameters, encode_parameters
 from proctor.tracing.pricing import Prices
 
+from support.runs import stored_text
+
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from(["a", "1", "long " * 20]),
     lambda inner: (
@@ -30,8 +31,8 @@ JSON = st.recursive(
 )
 
 
-def stored_text():
-    return Path("run/results.jsonl").read_text()
+def stored_results(folder="run"):
+    return stored_text(folder, "*results*")
 
 
 @given(st.lists(JSON, max_size=4))
@@ -62,7 +63,7 @@ def test_a_huge_value_is_left_out_and_the_rest_is_kept(index):
     [result] = EvalHarness(agent, [reply, size]).run_suite([TestCase("a", "go")], out="run").case_results
     assert [score.value for score in result.scores.values()] == [1, None]
     assert "too large to keep" in result.error
-    assert len(stored_text()) < 2000
+    assert len(stored_results()) < 2000
 
 
 class State(TypedDict):
@@ -80,7 +81,7 @@ def test_a_state_that_every_node_returns_is_stored_once():
         trace = load_run(str(steps)).case_results[0].trace
         nodes = [span for span in trace.spans if isinstance(span, Node)]
         assert [len(trace.value(node.output)["notes"]) for node in nodes] == list(range(1, steps + 1))
-        return Path(str(steps), "results.jsonl").stat().st_size
+        return len(stored_results(str(steps)))
 
     assert size(160) < 5 * size(40)  # Kept whole, it would be 16 times.
 
@@ -95,7 +96,7 @@ def test_schemas_and_messages_are_not_stored_again():
     EvalHarness(create_agent(model, [look_up])).run_suite([TestCase("a", "Go on. " * 20, "done")], out="run")
     [result] = load_run("run").case_results
     table = json.dumps(result.trace.values)
-    assert stored_text().count("sent with every call") == 1
+    assert stored_results().count("sent with every call") == 1
     assert not any(text in table for text in ("A long result", "The end", "Go on"))
     state = result.trace.value(result.trace.outputs[0])
     assert [message["content"] for message in state["messages"][-2:]] == [look_up(""), "The end. " * 10]
@@ -114,7 +115,7 @@ def test_no_secret_is_kept(server, setenv, nowhere):
     builder.add_node("ask", lambda state: model.invoke("hi", tools=[tool]))
     graph = builder.add_edge(START, "leak").add_edge("leak", "ask").compile()
     EvalHarness(graph, retries=0).run_suite([TestCase("a", {"notes": []}, "x")], out="run").push()
-    for text in (stored_text(), server.everything_received()):
+    for text in (stored_results(), server.everything_received()):
         assert "https://shop.test/mcp" in text
         assert '"temperature":0.25' in text
         assert "inline-" not in text

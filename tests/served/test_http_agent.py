@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import httpx
 import pytest
@@ -15,6 +14,7 @@ from proctor.testing import ScriptedChatModel
 
 from support import proctor, write
 from support.harnest_app import create_app, serve
+from support.runs import stored_text
 from support.shop_agent import graph
 
 ANY = TestCase("a", "hi").expect_output_not_contains("sorry")
@@ -306,7 +306,7 @@ def test_credentials_are_sent_and_never_stored(monkeypatch, nowhere):
     with serve(app) as url:
         report = EvalHarness(f"{url}/?v=2").run_suite([ANY], out="out")
     assert report.case_results[0].actual_output == "Bearer token-12345 tenant-12345 v=2"
-    stored = "".join(path.read_text() for path in Path("out").iterdir())
+    stored = stored_text("out")
     assert "token-12345" not in stored
     assert "tenant-12345" not in stored
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import psutil
+import zstandard
 
 from . import proctor, write
 
@@ -30,6 +31,17 @@ def wait_until(condition, seconds=60):
 
 def lines_in(path):
     return Path(path).read_text().splitlines() if Path(path).exists() else []
+
+
+def stored_text(folder="run", pattern="*"):
+    """What the files of a run hold, with the compressed one unpacked, so that a search sees into it."""
+    texts = []
+    for path in sorted(Path(folder).rglob(pattern)):
+        data = path.read_bytes()
+        if path.suffix == ".zst":
+            data = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True).read()
+        texts.append(data.decode())
+    return "".join(texts)
 
 
 def is_gone(pid):

@@ -243,6 +243,17 @@ def holds_objects(output: object) -> bool:
     return False
 
 
+def is_json(value: object, depth: int = 0) -> bool:
+    """Whether it is made of JSON's own types alone, and so is read back as it was."""
+    if type(value) is dict:
+        items = list(value.values()) if all(type(key) is str for key in value) else None
+    elif type(value) is list:
+        items = value
+    else:
+        return value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
+    return items is not None and depth < MAX_DEPTH and all(is_json(item, depth + 1) for item in items)
+
+
 def _stays_plain(value: object) -> bool:
     """Whether it is JSON's own, or behaves so like its plain form that its class is not kept."""
     if isinstance(value, enum.Enum):

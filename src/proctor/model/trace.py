@@ -1,11 +1,14 @@
 """What an agent did during one attempt."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .._util.values import as_text, shorten
+from .._util.values import CUT_MARK, as_text, shorten
 from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
@@ -86,15 +89,29 @@ class Retrieval(Span, kw_only=True, tag="retriever"):
     output: Any = None
 
 
+class Reused(Struct, frozen=True, gc=False):
+    """Messages that a prompt repeats from anywhere in an earlier one."""
+
+    before: int
+    """They stand before this index of the call's own `messages`."""
+    call: int
+    """The id of the earlier call."""
+    start: int
+    """Where they begin in that call's whole prompt."""
+    count: int
+
+
 class ModelCall(Span, kw_only=True, tag="model"):
     """`name` is the model that was asked for, and `model` the one that answered. Either may be unknown."""
 
     model: str | None = None
     provider: str | None = None
     messages: list[Message] = []
-    """The prompt without the messages that it shares with an earlier call; `Trace.prompts` puts it together."""
+    """The prompt without the messages that it shares with earlier calls; `Trace.prompts` puts it together."""
     extends: tuple[int, int] | None = None
-    """The id of that earlier call, and how many leading messages are shared."""
+    """The id of an earlier call, and how many leading messages are shared with it."""
+    reused: tuple[Reused, ...] = ()
+    """The other messages that are shared, in their order."""
     output: Message | None = None
     usage: Usage | None = None
     """None when unknown."""
@@ -124,6 +141,17 @@ class ModelCall(Span, kw_only=True, tag="model"):
     @property
     def is_step(self) -> bool:
         return self.source not in NOT_STEPS
+
+    def prompt_parts(self) -> Iterator[Message | Reused]:
+        """The prompt in its order: the call's own messages, and references to those of earlier calls."""
+        if self.extends:
+            yield Reused(before=0, call=self.extends[0], start=0, count=self.extends[1])
+        done = 0
+        for reused in self.reused:
+            yield from self.messages[done : reused.before]
+            yield reused
+            done = reused.before
+        yield from self.messages[done:]
 
 
 ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]
@@ -170,7 +198,7 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
         return [span for span in self.spans if isinstance(span, ToolCall) and span.status != "blocked"]
 
     def of_turn(self, turn: int) -> "Trace":
-        spans = tuple(span for span in self.spans if span.turn == turn)
+        spans = self._standing_alone([span for span in self.spans if span.turn == turn])
         # The texts that the table refers to may be in other turns' calls.
         values = tuple(map(self._with_text, self.values))
         return replace(self, spans=spans, outputs=self.outputs[turn : turn + 1], values=values)
@@ -178,6 +206,18 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
     def value(self, packed: object, rebuild: Rebuild | None = None) -> Any:
         """A node's `output`, a model call's `parameters` or one of `outputs`, as plain data."""
         return unpack(packed, self.values, self._text, rebuild)
+
+    def _standing_alone(self, spans: list[AnySpan]) -> tuple[AnySpan, ...]:
+        """A call that shares messages with one that is not among `spans` gets its whole prompt."""
+        ids = {span.id for span in spans}
+        prompts: dict[int, list[Message]] = {}
+        for index, span in enumerate(spans):
+            if not isinstance(span, ModelCall):
+                continue
+            if any(isinstance(part, Reused) and part.call not in ids for part in span.prompt_parts()):
+                prompts = prompts or self.prompts()
+                spans[index] = replace(span, messages=prompts[span.id], extends=None, reused=())
+        return tuple(spans)
 
     def _with_text(self, entry: object) -> object:
         if isinstance(entry, dict) and CUT in entry:
@@ -193,17 +233,21 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
         return {CUT: _cut(text) if text is entry else entry}
 
     def _text(self, span_id: int, position: int) -> object:
-        call = next(span for span in self.spans if span.id == span_id)
+        call = self.spans[bisect_left(self.spans, span_id, key=attrgetter("id"))]
         assert isinstance(call, ModelCall)
         message = call.output if position < 0 else call.messages[position]
         return message and message["content"]
 
     def prompts(self) -> dict[int, list[Message]]:
-        """The whole prompt of each model call, by span id."""
+        """The whole prompt of each model call, by span id. A message that several have is one object."""
         prompts: dict[int, list[Message]] = {}
         for call in self.model_calls:
-            earlier, shared = call.extends or (-1, 0)
-            prompts[call.id] = prompts.get(earlier, [])[:shared] + call.messages
+            prompt = prompts[call.id] = []
+            for part in call.prompt_parts():
+                if isinstance(part, Reused):
+                    prompt += prompts[part.call][part.start : part.start + part.count]
+                else:
+                    prompt.append(part)
         return prompts
 
     def cut(self) -> "Trace":
@@ -228,4 +272,5 @@ def _cut_message(message: Message) -> Message:
 
 def _cut(payload: object) -> object:
     text = as_text(payload)
-    return payload if len(text) <= MAX_PAYLOAD else shorten(text, MAX_PAYLOAD)
+    is_cut = len(text) < MAX_PAYLOAD + 100 and text.startswith("… [", MAX_PAYLOAD) and text.endswith(CUT_MARK)
+    return payload if len(text) <= MAX_PAYLOAD or is_cut else shorten(text, MAX_PAYLOAD)

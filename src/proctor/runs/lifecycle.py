@@ -57,7 +57,7 @@ class Run:
     `out` is the run folder; with none, the results stay in memory. `baseline` replaces the suite's.
     `answers` are stored results, one for each attempt, to score instead of calling an agent. They are
     `agent_name`'s, from the folder `rescored_from`. `may_be_unchecked` runs cases even if none has a check.
-    `keep_objects` keeps the agent's own objects in the report of a run that has a folder.
+    `keep_objects` keeps answers that are not plain data as they are, in the report of a run that has a folder.
     """
 
     info: RunInfo
@@ -261,7 +261,7 @@ class Run:
             results = self._results = folder.results(self.cases)
             stack.callback(results.close)
             if self._keep_objects:
-                results.keep_originals()
+                results.keep_objects()
             self._exit_stack = stack.pop_all()
 
     def _pending_jobs(self) -> tuple[int, Iterator[Job]]:

@@ -78,6 +78,7 @@ class ResumedRun(Run):
         self._open_folder(folder)
         try:
             self._accept_changes(fingerprint)
+            folder.upgrade()
             self._publisher.open(self.info, self.cases, folder.path.absolute())
         except BaseException:
             self._exit_stack.close()

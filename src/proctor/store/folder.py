@@ -19,7 +19,7 @@ from .baseline import dump_baseline, read_baseline
 from .latest import HOME, latest_run
 from .results_file import ResultFile
 
-FORMAT = 1
+FORMAT = 2
 
 
 class _Version(Struct):
@@ -34,6 +34,7 @@ class _Manifest(_Version):
 class RunFolder:
     def __init__(self, path: Path, manifest: _Manifest) -> None:
         self.path, self.info, self._digest = path, manifest.run, manifest.cases_sha256
+        self._format = manifest.format
 
     @classmethod
     def create(cls, path: Path, info: RunInfo, cases: Sequence[TestCase], baseline: Baseline | None) -> "RunFolder":
@@ -67,6 +68,11 @@ class RunFolder:
         draft = self.path / "manifest.json.tmp"
         draft.write_bytes(msgspec.json.format(to_json(_Manifest(FORMAT, self._digest, self.info))) + b"\n")
         draft.replace(self.path / "manifest.json")
+
+    def upgrade(self) -> None:
+        """Before results are added, so that the release which began the run refuses what it would misread."""
+        if self._format < FORMAT:
+            self.save_info()
 
     def cases(self) -> list[TestCase]:
         path = self.path / "cases.jsonl"

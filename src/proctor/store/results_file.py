@@ -1,25 +1,56 @@
-"""The append-only file of results. Only offsets stay in memory, so a run can be far larger than that."""
+"""The append-only file of results. Only offsets stay in memory, so a run can be far larger than that.
 
+A result with a long trace or conversation is kept in `long_results`. Its line has the verdict and that place.
+"""
+
+import itertools
 from array import array
-from collections.abc import Iterator, Sequence
-from io import FileIO
+from collections.abc import Iterator, Mapping, Sequence
+from io import BufferedReader, FileIO
 from pathlib import Path
-from typing import overload
+from typing import Any, NamedTuple, overload
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from .._util.errors import ProctorError
-from .._util.values import to_json
+from .._util.values import as_text, shorten, to_json
 from ..model.case import TestCase
 from ..model.result import CaseResult
+from ..model.shared_values import is_json
+from .long_results import LongResultReader, LongResultWriter, Place, write_all
 from .results import ResultStore
 
-_decode = msgspec.json.Decoder(CaseResult).decode
+LONG_RESULTS = "long-results.jsonl.zst"
+MAX_LINE = 16_000
+_MAX_BRIEF_ANSWER = 1_000
+
+
+class _Brief(Struct):
+    """What is read from the line of a long result."""
+
+    case_id: str
+    trace: Place
+    repeat: int = 0
+    confirmation: bool = False
+
+
+class _Answers(NamedTuple):
+    actual_output: object
+    conversation: tuple[tuple[Any, Any], ...]
+
+
+_decode_whole = msgspec.json.Decoder(CaseResult).decode
+_decode_brief = msgspec.json.Decoder(_Brief).decode
 
 
 class StoredResults(Sequence[CaseResult]):
-    def __init__(self, path: Path, offsets: Sequence[int]) -> None:
-        self._path, self._offsets = path, offsets
+    """`objects` are the answers that the file has only a plain form of, by offset."""
+
+    def __init__(self, path: Path, offsets: Sequence[int], objects: Mapping[int, _Answers]) -> None:
+        self._path, self._offsets, self._objects = path, offsets, objects
+        self._long = _long_reader(path)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -30,20 +61,44 @@ class StoredResults(Sequence[CaseResult]):
     def __getitem__(self, index: slice) -> list[CaseResult]: ...
     def __getitem__(self, index: int | slice) -> CaseResult | list[CaseResult]:
         if isinstance(index, slice):
-            return list(StoredResults(self._path, self._offsets[index]))
-        return next(iter(StoredResults(self._path, [self._offsets[index]])))
+            return list(self._read(self._offsets[index], self._long))
+        return next(self._read([self._offsets[index]], self._long))
 
     def __iter__(self) -> Iterator[CaseResult]:
-        with self._path.open("rb") as file:
-            for offset in self._offsets:
-                file.seek(offset)
-                yield _decode(file.readline())
+        return self._read(self._offsets, _long_reader(self._path))
+
+    def __add__(self, other: Sequence[CaseResult]) -> list[CaseResult]:
+        return [*self, *other]
+
+    def __radd__(self, other: Sequence[CaseResult]) -> list[CaseResult]:
+        return [*other, *self]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
 
     def __repr__(self) -> str:
         return f"<{len(self)} results in {self._path}>"
+
+    def _read(self, offsets: Sequence[int], long: LongResultReader) -> Iterator[CaseResult]:
+        with self._open() as file:
+            for offset in offsets:
+                file.seek(offset)
+                try:
+                    result = _decode(file.readline())
+                except msgspec.DecodeError:
+                    raise ProctorError(f"{self._path} has changed since it was opened. Load the run again.") from None
+                if isinstance(result, _Brief):
+                    result = _read_long(result, long, self._path)
+                if offset in self._objects:
+                    result.actual_output, result.conversation = self._objects[offset]
+                yield result
+
+    def _open(self) -> BufferedReader:
+        try:
+            return self._path.open("rb")
+        except OSError as error:
+            remedy = "A report reads its results from its run folder, so keep that while you use the report."
+            raise ProctorError(f"Cannot read {self._path}: {error.strerror}. {remedy}") from None
 
 
 class ResultFile(ResultStore):
@@ -56,45 +111,47 @@ class ResultFile(ResultStore):
         self._offsets = array("q", [-1]) * (len(cases) * repeats)
         self._end = 0
         self._file: FileIO | None = None
-        self._originals: dict[int, CaseResult] | None = None
+        self._long = LongResultWriter(self._path.with_name(LONG_RESULTS))
+        self._keeps_objects = False
+        self._objects: dict[int, _Answers] = {}
         if file.stat().st_size:
             self._index({case.case_id: position * repeats for position, case in enumerate(cases)}, repeats)
 
-    def keep_originals(self) -> None:
-        """Hand back the results as they were added, with the agent's own objects in them."""
-        self._originals = {}
+    def keep_objects(self) -> None:
+        """Hand back an answer that JSON would change, such as a pydantic model, as the agent's own object."""
+        self._keeps_objects = True
 
     def add(self, slot: int, result: CaseResult) -> None:
         if self._file is None:
             self._file = FileIO(self._path, "a")
             self._file.truncate(self._end)
-        line = unwritten = to_json(result.storable()) + b"\n"
-        while unwritten:  # Unbuffered, so that a kill loses nothing. A full disk may take only a part.
-            unwritten = unwritten[self._file.write(unwritten) :]
-        self._register(slot, result, len(line))
-        if self._originals is not None and not result.confirmation:
-            self._originals[slot] = result
+        stored = result.storable()
+        line = to_json(stored) + b"\n"
+        if len(line) > MAX_LINE and (stored.trace.spans or stored.trace.values or stored.conversation):
+            line = _brief_line(stored, self._long.add(line))  # In this order, so that no line points at nothing.
+        write_all(self._file, line)
+        if result.confirmation:
+            self.confirmations.append(result)
+        else:
+            self._offsets[slot] = self._end
+            if self._keeps_objects and stored is not result and _has_objects(result):
+                self._objects[self._end] = _Answers(result.actual_output, result.conversation)
+        self._end += len(line)
 
     def missing(self) -> Sequence[int]:
         return array("q", (slot for slot, offset in enumerate(self._offsets) if offset < 0))
 
     def results(self) -> Sequence[CaseResult]:
-        if self._originals is not None:
-            return [self._originals[slot] for slot in sorted(self._originals)]
-        return StoredResults(self._path, array("q", (offset for offset in self._offsets if offset >= 0)))
+        offsets = array("q", (offset for offset in self._offsets if offset >= 0))
+        return StoredResults(self._path, offsets, self._objects)
 
     def close(self) -> None:
+        self._long.close()
         if self._file:
             self._file.close()
 
-    def _register(self, slot: int, result: CaseResult, size: int) -> None:
-        if result.confirmation:
-            self.confirmations.append(result)
-        else:
-            self._offsets[slot] = self._end
-        self._end += size
-
     def _index(self, first_slots: dict[str, int], repeats: int) -> None:
+        long = _long_reader(self._path)
         with self._path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if not line.endswith(b"\n"):
@@ -106,4 +163,68 @@ class ResultFile(ResultStore):
                 except (ValueError, msgspec.DecodeError) as error:
                     remedy = "Delete that line, and resume the run to replace it."
                     raise ProctorError(f"{self._path}, line {number}, is damaged: {error}. {remedy}") from None
-                self._register(first_slots[result.case_id] + result.repeat, result, len(line))
+                if isinstance(result, _Brief):
+                    self._long.end = max(self._long.end, result.trace.end)
+                if not result.confirmation:
+                    self._offsets[first_slots[result.case_id] + result.repeat] = self._end
+                elif isinstance(result, _Brief):
+                    self.confirmations.append(_read_long(result, long, self._path))
+                else:
+                    self.confirmations.append(result)
+                self._end += len(line)
+
+
+def _has_objects(result: CaseResult) -> bool:
+    return not is_json([result.actual_output, *itertools.chain(*result.conversation)])
+
+
+def _brief_line(result: CaseResult, place: Place) -> bytes:
+    answer = result.actual_output
+    if len(text := as_text(answer)) > _MAX_BRIEF_ANSWER:
+        answer = shorten(text, _MAX_BRIEF_ANSWER)
+    return to_json(replace(result, actual_output=answer, conversation=(), trace=place)) + b"\n"
+
+
+def _decode(line: bytes) -> CaseResult | _Brief:
+    try:
+        return _decode_whole(line)
+    except msgspec.ValidationError as error:
+        try:
+            return _decode_brief(line)
+        except msgspec.ValidationError:
+            raise error from None
+
+
+def _long_reader(results: Path) -> LongResultReader:
+    return LongResultReader(results.with_name(LONG_RESULTS))
+
+
+def _read_long(brief: _Brief, long: LongResultReader, results: Path) -> CaseResult:
+    try:
+        return _decode_whole(long.read(brief.trace))
+    except (ValueError, msgspec.DecodeError) as error:
+        raise ProctorError(
+            f"{results.with_name(LONG_RESULTS)} is damaged at the result of {brief.case_id!r}: {error}. Restore it, or "
+            f"delete these lines of {results.name} and resume the run to replace them: {_ranges(_lost_lines(results))}."
+        ) from None
+
+
+def _lost_lines(results: Path) -> Iterator[int]:
+    """Damage to one result may reach those after it in its frame."""
+    long = _long_reader(results)
+    with results.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if line.endswith(b"\n") and isinstance(brief := _decode(line), _Brief):
+                    long.read(brief.trace)
+            except (ValueError, msgspec.DecodeError):
+                yield number
+
+
+def _ranges(numbers: Iterator[int]) -> str:
+    """`1-3, 7`"""
+    parts = []
+    for _, group in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in group)
+        parts.append(f"{first}-{rest[-1]}" if rest else str(first))
+    return ", ".join(parts)

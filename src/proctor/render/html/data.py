@@ -15,7 +15,7 @@ from ..._util.values import plain, scrub, to_json
 from ...model.case import LIMITS, Expectations, TestCase, Turn
 from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
-from ...model.trace import Message, ModelCall, Retrieval, Span, ToolCall
+from ...model.trace import AnySpan, Message, ModelCall, Retrieval, Reused, Span, ToolCall, Trace
 from .. import figures
 from ..cases import LABELS, Attempts, by_case, call_text, label_text, tool_calls
 from ..figures import count, one_line, visible
@@ -141,9 +141,12 @@ def _score(name: str, score: Score) -> Data:
 def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:
     """Each turn of a conversation, then the case as a whole."""
     turns = case.turns if case else ()
+    spans: defaultdict[int, list[AnySpan]] = defaultdict(list)
+    for span in result.trace.spans:
+        spans[span.turn].append(span)
     for index, (question, reply) in enumerate(result.conversation):
         turn = turns[index] if index < len(turns) else None
-        yield _exchange(f"Turn {index + 1}", question, turn, reply, tool_calls(result.trace.of_turn(index)))
+        yield _exchange(f"Turn {index + 1}", question, turn, reply, tool_calls(Trace(tuple(spans[index]))))
     calls = tool_calls(result.trace)
     if not result.conversation:
         reply = result.actual_output if result.answered else UNSET
@@ -229,16 +232,22 @@ def _parts(span: Span) -> Data:
         return parts | {"Query": span.query, "Result": span.output}
     if isinstance(span, ModelCall):
         spend = Spend.of([span])
-        prompt = f"Prompt, after {count(span.extends[1], 'earlier message')}" if span.extends else "Prompt"
+        prompt = list(span.prompt_parts())
+        label = "Prompt"
+        if span.extends:
+            label = f"Prompt, after {count(span.extends[1], 'earlier message')}"
+            del prompt[0]
         return parts | {
             "Usage": f"tokens {figures.tokens(spend)}, cost {figures.cost(spend)}",
-            prompt: "\n\n".join(map(_message, span.messages)) or None,
+            label: "\n\n".join(map(_message, prompt)) or None,
             "Reply": span.output and _message(span.output),
         }
     return parts
 
 
-def _message(message: Message) -> str:
+def _message(message: Message | Reused) -> str:
+    if isinstance(message, Reused):
+        return f"({count(message.count, 'message')} from an earlier prompt)"
     content = [_text(message["content"])] if message["content"] else []
     functions = (call["function"] for call in message.get("tool_calls", ()))
     calls = [f"calls {function['name']} {function['arguments']}" for function in functions]

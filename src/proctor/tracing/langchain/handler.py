@@ -15,6 +15,7 @@ from ..._util.values import as_text, describe_error, plain, show
 from ...model.answers import content_text
 from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall
 from ..kept_values import value_table
+from ..prompts import MessagePool
 from ..recorder import Recorder, Stop
 from .cache import check_recordable
 from .model_run import ModelRun
@@ -24,6 +25,7 @@ from .tool_requests import OpenRequests, take_answer
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _Metadata = dict[str, Any] | None
+_SPARE_MESSAGES = 2_000
 # A chat model that wraps another shows as two sibling runs; only the context tells that one is inside the other.
 _latest_model: ContextVar[ModelRun | None] = ContextVar("proctor_latest_model", default=None)
 
@@ -63,6 +65,7 @@ class TraceHandler(BaseCallbackHandler):
         self._models: dict[UUID, ModelRun] = {}
         self._requests = OpenRequests()
         self._converted: dict[int, tuple[BaseMessage, object, Message]] = {}
+        self._messages = MessagePool()
         self._last_model: ModelRun | None = None
 
     def _start(
@@ -145,6 +148,8 @@ class TraceHandler(BaseCallbackHandler):
         if self._requests.calls:  # A hand-written loop shows its tools' results only in the next prompt.
             depth = _depth_inside(self._enclosing.get(event.get("parent_run_id")))
             self._read_tool_results(trailing_messages(messages[0]), depth)
+        if len(self._converted) > 4 * len(messages[0]) + _SPARE_MESSAGES:
+            self._converted.clear()  # The agent makes its messages anew for each call, and these must not pile up.
         self._start_model([self._convert(message) for message in messages[0]], **event)
 
     @_event(starts_work=True)
@@ -172,7 +177,8 @@ class TraceHandler(BaseCallbackHandler):
     def _convert(self, message: BaseMessage) -> Message:
         known = self._converted.get(id(message))
         if known is None or known[1] is not message.content:
-            known = self._converted[id(message)] = message, message.content, to_message(message)
+            converted = self._messages.intern(to_message(message))
+            known = self._converted[id(message)] = message, message.content, converted
         return known[2]
 
     def on_llm_new_token(self, token: object = "", *, run_id: UUID, chunk: object = None, **_: object) -> None:
