@@ -60,7 +60,7 @@ def _error_in(body: object, *, is_certain: bool) -> object:
     if isinstance(body, list):
         return _error_in(body[0], is_certain=is_certain) if body else None
     if not isinstance(body, Mapping):
-        return body
+        return body if isinstance(body, str) else None
     for field in ("error", "Error"):
         if body.get(field):
             return body if is_certain and isinstance(body[field], str) else body[field]
