@@ -44,6 +44,8 @@ ESCAPES = [
 def forgetting(monkeypatch):
     monkeypatch.setattr(secrets, "_names", secrets.known())
     monkeypatch.setattr(secrets, "_secrets", secrets._secrets)
+    monkeypatch.setattr(secrets, "_lasting", set())
+    monkeypatch.setattr(secrets, "_recent", {})
 
 
 def all_stored():
@@ -287,3 +289,82 @@ def test_an_overridden_key_stays_out_of_the_childs_recording(monkeypatch):
     assert proctor("run", "cases.jsonl", "--agent", "agent.py:agent", "--record", "calls.db").returncode == 0
     recorded = Path("calls.db").read_bytes()
     assert (b"sk-from" in recorded, b"[secret:SHOP_KEY]" in recorded) == (False, True)
+
+
+KEY = "made-up-4711-QxZ-0815"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("Authorization", f"Bearer {KEY}"),
+        ("authorization", KEY),
+        ("Proxy-Authorization", f"Basic {base64.b64encode(f'user:{KEY}'.encode()).decode()}"),
+        ("Authorization", f"Basic {base64.b64encode(f'{KEY}:'.encode()).decode()}"),
+        *((name, KEY) for name in ("X-Api-Key", "api-key", "x-goog-api-key", "X-Amz-Security-Token")),
+        ("Ocp-Apim-Subscription-Key", KEY),
+    ],
+)
+def test_a_key_in_a_header_is_masked(name, value):
+    secrets.read_request([("Accept", "application/json-4711"), (name, value)], "")
+    assert secrets.mask(f"application/json-4711 {KEY}") == f"application/json-4711 [secret:{name.lower()}]"
+    assert value not in secrets.mask(value)
+
+
+def test_a_key_in_a_query_is_masked_and_one_from_the_environment_keeps_its_name(monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "other-4711")
+    secrets.read_request([("api-key", "other-4711")], f"alt=sse&key={KEY}")
+    assert secrets.mask(f"{KEY} other-4711") == "[secret:key] [secret:SHOP_KEY]"
+
+
+def test_what_a_request_carries_that_is_no_key():
+    words = "EMPTY", "not-needed", "lm-studio", "placeholder", "sk-no-key-required", "anything", "YOUR_API_KEY"
+    headers = [
+        *(("Authorization", f"Bearer {word}") for word in words),
+        ("Authorization", "AWS4-HMAC-SHA256 Credential=AKIA1/20250101, SignedHeaders=host, Signature=0a1b2c3d4e"),
+        *((name, KEY) for name in ("Idempotency-Key", "X-Amzn-Client-Token", "X-Request-Id")),
+    ]
+    before = secrets.known()
+    secrets.read_request(headers, f"key=order-12345&key=report-2025-01-01.json&page_token={KEY}&max_tokens=12345678")
+    assert secrets.known() is before
+
+
+def test_fresh_tokens_are_masked_in_bounded_memory_also_in_a_report_that_is_made_later(monkeypatch):
+    monkeypatch.setattr(secrets, "_RECENT_KEYS", 20)
+
+    def agent(number):
+        token = f"made-up-{number:04}-token"
+        secrets.read_request([("Authorization", f"Bearer {token}")], "")
+        return token
+
+    before = len(secrets.known())
+    report = EvalHarness(agent, lambda actual: "made-up" in actual).run_suite(TestCase(n, n) for n in range(200))
+    assert (report.passed, len(secrets.known()) - before, len(secrets._recent)) == (200, secrets._LASTING_KEYS, 20)
+    assert "made-up-" not in report.render("json")
+
+
+LEAKY = """
+from proctor import record_tool_call
+from proctor._util.secrets import read_request
+
+def agent(number):
+    key = "made-up-" + str(4711 + number)
+    read_request([("x-api-key", key)], "")
+    record_tool_call("fetch", {"key": key}, output=key)
+    if number % 2:
+        raise RuntimeError(key)
+    return key
+"""
+
+
+@pytest.mark.parametrize("where", [("--processes", 1), ("--dask", "local")])
+def test_a_key_that_another_process_learns_during_the_run_is_neither_stored_nor_shown_nor_pushed(where):
+    write("agent.py", LEAKY)
+    with LangSmithServer() as server:
+        options = "--agent", "agent.py:agent", "--out", "run", "--push", *where
+        done = proctor("run", write_cases(2 * secrets._LASTING_KEYS), *options, env={**os.environ, **server.env})
+        sent = repr(vars(server))
+    for text in (done.stdout + done.stderr, sent, load_run("run").render("json")):
+        assert "[secret:x-api-key]" in text
+        assert "made-up" not in text
+    assert "made-up" not in all_stored()

@@ -105,6 +105,11 @@ def found_in(json: bytes) -> bool:
     return any(secret.anchor in text and _pattern(secret.value).search(text) for secret in _all_secrets())
 
 
+def may_forget() -> bool:
+    """Whether a key that is known now could be unknown later, so that masking cannot be put off."""
+    return bool(_recent)
+
+
 def _all_secrets() -> list[_Secret]:
     if not _recent:
         return _secrets

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from .._util import secrets
 from .._util.failures import Failure
+from .._util.values import scrub, to_json
 from ..model.result import NOTHING, UNSEEN, CaseResult, Spend, Status
 from .guards import Guards
 from .incidents import Incident, Incidents
@@ -116,6 +118,8 @@ class Scheduler(JobQueue):
         return jobs
 
     def finish(self, job: Job, outcome: Outcome) -> None:
+        if secrets.may_forget() and secrets.MARK.encode() in to_json(storable := outcome.result.storable()):
+            outcome.result = scrub(storable)
         with self._lock:
             if self.done.is_set():
                 return
