@@ -231,6 +231,11 @@ def test_a_body_that_holds_no_error(body):
     assert classify_reply(503, {"retry-after": "nan", "retry-after-ms": "-1"}, body) == DOWN
 
 
+def test_an_error_that_has_been_taken_out_of_its_event():
+    errors = {"code": 502}, claude_error("overloaded_error")["error"], "The model crashed."
+    assert [classify_reply(200, {}, each) for each in errors] == [DOWN] * 3
+
+
 def run(server, api, cases, **settings):
     call = callers(server.url)[api][-1]
     harness = EvalHarness(lambda _: call(), concurrency=1, **settings)

@@ -69,7 +69,7 @@ def _error_in(body: object, *, is_certain: bool) -> object:
             return {"code": field, "message": value}
         if field in ("response", "choices") and isinstance(value, Mapping | list):
             return _error_in(value, is_certain=is_certain)
-    return body if is_certain or isinstance(body.get("message"), str) else None
+    return body if is_certain or body.get("code") or isinstance(body.get("message"), str) else None
 
 
 def _codes(error: object) -> list[str]:
