@@ -1,12 +1,17 @@
-"""A loopback server that speaks OpenAI's and Anthropic's protocols. Its request log is the truth for tokens."""
+"""A loopback server that speaks the model providers' protocols. Its request log is the truth for tokens."""
 
 import itertools
 import json
 import sys
 import threading
 import time
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .provider_formats import Embeddings, Exchange, format_at, responses_message
+
+__all__ = ["Provider", "Reply", "call", "responses_message"]
 
 
 @dataclass
@@ -25,6 +30,15 @@ class Reply:
     delay: float = 0.0
     usage_on_every_chunk: bool = False
     cut_stream: bool = False
+    """The connection breaks after the first event."""
+    thinking: str = ""
+    chunk_delay: float = 0.0
+    """Between the events of a stream."""
+    gzip: bool = False
+    body: dict | list | str | bytes | None = None
+    """Sent as it is in place of the reply, with `status` and `headers`."""
+    stream_error: dict | None = None
+    """An error object, such as `{"type": ..., "message": ...}`, that ends a stream after two events."""
 
 
 def call(name, **args):
@@ -32,16 +46,24 @@ def call(name, **args):
 
 
 class Provider(ThreadingHTTPServer):
-    """`script` is a function of the request's body, or a list indexed by the assistant messages so far."""
+    """`script` is a function of the request's body, or a list indexed by the assistant's turns so far.
+
+    Requests for embeddings are not in the script. `embedding` answers them: a Reply, or a function of the body.
+    """
 
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, script, delay=0.0, per_second=None, burst=None):
+    def __init__(self, script, delay=0.0, per_second=None, burst=None, embedding=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.delay, self.per_second = script, delay, per_second
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.served, self.refused = [], [], 0
+        self.paths = []
+        self.traffic = []
+        """The path, the request's bytes, the reply's bytes before compression, and its content type."""
+        self.embedding = embedding or Reply(tokens=(8, 0))
+        self._turns = {}
         self.ids = itertools.count(1)
         self._lock = threading.Lock()
         self._burst = self._allowance = burst or per_second
@@ -73,14 +95,64 @@ class Provider(ThreadingHTTPServer):
 
         return ChatAnthropic(model=model, base_url=self.url, api_key="unused", **{"max_retries": 0, **options})
 
-    def reply_to(self, body):
-        self.requests.append(body)
+    def ollama(self, model="llama3.2", **options):
+        from langchain_ollama import ChatOllama
+
+        return ChatOllama(model=model, base_url=self.url, **options)
+
+    def embeddings(self, model="text-embedding-3-small", **options):
+        from langchain_openai import OpenAIEmbeddings
+
+        # The check of the length would download a tokenizer.
+        options = {"max_retries": 0, "check_embedding_ctx_length": False, **options}
+        return OpenAIEmbeddings(model=model, base_url=self.url, api_key="unused", **options)
+
+    def openai_client(self, asynchronous=False, **options):
+        import openai
+
+        client = openai.AsyncOpenAI if asynchronous else openai.OpenAI
+        return client(**{"base_url": f"{self.url}/v1", "api_key": "unused", "max_retries": 0, **options})
+
+    def anthropic_client(self, asynchronous=False, **options):
+        import anthropic
+
+        client = anthropic.AsyncAnthropic if asynchronous else anthropic.Anthropic
+        return client(**{"base_url": self.url, "api_key": "unused", "max_retries": 0, **options})
+
+    def gemini_client(self, **http_options):
+        """Keep it in a variable, since it closes when it is collected. Its `aio` is the async client."""
+        from google import genai
+
+        return genai.Client(vertexai=False, api_key="unused", http_options={"base_url": self.url, **http_options})
+
+    def ollama_client(self, asynchronous=False, **options):
+        import ollama
+
+        return (ollama.AsyncClient if asynchronous else ollama.Client)(self.url, **options)
+
+    def bedrock_client(self, max_retries=0):
+        import boto3
+        from botocore.config import Config
+
+        # With keys, a region and this mode, boto3 has no reason to ask a cloud's metadata service.
+        config = Config(defaults_mode="legacy", retries={"total_max_attempts": max_retries + 1})
+        session = boto3.Session(aws_access_key_id="unused", aws_secret_access_key="unused", region_name="us-east-1")
+        return session.client("bedrock-runtime", endpoint_url=self.url, config=config)
+
+    def reply_to(self, body, path="/chat/completions", reply_id=None):
+        with self._lock:
+            self.requests.append(body)
+            self.paths.append(path)
         if not self._allows():
             return Reply("slow down", status=429, headers={"Retry-After": "1"})
-        if callable(self.script):
+        format_ = format_at(path)
+        if isinstance(format_, Embeddings):
+            reply = self.embedding(body) if callable(self.embedding) else self.embedding
+        elif callable(self.script):
             reply = self.script(body)
         else:
-            turn = sum(message.get("role") == "assistant" for message in body.get("messages", []))
+            turn = format_.turn(body) + self._turns.get(body.get("previous_response_id") or "", 0)
+            self._turns[reply_id] = turn + 1
             reply = self.script[min(turn, len(self.script) - 1)]
         reply = Reply(reply) if isinstance(reply, str) else reply
         if reply.status == 200:
@@ -108,82 +180,54 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply = self.server.reply_to(body)
+        path, data = self.path.partition("?")[0], self.rfile.read(int(self.headers["Content-Length"]))
+        self._request, body = (path, data), json.loads(data)
+        reply_id = f"reply_{next(self.server.ids)}"
+        reply = self.server.reply_to(body, path, reply_id)
         calls = [
             (name, args if isinstance(args, str) else json.dumps(args), (*given, f"call_{next(self.server.ids)}")[0])
             for name, args, *given in reply.calls
         ]
-        head = {"id": f"reply_{next(self.server.ids)}", "model": body["model"]}
-        if reply.status != 200:
-            self._send(reply, json.dumps({"error": {"message": reply.text, "type": "error"}}))
-        elif self.path.endswith("/messages"):
-            self._send(reply, json.dumps(head | _anthropic(reply, calls) | reply.extra))
-        elif self.path.endswith("/responses"):
-            self._send(reply, json.dumps(head | _responses(reply) | reply.extra))
-        elif body.get("stream"):
-            events = "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in _chunks(reply, calls, body))
-            self._send(reply, events + "data: [DONE]\n\n", "text/event-stream")
+        format_, exchange = format_at(path), Exchange(path, body, reply, reply_id, calls)
+        if reply.body is not None:
+            self._send(reply, reply.body)
+        elif reply.status != 200:
+            self._send(reply, format_.error(reply))
+        elif format_.is_streamed(exchange):
+            self._stream(reply, format_.stream(exchange), format_.stream_type)
         else:
-            self._send(reply, json.dumps(head | _completion(reply, calls, body) | reply.extra))
+            self._send(reply, format_.whole(exchange) | reply.extra)
 
-    def _send(self, reply, text, kind="application/json"):
-        data = text.encode()
+    def _start(self, reply, headers):
         self.send_response(reply.status)
-        for name, value in {"Content-Type": kind, "Content-Length": len(data), **reply.headers}.items():
+        for name, value in (headers | ({"Content-Encoding": "gzip"} if reply.gzip else {}) | reply.headers).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data[: data.index(b"\n\n") + 2] if reply.cut_stream else data)
-        self.close_connection = reply.cut_stream
+
+    def _send(self, reply, body):
+        data = json.dumps(body) if isinstance(body, dict | list) else body
+        data = data.encode() if isinstance(data, str) else data
+        self.server.traffic.append((*self._request, data, "application/json"))
+        if reply.gzip:
+            data = b"".join(_compressed([data]))
+        self._start(reply, {"Content-Type": "application/json", "Content-Length": len(data)})
+        self.wfile.write(data)
+
+    def _stream(self, reply, chunks, content_type):
+        self.server.traffic.append((*self._request, b"".join(chunks), content_type))
+        self._start(reply, {"Content-Type": content_type, "Transfer-Encoding": "chunked"})
+        for chunk in _compressed(chunks) if reply.gzip else chunks:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+            if reply.cut_stream:
+                self.close_connection = True
+                return
+            if reply.chunk_delay:
+                time.sleep(reply.chunk_delay)
+        self.wfile.write(b"0\r\n\r\n")
 
 
-def _usage(reply):
-    sent, received = reply.tokens
-    return {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received, **reply.usage}
-
-
-def _message(reply, calls):
-    tool_calls = [
-        {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": args}}
-        for index, (name, args, call_id) in enumerate(calls)
-    ]
-    return {"role": "assistant", "content": reply.text, **({"tool_calls": tool_calls} if calls else {})}
-
-
-def _finish(reply):
-    return reply.finish or ("tool_calls" if reply.calls else "stop")
-
-
-def _completion(reply, calls, body):
-    choice = {"message": _message(reply, calls), "finish_reason": _finish(reply)}
-    choices = [{"index": index, **choice} for index in range(body.get("n") or 1)]
-    return {"object": "chat.completion", "created": 1, "choices": choices, "usage": _usage(reply)}
-
-
-def _chunks(reply, calls, body):
-    usage = {"usage": _usage(reply)}
-    each = usage if reply.usage_on_every_chunk else {}
-    yield {"choices": [{"index": 0, "delta": _message(reply, calls)}], **each}
-    yield {"choices": [{"index": 0, "delta": {}, "finish_reason": _finish(reply)}], **each}
-    if each or body.get("stream_options", {}).get("include_usage"):
-        yield {"choices": [], **usage}
-
-
-def _anthropic(reply, calls):
-    content = [{"type": "text", "text": reply.text}] if reply.text else []
-    content += [{"type": "tool_use", "id": id_, "name": name, "input": json.loads(args)} for name, args, id_ in calls]
-    usage = {"input_tokens": reply.tokens[0], "output_tokens": reply.tokens[1], **reply.usage}
-    stop = reply.finish or ("tool_use" if calls else "end_turn")
-    return {"type": "message", "role": "assistant", "content": content, "stop_reason": stop, "usage": usage}
-
-
-def responses_message(text, **more):
-    content = [{"type": "output_text", "text": text, "annotations": []}]
-    return {"type": "message", "id": f"msg_{len(text)}", "role": "assistant", "content": content, **more}
-
-
-def _responses(reply):
-    sent, received = reply.tokens
-    usage = {"input_tokens": sent, "output_tokens": received, "total_tokens": sent + received}
-    output = [responses_message(reply.text)]
-    return {"object": "response", "created_at": 1, "status": "completed", "output": output, "usage": usage}
+def _compressed(chunks):
+    gzip = zlib.compressobj(wbits=31)
+    for chunk in chunks:
+        yield gzip.compress(chunk) + gzip.flush(zlib.Z_SYNC_FLUSH)
+    yield gzip.flush()

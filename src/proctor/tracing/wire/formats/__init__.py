@@ -12,6 +12,19 @@ from .bodies import split_object
 _ROUTES = (
     (r"/chat/completions", "chat", "ChatCompletions"),
     (r"/completions", "chat", "TextCompletions"),
+    (r"/responses", "responses", "Responses"),
+    (r"/v1/messages", "anthropic", "Anthropic"),
+    (r"/anthropic/models/(?!count-tokens)[^/]+:(rawPredict|streamRawPredict)", "anthropic", "Anthropic"),
+    (r"/mistralai/models/[^/]+:(rawPredict|streamRawPredict)", "chat", "ChatCompletions"),
+    (r"/model/.*embed.*/invoke|/models/[^/]*embedding[^/]*:predict", "embeddings", "Embeddings"),
+    (r"/model/.*(anthropic|application-inference-profile).*/invoke(-with-response-stream)?", "anthropic", "Anthropic"),
+    (r"/(multimodal|contextualized)?embeddings|/(api|v1|v2)/embed", "embeddings", "Embeddings"),
+    (r":(embedContent|batchEmbedContents)", "embeddings", "Embeddings"),
+    (r":(generateContent|streamGenerateContent)", "gemini", "Gemini"),
+    (r"/model/.+/converse(-stream)?", "bedrock", "Converse"),
+    (r"/api/chat", "ollama", "OllamaChat"),
+    (r"/api/generate", "ollama", "OllamaGenerate"),
+    (r"/v2/chat", "cohere", "CohereChat"),
 )
 _FREE = (
     r"(count[-_]?tokens|computeTokens|input_tokens|/moderations|/(de)?tokenize|/tokenizer|/apply-template"

@@ -38,7 +38,10 @@ def split_object(body: bytes) -> Object:
 
 def split_request(body: bytes, key: str) -> tuple[list[bytes] | None, Object]:
     """The JSON of each item under `key` (None if there is no such key), and the other fields, decoded."""
-    fields = split_object(body)
+    return split_fields(split_object(body), key)
+
+
+def split_fields(fields: Object, key: str) -> tuple[list[bytes] | None, Object]:
     items = fields.pop(key, None)
     for name, value in fields.items():
         if isinstance(value, list):
