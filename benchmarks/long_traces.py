@@ -124,7 +124,7 @@ def shared_prompt():
     print_header("1,000 short cases under a system prompt of", "Run folder")
     for size in (20, SIZE):
         with tempfile.TemporaryDirectory() as folder:
-            harness = EvalHarness(lambda text, rules=noise(0)[:size]: model.invoke([("system", rules), text]).content)
+            harness = EvalHarness(lambda text, size=size: model.invoke([("system", noise(0)[:size]), text]).content)
             assert harness.run_suite(cases, out=folder).passed == len(cases)
             stored = sum(path.stat().st_size for path in Path(folder).iterdir())
             print_row(f"{size:,} characters", f"{stored / 1000:,.0f} kB")

@@ -23,7 +23,7 @@ from support import proctor, write
 from support.agents import agent_of, scripted
 from support.langsmith_server import LangSmithServer
 from support.provider import Provider
-from support.runs import write_cases
+from support.runs import stored_text, write_cases
 
 ESCAPES = [
     str,
@@ -46,10 +46,6 @@ def forgetting(monkeypatch):
     monkeypatch.setattr(secrets, "_secrets", secrets._secrets)
     monkeypatch.setattr(secrets, "_lasting", set())
     monkeypatch.setattr(secrets, "_recent", {})
-
-
-def all_stored():
-    return "".join(path.read_text(errors="replace") for path in Path("run").rglob("*"))
 
 
 @given(st.text("aB3/+= \"'\\&<%é北\n", min_size=1, max_size=8), st.sampled_from(ESCAPES))
@@ -116,8 +112,8 @@ def test_a_key_that_the_environment_overrides_is_still_secret(processes, monkeyp
     write(".env", "SHOP_KEY=made-up-4711")
     write("agent.py", "agent = lambda _: open('.env').read()")
     done = proctor("run", write_cases(1), "--agent", "agent.py:agent", "--out", "run", "--processes", processes)
-    assert "SHOP_KEY=[secret:SHOP_KEY]" in all_stored()
-    assert "made-up" not in done.stdout + all_stored()
+    assert "SHOP_KEY=[secret:SHOP_KEY]" in stored_text()
+    assert "made-up" not in done.stdout + stored_text()
 
 
 @pytest.mark.parametrize("name", ["PWD", "OLDPWD", "MIN_PASS_RATE", "BYPASS", "MAX_TOKENS", "KEYBOARD", "PATH_2"])
@@ -141,7 +137,7 @@ def test_a_variable_that_is_overwritten_keeps_all_its_values_secret(processes, m
         """,
     )
     done = proctor("run", write_cases(2), "--agent", "agent.py:agent", "--out", "run", "--processes", processes)
-    assert "made-up" not in done.stdout + all_stored()
+    assert "made-up" not in done.stdout + stored_text()
 
 
 def test_a_key_that_only_the_child_loads_is_neither_stored_nor_pushed():
@@ -152,7 +148,7 @@ def test_a_key_that_only_the_child_loads_is_neither_stored_nor_pushed():
         assert proctor("run", "cases.csv", *options, env={**os.environ, **server.env}).returncode == 0
         sent = repr(vars(server))
     assert "[secret:SHOP_KEY]" in sent
-    assert "made-up-4711" not in sent + all_stored()
+    assert "made-up-4711" not in sent + stored_text()
 
 
 def test_the_commands_read_the_nearest_env_file_and_the_real_environment_wins(monkeypatch):
@@ -367,4 +363,4 @@ def test_a_key_that_another_process_learns_during_the_run_is_neither_stored_nor_
     for text in (done.stdout + done.stderr, sent, load_run("run").render("json")):
         assert "[secret:x-api-key]" in text
         assert "made-up" not in text
-    assert "made-up" not in all_stored()
+    assert "made-up" not in stored_text()

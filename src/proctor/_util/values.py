@@ -15,12 +15,19 @@ from . import secrets
 CUT_MARK = "more characters cut]"
 MAX_DEPTH = 100
 MAX_REVISITS = 200_000
+_ONLY_TEXT = frozenset([str])
 _encode = msgspec.json.Encoder().encode
 
 
 def plain(value: object) -> Any:
     """A copy of `value` made of JSON's types. Never raises: what has no such form becomes text."""
-    return value if type(value) is str or value is None else _Walk().visit(value)
+    if type(value) is str or value is None:
+        return value
+    if type(value) is dict:  # Most arguments of tools are only texts.
+        items = value.copy()
+        if _ONLY_TEXT.issuperset(map(type, (*items, *items.values()))):
+            return items
+    return _Walk().visit(value)
 
 
 def is_plain(value: object) -> bool:

@@ -18,6 +18,7 @@ from typing import Any
 from .._util.classes import class_names
 from .._util.imports import PACKAGE_FOLDER
 
+_NOT_OWN = os.path.dirname(os.__file__), str(PACKAGE_FOLDER)
 _INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
 _NESTED_IMPORT = re.compile(rb"^[ \t]+(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\w*)|import[ \t]+([\w.]+))", re.MULTILINE)
 _IMPORT_CALL = re.compile(rb"""\b(?:import_module|__import__)\(\s*(?:name\s*=\s*)?f?["']([\w.]*)(["'{])""")
@@ -224,6 +225,8 @@ def _assigned_by_methods(kind: type) -> set[str]:
 
 def _assigned(code: CodeType, operation: str) -> set[str]:
     """The names that the code, or a function inside it, stores to in this way."""
+    if operation == "STORE_DEREF" and not code.co_freevars:
+        return set()
     suspects = (each for each in _codes(code) if dis.opmap[operation] in each.co_code[::2])  # `dis` is slow.
     names = {step.argval for each in suspects for step in dis.get_instructions(each) if step.opname == operation}
     return names & set(code.co_freevars) if operation == "STORE_DEREF" else names
@@ -284,8 +287,7 @@ def _file_of(module: object) -> str:
 
 
 def _is_own(file: str) -> bool:
-    others = os.path.dirname(os.__file__), str(PACKAGE_FOLDER)
-    return file.endswith(".py") and not file.startswith(others) and not _INSTALLED.search(file)
+    return file.endswith(".py") and not file.startswith(_NOT_OWN) and not _INSTALLED.search(file)
 
 
 def _nested_imports(file: Path, source: bytes) -> Iterator[str]:

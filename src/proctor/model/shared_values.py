@@ -31,6 +31,9 @@ _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
 _CONTAINERS = (list, dict, tuple, set, frozenset, enum.Enum)
+_EMPTY: dict[type, object] = {dict: {}, list: [], tuple: {CLASS: "builtins:tuple", VALUE: []}}
+"""Most fields of a message are empty. Packed values are never changed, so these are shared by all."""
+_MAX_MESSAGES = 20_000
 MAX_VALUES = 20_000
 """In one key of an output. A state may hold a whole index, and copying that would count as the agent's time."""
 
@@ -118,8 +121,8 @@ class ValueTable:
             return value if len(value) < _SMALL else self.add(value, (value,))
         if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 63):
             return value
-        if type(value) in (dict, list) and not value:  # Most fields of a message are empty.
-            return type(value)()
+        if type(value) in _EMPTY and not value:
+            return _EMPTY[type(value)]
         if not (isinstance(value, _CONTAINERS) or _has_fields(value)):
             if hasattr(value, "tolist"):  # An array, which is measured before it is converted.
                 self._use_room(math.prod(getattr(value, "shape", ())))
@@ -157,6 +160,8 @@ class ValueTable:
                 return known[2]
         packed = self._share({CLASS: _class_name(value), **self._pack_fields(fields, depth)})
         if is_message:
+            if len(self._messages) > _MAX_MESSAGES:  # The graph makes them anew at each step.
+                self._messages.clear()
             self._messages[id(value)] = value, fields, packed
         return packed
 
@@ -165,7 +170,12 @@ class ValueTable:
 
     def _pack_fields(self, fields: Mapping[Any, object], depth: int) -> dict[str, object]:
         self._use_room(len(fields))
-        return {_key(key): self._pack(item, depth) for key, item in fields.items()}
+        packed: dict[str, object] = {}
+        for key, item in fields.items():  # Tracing a graph spends most here, so calls are avoided.
+            name = key if type(key) is str and _PREFIX not in key else _key(key)
+            is_as_it_is = item is None or (type(item) is str and len(item) < _SMALL)
+            packed[name] = item if is_as_it_is else self._pack(item, depth)
+        return packed
 
     def _use_room(self, count: int) -> None:
         self._room -= count
@@ -294,9 +304,14 @@ def _is_record_class(kind: type) -> bool:
 
 
 def _fields(value: Any) -> dict[str, object]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+    if (names := _dataclass_fields(type(value))) is not None:  # type: ignore[arg-type]
+        return {name: getattr(value, name, None) for name in names}
     return {**vars(value), **(getattr(value, "__pydantic_extra__", None) or {})}
+
+
+@functools.lru_cache(maxsize=256)
+def _dataclass_fields(kind: type) -> list[str] | None:
+    return [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else None
 
 
 def _are_same_objects(one: Mapping[str, object], other: Mapping[str, object]) -> bool:
