@@ -16,7 +16,7 @@ from proctor.scorers import (
     RegexScorer,
     SimilarityScorer,
 )
-from proctor.scorers.numeric import last_number
+from proctor.scorers.number_text import last_number
 
 
 class Ticket(BaseModel):
@@ -128,12 +128,12 @@ def test_similarities_are_symmetric_shares(one, other):
     ],
 )
 def test_the_last_number(text, number):
-    assert last_number(text) == Decimal(number)
+    assert last_number(text).value == Decimal(number)
 
 
 @given(st.decimals(-(10**12), 10**12, places=2), st.sampled_from(["{}", "{:,}", "So it is {:,}.", "({})"]))
 def test_a_formatted_number_reads_back(number, template):
-    assert last_number(template.format(number)) == number
+    assert last_number(template.format(number)).value == number
 
 
 @given(st.text("0123456789.,-/e '٤"))

@@ -1,0 +1,191 @@
+"""Reads the last number in a text, as people and models write numbers: in prose, Unicode or LaTeX."""
+
+import decimal
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+from .._util.numbers import plain_digits
+
+_SAME_SIGNS = str.maketrans("−－–‑＋．٫٬\u00a0\u202f\u2009’⁄", "----+..,''''/")
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_FRACTIONS = dict(zip("½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞", "12 13 23 14 34 15 25 35 45 16 56 18 38 58 78".split(), strict=True))  # noqa: SIM905
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\{([.,])\}|(,)\\!", r"\1\2"),
+        (r"(?<=\d)\\[,; ](?=\d{3}(?!\d))", "'"),
+        (r"\\(?:text\w*|math\w+|operatorname|mbox)\s*\{([^{}]*)\}", r"\1"),
+        (r"\\(?:left|right|displaystyle|!)|\\(?=[$%])", ""),
+        (r"\\[,;: ]|'(?!\d{3})", " "),
+        (r"(?<=\d)\*\*(?=-?\d)", "^"),
+        (r"\*\*", ""),
+        (r"\\pi\b", "π"),
+        (r"\\sqrt", "√"),
+        (r"\\[dtc]?frac\s*(\d)\s*(\d)", r"\\frac{\1}{\2}"),
+        (r"\\[dtc]?frac\s*", r"\\frac"),
+        (r"(?<![\d/.,])(\d+) (\d{1,2})/(\d{1,2})(?![\d/]|[.,]\d)", r"\1\\frac{\2}{\3}"),
+        # The 2 of m^2 or CO_2 is no number of its own.
+        (r"(?<=[^\W\dπ])[\^_](?:\{[^{}]{0,20}\}|-?\d+)", ""),
+    )
+]
+_START = re.compile(r"\d|(?<![\w.])\.\d|\\frac|[√π]")
+_DIGITS = re.compile(r"(\d+(?:[.,]\d+|'\d{3}(?!\d))*|\.\d+)([eE][-+]?\d{1,3}(?!\d))?")
+_DATE = re.compile(r"\d+/\d+(?:/\d+)+")
+# Not the hyphen of A-12 or 3-5, nor the bullet of "- 5".
+_MINUS = re.compile(r"(?:(?<![A-Za-z\d)%-])-|[=$({] ?- )[$€£¥₹]?$")
+_SIGN = re.compile(r"\s*([-+]?)\s*[$€£¥₹]?")
+_TIMES = re.compile(r"\s*(?:[×x*·⋅]|\\times|\\cdot)\s*(?=10\^|[√π])| ?(?=[√π])")
+_OVER = re.compile(r"/(?=[\d√π(])| / (?=\d)")
+_PLUS_A_ROOT = re.compile(r" ?(?=[-+] ?\d*[√π])")
+_PLUS = re.compile(r"\s*(?=[-+])")
+_MIXED = re.compile(r" ?(?=\\frac\{\d+\}\{\d+\})")
+_POWER = re.compile(r"\^(?=[{(]\s*[-+]?[\d\\](?!circ)|[-+]?\d)")
+_SCALE = re.compile(r"\s?(thousand|million|billion|trillion)\b", re.IGNORECASE)
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_PI = Decimal("3.141592653589793238462643383279503")
+_UNREADABLE = Decimal("NaN")
+_CONTEXT = decimal.Context(prec=34, Emax=10_000, Emin=-10_000, traps=[])
+_MAX_NESTING = 10
+_LONGEST_GROUP = 500
+
+
+class Number(NamedTuple):
+    value: Decimal
+    scale: int = 1
+    """What a word after it, such as "million", multiplies it by."""
+
+    @property
+    def scaled(self) -> Decimal:
+        return self.value if self.scale == 1 else self.value * self.scale
+
+
+def last_number(text: str, decimal_mark: str = ".") -> Number | None:
+    """The one in the last `\\boxed{}`, if there is one. None also for a formula that has no value, such as x/2."""
+    text = _plain(text)
+    with decimal.localcontext(_CONTEXT):
+        _, box, rest = text.rpartition("\\boxed{")
+        if box and (end := _closing(f"{{{rest}", 0)):
+            text = rest[: end - 1]
+        number = _Reader(text, decimal_mark).last()
+    return number if number and number.value.is_finite() else None
+
+
+def _plain(text: str) -> str:
+    if not text.isascii():
+        text = text.translate(_SAME_SIGNS)
+        text = re.sub("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda raised: f"^{{{raised[0].translate(_RAISED)}}}", text)
+        text = re.sub(f"[{''.join(_FRACTIONS)}]", lambda sign: f"\\frac{_FRACTIONS[sign[0]]}", text)
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def _closing(text: str, start: int) -> int | None:
+    """Where the bracket that opens at `start` closes."""
+    opening = text[start : start + 1]
+    depth = 0
+    for at, char in enumerate(text[start : start + _LONGEST_GROUP] if opening in ("{", "(") else "", start):
+        depth += (char == opening) - (char == ("}" if opening == "{" else ")"))
+        if not depth:
+            return at
+    return None
+
+
+class _Reader:
+    def __init__(self, text: str, decimal_mark: str, depth: int = 0) -> None:
+        self._text = text
+        self._decimal_mark = decimal_mark
+        self._depth = depth
+        self._at = 0
+
+    def last(self) -> Number | None:
+        number = None
+        while start := _START.search(self._text, self._at):
+            self._at = start.start()
+            if date := self._take(_DATE):
+                number = Number(Decimal(date[0].rpartition("/")[2]))
+                continue
+            is_negative = _MINUS.search(self._text, max(0, self._at - 5), self._at)
+            value = self._product()
+            value = value.copy_negate() if is_negative else value
+            while self._take(_PLUS_A_ROOT):
+                value += self._signed()
+            is_unit = value.is_nan() and not re.search(r"[\dπ]", self._text[start.start() : self._at])
+            if not is_unit:
+                scale = self._take(_SCALE)
+                number = Number(value, _SCALES[scale[1].casefold()] if scale else 1)
+        return number
+
+    def _sum(self) -> Decimal:
+        """The whole text, which is what a bracket holds."""
+        value = self._signed()
+        while self._take(_PLUS):
+            value += self._signed()
+        return _UNREADABLE if self._text[self._at :].strip() else value
+
+    def _signed(self) -> Decimal:
+        sign = self._take(_SIGN)
+        value = self._product()
+        return value.copy_negate() if sign and sign[1] == "-" else value
+
+    def _product(self) -> Decimal:
+        value = self._power()
+        while True:
+            if self._take(_TIMES):
+                value *= self._power()
+            elif self._take(_OVER):
+                value /= self._power()
+            elif self._take(_MIXED):
+                value += self._power()
+            else:
+                return value
+
+    def _power(self) -> Decimal:
+        value = self._atom()
+        if not self._take(_POWER):
+            return value
+        sign = self._take(_SIGN)
+        exponent = self._atom()
+        return value ** (-exponent if sign and sign[1] == "-" else exponent)
+
+    def _atom(self) -> Decimal:
+        if match := self._take(_DIGITS):
+            digits = plain_digits(match[1], self._decimal_mark)
+            if digits is None:  # A list such as 1,2,3, whose last number is its last item.
+                digits = re.split("[.,]", match[1])[-1].replace("'", "")
+            return Decimal(digits + (match[2] or ""))
+        if self._skip("π"):
+            return _PI
+        if self._skip("\\frac"):
+            return self._group() / self._group()
+        if self._skip("√"):
+            return self._root()
+        return self._group()
+
+    def _root(self) -> Decimal:
+        degree = self._take(re.compile(r"\[([2-9])\]"))
+        value = self._atom() if _DIGITS.match(self._text, self._at) else self._group()
+        if degree is None:
+            return value.sqrt()
+        return value ** (1 / Decimal(degree[1]))
+
+    def _group(self) -> Decimal:
+        start = self._at
+        end = _closing(self._text, start)
+        if end is None:
+            return _UNREADABLE
+        self._at = end + 1
+        if self._depth == _MAX_NESTING:
+            return _UNREADABLE
+        return _Reader(self._text[start + 1 : end], self._decimal_mark, self._depth + 1)._sum()
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if match := pattern.match(self._text, self._at):
+            self._at = match.end()
+        return match
+
+    def _skip(self, text: str) -> bool:
+        is_there = self._text.startswith(text, self._at)
+        self._at += len(text) * is_there
+        return is_there
