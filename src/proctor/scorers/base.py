@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 from .._util.errors import ProctorError
 from ..model.answers import extract_answer
 from ..model.result import Score
+from ..model.thinking import without_thinking
 
 Call = TypeVar("Call", bound=Callable[..., Score | None])
 
@@ -49,7 +50,7 @@ def reads_answer(call: Call) -> Call:
 
     @functools.wraps(call)
     def extracting(self: Scorer, actual: object, *args: object, **kwargs: object) -> Score | None:
-        answer = actual if actual is given_answer.get() else extract_answer(actual)
+        answer = actual if actual is given_answer.get() else without_thinking(extract_answer(actual))
         return call(self, answer, *args, **kwargs)
 
     vars(extracting)["for_answer"] = call
@@ -64,6 +65,12 @@ def check_fraction(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
         raise ProctorError(f"{name} must be a number from 0 to 1, not {value!r}.")
     return value
+
+
+def check_threshold(value: object, name: str = "threshold") -> float:
+    if check_fraction(name, value) == 0:
+        raise ProctorError(f"{name} is 0, which every score reaches. Raise it, or name the score in report_only.")
+    return cast(float, value)
 
 
 def check_flag(name: str, value: object) -> bool:
