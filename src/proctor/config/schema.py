@@ -23,6 +23,8 @@ _SCALARS = ["string", "number", "boolean"]
 _NUMBER = {"type": ["number", "null"], "minimum": 0}
 _KINDS: dict[Kind, JsonSchemaValue] = {
     "value": {},
+    "values": {},
+    "options": {"type": ["array", "object", "null"], "items": {"type": _SCALARS}},
     "approval": {},
     "text": {"type": [*_SCALARS, "null"]},
     "texts": {"type": [*_SCALARS, "array", "null"], "items": {"type": _SCALARS}},

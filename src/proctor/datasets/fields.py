@@ -16,6 +16,7 @@ from .._util.numbers import plain_digits
 from .._util.values import show
 from ..model.case import CASE_FIELDS, TURN_FIELDS, Expectations, ExpectedCall, Turn
 from ..model.case_fields import Kind
+from ..model.choices import LETTERS
 
 MAX_NESTING = 64
 TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
@@ -128,6 +129,24 @@ def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
     if notation is not Notation.DATA and re.match(r"\s*\[\s*[\"'\]]", value):
         value = _literal(value)
     return tuple(map(_text, _listed(value)))
+
+
+def _values(value: Any, notation: Notation) -> tuple[Any, ...]:
+    if notation is not Notation.DATA and re.match(r"\s*\[.*\]\s*$", value, re.DOTALL):
+        value = _literal(value)
+    if value == []:
+        raise ProctorError("the list is empty, so no answer could be right. Add one, or leave it out.")
+    return tuple(as_typed(item, notation) for item in _listed(value))
+
+
+def _options(value: Any, notation: Notation) -> tuple[str, ...]:
+    """A list, or a mapping from the letters."""
+    value = _parsed(value)
+    if isinstance(value, dict) and "".join(value).upper() == LETTERS[: len(value)]:
+        value = list(value.values())
+    if not isinstance(value, list | tuple):
+        raise ProctorError(f'{show(value, 60)} is not a list of options. Write it like ["Oak", "Pear"].')
+    return tuple(map(_text, value))
 
 
 def _entries(value: Any) -> list[Any]:
@@ -286,6 +305,8 @@ def squeezed(name: object) -> str:
 
 _READERS_BY_KIND: dict[Kind, Reader] = {
     "value": as_typed,
+    "values": _values,
+    "options": _options,
     "text": _label,
     "texts": _texts,
     "names": _names,

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,8 +11,9 @@ from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
 from .._util.errors import ProctorError
-from .._util.values import plain, scrub, to_json
+from .._util.values import as_text, plain, scrub, to_json
 from .case_fields import NUMBER_KINDS, Field, fields_of
+from .choices import LETTERS, name_of_option, position_of, with_options
 
 Input = Annotated[Any, Field("value", "What the agent is given.", "input")]
 Expected = Annotated[Any, Field("value", "The right answer. null is a value; leave it out to expect none.", "expected")]
@@ -29,6 +30,7 @@ class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_field
 class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
     """What a case and a turn have in common. Each method returns a new object."""
 
+    accepted: Annotated[tuple[Any, ...], Field("values", "Several right answers. Each scorer takes the best.")] = ()
     tools: Annotated[
         tuple[ExpectedCall, ...] | None, Field("tool_calls", "The expected tool calls. An empty list means none.")
     ] = None
@@ -40,6 +42,8 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
     ] = None
 
     def __post_init__(self) -> None:
+        if type(self.accepted) is not tuple:
+            self.accepted = _values(self.accepted)
         if self.tools is not None:
             self.tools = tuple(map(_expected_call, _several(self.tools)))
         if self.contains or self.not_contains or self.forbidden_tools:
@@ -82,8 +86,14 @@ class Turn(Expectations):
     input_data: Input
     expected_output: Expected = UNSET
 
+    @property
+    def right_answers(self) -> tuple[Any, ...]:
+        return _right_answers(self)
+
 
 class _KeywordFields(Expectations, kw_only=True):
+    choices: Annotated[tuple[str, ...], Field("options", "Options to put to the agent, lettered from A.")] = ()
+    rubric: Annotated[str | None, Field("text", "A criterion for the judge model, beside the suite's scorers.")] = None
     baseline_steps: Annotated[int | None, Field("count", "The steps that an efficient agent needs.")] = None
     max_tokens: Annotated[int | None, Field("count", "The most tokens, input and output together.")] = None
     max_cost_usd: Annotated[float | None, Field("dollars", "The highest cost, in US dollars.")] = None
@@ -137,11 +147,35 @@ class TestCase(_KeywordFields):
                 raise ProctorError("turns cannot be combined with an input or a goal. Make the input the first turn.")
         elif self.input_data is UNSET and not self.goal:
             raise ProctorError("there is no input. Give it an input, turns or a goal.")
+        if self.choices != ():
+            self._check_choices()
+        if self.rubric is not None and not (isinstance(self.rubric, str) and self.rubric.strip()):
+            raise ProctorError(f"rubric must be the text of a criterion, not {self.rubric!r}.")
         if _limits_of(self) != _NO_LIMITS:
             for name in LIMITS:
                 setattr(self, name, _checked_limit(name, getattr(self, name)))
         if type(self.metadata) is not dict or self.must_pass is not False or self.goal or self.state or self.thresholds:
             self._check_types()
+
+    def _check_choices(self) -> None:
+        options = _values(self.choices)
+        if not options:
+            self.choices = ()
+            return
+        if not (2 <= len(options) <= len(LETTERS) and all(isinstance(each, str | int | float) for each in options)):
+            raise ProctorError(f"choices must be a list of 2 to {len(LETTERS)} texts, not {self.choices!r}.")
+        if self.is_conversation:
+            raise ProctorError("choices need a single input. In a conversation, write the options into the turn.")
+        self.choices = tuple(map(as_text, options))
+        with_options(self.input_data, self.choices)
+        if self.expected_output is not UNSET:
+            self.expected_output = self._without_index(self.expected_output)
+        self.accepted = tuple(map(self._without_index, self.accepted))
+
+    def _without_index(self, expected: object) -> object:
+        """An index becomes a letter, since a file does not say whether it counts from 0."""
+        position = position_of(expected, self.choices)
+        return name_of_option(position, self.choices) if type(expected) is int else expected
 
     def _check_types(self) -> None:
         """A value of the wrong type would be stored, and then keep the run from opening."""
@@ -158,7 +192,17 @@ class TestCase(_KeywordFields):
         """Each message that is written in the case. A simulated user adds its own."""
         if self.turns:
             return [turn.input_data for turn in self.turns]
-        return [] if self.input_data is UNSET else [self.input_data]
+        return [] if self.input_data is UNSET else [self.question]
+
+    @property
+    def question(self) -> Any:
+        """The input as the agent gets it, with any choices after it."""
+        return with_options(self.input_data, self.choices) if self.choices else self.input_data
+
+    @property
+    def right_answers(self) -> tuple[Any, ...]:
+        """The expected value and the accepted ones."""
+        return _right_answers(self)
 
     @property
     def is_conversation(self) -> bool:
@@ -166,11 +210,13 @@ class TestCase(_KeywordFields):
 
     def has_checks(self, counting_expected: bool) -> bool:
         """Whether it brings anything to check. Expected values count only if some scorer reads them."""
+        if self.rubric or (self.choices and self.right_answers):
+            return True
         budgets = self.max_steps, self.max_tool_calls, self.max_tokens, self.max_cost_usd, self.max_latency_ms
         if self.scorers or any(budget is not None for budget in budgets):
             return True
         parts: tuple[TestCase | Turn, ...] = (self, *self.turns)
-        if counting_expected and any(part.expected_output is not UNSET for part in parts):
+        if counting_expected and any(part.right_answers for part in parts):
             return True
         return any(
             part.tools is not None or part.forbidden_tools or part.contains or part.not_contains for part in parts
@@ -178,13 +224,15 @@ class TestCase(_KeywordFields):
 
     def has_options(self) -> bool:
         """Whether it asks for something that not every agent or set of scorers can do."""
+        if self.rubric:
+            return True
         return bool(self.turns or self.goal or self.max_turns or self.state or self.scorers or self.thresholds)
 
     def storable(self) -> "TestCase":
         """This case with its values as plain data."""
         is_text = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)
         holds_objects = self.metadata or self.tools or self.state or self.approve or self.scorers or self.thresholds
-        if is_text and not holds_objects:
+        if is_text and not (holds_objects or self.accepted):
             return self
         return msgspec.convert(plain(self), TestCase)
 
@@ -225,6 +273,18 @@ def _checked_limit(name: str, limit: object) -> float | None:
 
 def _several(value: object) -> Iterable[Any]:
     return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
+
+
+def _values(value: object) -> tuple[Any, ...]:
+    if isinstance(value, Set):  # Sorted, so that the case is the same in every process.
+        return tuple(sorted(value, key=repr))
+    return () if value is None else tuple(_several(value))
+
+
+def _right_answers(part: Turn | TestCase) -> tuple[Any, ...]:
+    if part.expected_output is UNSET or any(each is part.expected_output for each in part.accepted):
+        return part.accepted
+    return part.expected_output, *part.accepted
 
 
 def _texts(name: str, value: object) -> tuple[str, ...]:

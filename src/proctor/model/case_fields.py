@@ -6,6 +6,8 @@ from msgspec import Struct, structs
 
 Kind = Literal[
     "value",
+    "values",
+    "options",
     "text",
     "texts",
     "names",

@@ -91,6 +91,8 @@ def _full_name(spec: ScorerSpec) -> str:
 
 
 def _own_scorer(case: TestCase, named: ScorerSpec) -> ScorerSpec | None:
+    if case.rubric and named.name == "rubric":
+        return Suite.parse({"scorer": {"judge": {"rubric": case.rubric}}}, f"Case {case.case_id!r}").scorers[0]
     if not case.scorers:
         return None
     folder = Path(case.scorers_folder) if case.scorers_folder else None
@@ -105,6 +107,7 @@ def _for_scoring(case: TestCase, scorer: ScorerSpec | None, named: ScorerSpec) -
         metadata=metadata,
         scorers=(scorer.for_engine(),) if scorer else (),
         scorers_folder=None,
+        rubric=None,
         thresholds=None if named.options else thresholds or None,
     )
 

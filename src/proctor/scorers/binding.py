@@ -29,6 +29,7 @@ _SCORER_PARAMETERS: dict[str, _Getter] = {
     "actual": attrgetter("answer"),
     "conversation": attrgetter("answers_by_turn"),
     "whole_output": attrgetter("output"),
+    "accepted": lambda evidence: evidence.case.right_answers if evidence.case.accepted else UNSET,
 }
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL = ("actual", "expected")
@@ -69,6 +70,7 @@ class BoundScorer:
         self.sources = {binding.source for binding in self._bindings}
         """What it asks for, by the names that are offered."""
         self.takes_expected = not self.sources.isdisjoint(_EXPECTED_VALUES)
+        self.reads_expected = self.takes_expected or "example" in self.sources
 
     def arguments(self, evidence: Evidence) -> tuple[list[object], dict[str, object]] | None:
         """None if the scorer needs an expected value that the case does not have."""

@@ -111,8 +111,8 @@ class HttpAgent(Agent):
                 return await self._unfinished(response, session)
         with recorder.lock:
             add_calls(recorder, response)
-        expected = (case.turns[len(session.exchanges)] if case.turns else case).expected_output
-        return answer_of(response, wants_structure=isinstance(expected, Mapping | list))
+        right = (case.turns[len(session.exchanges)] if case.turns else case).right_answers
+        return answer_of(response, wants_structure=any(isinstance(each, Mapping | list) for each in right))
 
     async def _resume(self, response: Response, session: Session) -> Response:
         for _ in range(MAX_RESUMES):

@@ -84,12 +84,13 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
 def _question(case: TestCase) -> Any:
     if case.turns:
         return case.turns[0].input_data
-    return case.goal if case.input_data is UNSET else case.input_data
+    return case.goal if case.input_data is UNSET else case.question
 
 
 def _about(case: TestCase) -> list[tuple[str, str]]:
     parts = {
         "Simulated user's goal": case.goal,
+        "Rubric": case.rubric,
         "Limits": ", ".join(f"{name}={value}" for name in LIMITS if (value := getattr(case, name)) is not None),
         "Must pass": case.must_pass,
         "Not checked": ", ".join(case.unchecked),
@@ -172,6 +173,7 @@ def _answer(value: Any) -> tuple[str, str]:
 def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
     answer = [] if wanted.expected_output is UNSET else [_answer(wanted.expected_output)]
     lists = {
+        "Accepted answers": [_text(each) for each in wanted.accepted],
         "Contains": wanted.contains,
         "Does not contain": wanted.not_contains,
         "Tool calls": _expected_calls(wanted),
