@@ -261,6 +261,7 @@ def test_a_request_that_continues_a_response_holds_only_what_is_new(provider):
 
 
 @pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_bare_prompts(provider, streamed):
     provider.script = ["One two three"]
     options = {"model": "a-model", "prompt": QUESTION, "stream": streamed}

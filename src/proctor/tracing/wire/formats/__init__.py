@@ -27,11 +27,11 @@ _ROUTES = (
     (r"/v2/chat", "cohere", "CohereChat"),
 )
 _FREE = (
-    r"(count[-_]?tokens|computeTokens|input_tokens|/moderations|/(de)?tokenize|/tokenizer|/apply-template"
+    r"(count[-_]?tokens(:rawPredict)?|computeTokens|input_tokens|/moderations|/(de)?tokenize|/tokenizer|/apply-template"
     r"|/api/(show|pull|push|create|copy|delete))$"
 )
 _PAID = (
-    r"/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations)"
+    r"/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations)|realtime/calls"
     r"|v1/(messages/)?batches|openai/batches|threads/runs|threads/thread_[^/]+/runs|submit_tool_outputs"
     r"|model/.+/(invoke|invoke-with-response-stream|converse|converse-stream)"
     r"|agents/[^/]+/agentAliases/[^/]+/sessions/[^/]+/text|flows/[^/]+/aliases/[^/]+|retrieveAndGenerate(Stream)?"
@@ -45,6 +45,8 @@ _MODELLESS = (
     (r"/v1/chat$", {"message", "chat_history"}),
     (r"/v[12]/rerank$", {"query", "documents"}),
     (r"/models/[^/]+(/[^/]+)?$|/generate(_stream)?$|/invocations$", {"inputs"}),
+    (r"^$", {"inputs", "parameters"}),
+    (r"/v1/((models|deployments)/[^/]+/[^/]+/)?predictions$", {"input"}),
     (r"/completion$", {"prompt"}),
 )
 

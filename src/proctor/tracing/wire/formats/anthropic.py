@@ -2,6 +2,8 @@
 
 import base64
 
+from msgspec.structs import replace
+
 from ....model.trace import Message, ToolCall, Usage
 from .base import WireFormat, WireReply, WireRequest
 from .bodies import OBJECT, Object, decode, model_name, split_request, text_or_none, with_system
@@ -53,7 +55,7 @@ class Anthropic(WireFormat):
             id=text_or_none(message.get("id")),
             message=build_message("assistant", parts, calls),
             tool_calls=calls,
-            usage=read_anthropic_usage(usage),
+            usage=_read_usage(usage),
             billed_usd=read_billed_usd(usage),
             finish_reason=text_or_none(message.get("stop_reason")),
             tier=text_or_none(usage.get("service_tier")),
@@ -61,14 +63,19 @@ class Anthropic(WireFormat):
         )
 
 
-def read_anthropic_usage(usage: Object) -> Usage | None:
+def _read_usage(usage: Object) -> Usage | None:
     if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
         return None
-    # The counts at the top leave out some iterations, such as the one that compacts the context.
-    return max(_summed([usage]), _summed(usage.get("iterations") or []), key=lambda each: each.total if each else 0)
+    # The counts at the top leave out the iterations that compact the context, and those of an advisor.
+    iterations = usage.get("iterations") or []
+    own = _summed([each for each in iterations if each.get("type") != "advisor_message"])
+    advice = _summed([each for each in iterations if each.get("type") == "advisor_message"])
+    largest = max(_summed([usage]), own, key=lambda each: each.total)
+    # An advisor is another model, at another price. As `other_tokens`, its tokens make the cost an estimate.
+    return settled(replace(largest, other_tokens=advice.total))
 
 
-def _summed(counts: list[Object]) -> Usage | None:
+def _summed(counts: list[Object]) -> Usage:
     sent = received = read = written = for_an_hour = reasoning = 0
     for each in counts:
         by_lifetime = each.get("cache_creation")
@@ -81,7 +88,7 @@ def _summed(counts: list[Object]) -> Usage | None:
         )
         for_an_hour += long
         reasoning += count(each.get("output_tokens_details"), "thinking_tokens")
-    return settled(Usage(sent + read + written, received, read, written, for_an_hour, reasoning))
+    return Usage(sent + read + written, received, read, written, for_an_hour, reasoning)
 
 
 def _unwrapped(event: Object) -> Object:

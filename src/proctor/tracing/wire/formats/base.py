@@ -8,7 +8,7 @@ from msgspec import DecodeError, Struct
 
 from ....model.trace import Message, ToolCall, Usage
 
-_WRONG_SHAPE = (DecodeError, AttributeError, LookupError, TypeError, RecursionError)
+_WRONG_SHAPE = (DecodeError, ArithmeticError, AttributeError, LookupError, TypeError, RecursionError)
 
 
 class WireRequest(Struct):

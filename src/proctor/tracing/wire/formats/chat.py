@@ -165,8 +165,8 @@ class _Call:
             return True
         if self.id and delta.get("id") and self.id != delta["id"]:
             return False
-        so_far = "".join(self.pieces)
-        has_ended = so_far.rstrip().endswith("}") and parse_arguments(so_far) is not None
+        last = next((piece for piece in reversed(self.pieces) if piece.strip()), "")
+        has_ended = last.rstrip().endswith("}") and parse_arguments("".join(self.pieces)) is not None
         return not (has_ended and (body.get("arguments") or body["name"] != self.name or not delta.get("id")))
 
     def result(self) -> ToolCall:

@@ -23,6 +23,7 @@ _INPUT_KEYS = (
     "instances",
     "images",
     "inputImage",
+    "singleEmbeddingParams",
 )
 
 
@@ -68,8 +69,10 @@ class Embeddings(WireFormat):
         value = decode(message, ANY)
         if not isinstance(value, dict):
             return [read_text(message)]
-        content = value.get("content", value)
-        if isinstance(content, dict) and "parts" in content:
+        content = value.get("content") or value.get("text") or value
+        if isinstance(content, dict) and "value" in content:  # Amazon Nova.
+            content = content["value"]
+        elif isinstance(content, dict) and "parts" in content:
             content = [part.get("text", {"type": "media", **part}) for part in content["parts"]]
         return [build_message("user", read_parts(content))]
 

@@ -13,6 +13,7 @@ from .usage import count, settled
 
 _CAPITAL = re.compile("[A-Z]")
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\[['\"](.*?)['\"]\]|\[(\d+)\]")
+_REFUSED_NAME = re.compile(r"(?:undeclared function: |default_api[.:])([\w.-]+)")
 _GROUNDING_TOOLS = {"web": "google_search", "maps": "google_maps", "retrievedContext": "file_search"}
 
 
@@ -97,7 +98,8 @@ def _add_candidate(reply: WireReply, candidate: Object) -> None:
         reply.finish_reason = text_or_none(candidate.get("finishReason"))
     if candidate.get("finishReason") in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
         error = str(candidate.get("finishMessage") or candidate["finishReason"])
-        calls.append(ToolCall(name="?", status="invalid", executions=0, error=error))
+        named = _REFUSED_NAME.search(error)
+        calls.append(ToolCall(name=named[1] if named else "?", status="invalid", executions=0, error=error))
     shown = {call.name for call in calls if call.provider_side}
     implied = [call for call in _grounding_calls(candidate) if call.name not in shown]
     reply.tool_calls = [*reply.tool_calls, *implied, *calls]

@@ -28,7 +28,7 @@ def read_parts(content: Any) -> list[Part]:
         elif part.get("type") == "refusal":
             parts.append(part.get("refusal") or "")
         elif "type" not in part:
-            parts.append(json.dumps(part, ensure_ascii=False))
+            parts.append(json.dumps(without_blobs(part), ensure_ascii=False))
         elif part["type"] not in _THINKING_TYPES:
             parts.append(without_blobs(part))
     return parts
@@ -60,7 +60,7 @@ def build_message(role: str, parts: Iterable[Part], calls: Sequence[ToolCall] = 
         # A model's text is split anywhere, even inside a word.
         content = ("" if role == "assistant" else "\n").join(texts)
     else:
-        content = [{"type": "text", "text": part} if isinstance(part, str) else part for part in kept]
+        content = [part if isinstance(part, dict) else {"type": "text", "text": str(part)} for part in kept]
     message: Message = {"role": role, "content": content}
     if requests := [_as_request(call) for call in calls if not call.provider_side]:
         message["tool_calls"] = requests

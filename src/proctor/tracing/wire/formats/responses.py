@@ -59,8 +59,10 @@ class Responses(WireFormat):
         response = _joined(events) if "type" in events[0] and "output" not in events[0] else events[0]
         if "output" not in response and not response.get("error"):
             raise ValueError("the reply has no output")
-        message, calls = _read_output(response.get("output") or [])
         has_ended = response.get("status") not in ("queued", "in_progress")
+        if response is events[0] and not has_ended:
+            raise ValueError("the response runs in the background, so its tool calls are not in this reply")
+        message, calls = _read_output(response.get("output") or [])
         usage = response.get("usage") if has_ended else None
         return WireReply(
             model=text_or_none(response.get("model")),

@@ -37,6 +37,8 @@ def read_openai_usage(usage: object) -> Usage | None:
         usage, "prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens", "num_cached_tokens"
     )
     cache_write = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
+    if cache_read == cache_write and cache_write <= count(usage, sent) < cache_read + cache_write:
+        cache_read = 0  # For Gemini, OpenRouter counts what it has just written as read too.
     reasoning = count(usage.get(f"{received}_details"), "reasoning_tokens") or count(usage, "reasoning_tokens")
     parts = Usage(count(usage, sent), count(usage, received), cache_read, cache_write, reasoning=reasoning)
     return settled(parts, total)
