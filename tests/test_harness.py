@@ -61,7 +61,7 @@ def test_chaining_returns_a_new_case():
         (lambda: TestCase("a", "x").expect_no_tools().expect_tool_call("f"), "contradicts"),
         (lambda: EvalHarness(str, concurency=2), "Did you mean 'concurrency'"),
         (lambda: EvalHarness(str, repeats=0), "repeats cannot be 0"),
-        (lambda: EvalHarness(lambda: 1), "must take the input"),
+        (lambda: EvalHarness(lambda one, two: 1), "must take the input"),
         (lambda: TestCase("a", "x", must_pass="no"), "must_pass cannot be 'no'"),
         (lambda: EvalHarness(lambda text: (yield text)), "yields"),
         (lambda: EvalHarness(3), "cannot be called"),

@@ -15,11 +15,13 @@ from fastapi.testclient import TestClient
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.store.memory import InMemoryStore
 from langsmith import Client, run_helpers, traceable
 
 from proctor._util.loop import DaemonExecutor, borrow_running_loop
 from proctor._util.private import running_context, watch_environment
 from proctor.agents.http.private import app_wrapped
+from proctor.agents.langchain.private import copy_of_store, server_runtime
 from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_lookup
 from proctor.pytest_plugin import private as pytest_private
 from proctor.testing import ScriptedChatModel
@@ -49,7 +51,7 @@ def test_they_stay_in_their_modules():
         for path in package.rglob("*.py")
         if any(name[:1] == "_" and name[:2] != "__" and name not in DOCUMENTED for name in private_names(path))
     }
-    owners = ["_util", "agents/http", "langsmith", "pytest_plugin", "tracing", "tracing/langchain"]
+    owners = ["_util", "agents/http", "agents/langchain", "langsmith", "pytest_plugin", "tracing", "tracing/langchain"]
     assert users == {f"{owner}/private.py" for owner in owners}
 
 
@@ -65,6 +67,18 @@ def test_langchains_calling_frame():
     list(model.stream("x"))
     assert [(each.model, each.is_stream) for each in seen] == [(model, False), (model, True)]
     assert (seen[0].arguments["flavour"], current_model_invocation()) == ("mint", None)
+
+
+def test_langgraphs_store_and_server_runtime():
+    embedded = []
+    store = InMemoryStore(index={"dims": 1, "embed": lambda texts: embedded.extend(texts) or [[1.0]] * len(texts)})
+    store.put(("a",), "old", {"text": "x"})
+    other = copy_of_store(store)
+    assert len(embedded) == 1
+    other.put(("a",), "new", {"text": "y"})
+    assert [item.score for item in other.search(("a",), query="z")] == [1.0, 1.0]
+    assert [item.key for item in store.search(("a",))] == ["old"]
+    assert server_runtime(store).execution_runtime.store is store
 
 
 def test_langchains_tool_middleware():

@@ -26,9 +26,9 @@ StrPath = str | os.PathLike[str]
 class EvalHarness:
     """Runs an agent against cases.
 
-    `agent_fn` is a function, a LangChain runnable, a URL, a chat model's name, or a reference such as
-    `"agent.py:graph"`. `scorer` is one or a list, `pricing` is USD per 1,000 tokens, and `timeout` is seconds per case.
-    Each keyword is the setting of that name in docs/settings.md.
+    `agent_fn` is a function, a LangChain runnable, a URL, a chat model's name, a `langgraph.json`, or a reference such
+    as `"agent.py:graph"`. `scorer` is one or a list, `pricing` is USD per 1,000 tokens, and `timeout` is seconds per
+    case. Each keyword is the setting of that name in docs/settings.md.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class EvalHarness:
         replay: StrPath | None = DEFAULTS.replay,
         judge_model: object = DEFAULTS.judge_model,
         simulated_user: object = DEFAULTS.simulated_user,
+        answer_path: str | None = DEFAULTS.answer_path,
         ambient_tracing: bool = DEFAULTS.ambient_tracing,
         **misspelt: Never,
     ) -> None:

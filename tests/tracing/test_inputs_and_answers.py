@@ -31,8 +31,13 @@ class State(TypedDict):
     answer: str
 
 
-def plain_graph(node):
-    return StateGraph(State).add_node("reply", node).add_edge(START, "reply").compile()
+class Pair(TypedDict):
+    style: str
+    topic: str
+
+
+def plain_graph(node, state=State):
+    return StateGraph(state).add_node("reply", node).add_edge(START, "reply").compile()
 
 
 @pytest.mark.parametrize(
@@ -47,6 +52,9 @@ def plain_graph(node):
         (RunnableLambda(lambda text: text.upper()), "hi", "HI"),
         (create_agent(ECHO), "hi", "hi"),
         (create_agent(ECHO), 42, "42"),
+        (create_agent(ECHO), {"question": "hi"}, "hi"),
+        (PROMPT | ECHO, {"query": "hi"}, "Q: hi"),
+        (plain_graph(lambda state: {"answer": "A"}), "hi", {"question": "hi", "answer": "A"}),
         (create_agent(ECHO).with_retry(), [("user", "hi")], "hi"),
         (create_agent(ECHO), {"messages": [{"role": "user", "content": "hi"}]}, "hi"),
         (plain_graph(lambda state: {"answer": "A"}), {"question": "hi"}, {"question": "hi", "answer": "A"}),
@@ -60,16 +68,17 @@ def test_clear_shapes_need_no_set_up(runnable, given, answer):
 @pytest.mark.parametrize(
     ("runnable", "given", "message"),
     [
-        (create_agent(ECHO), {"input": "hi"}, r"takes the keys \['messages'\], not \['input'\]"),
-        (PROMPT | ECHO, {"query": "hi"}, r"lacks \['question'\]"),
-        (plain_graph(lambda state: {}), "hi", r"takes the keys \['question', 'answer'\].*to_input"),
+        (create_agent(ECHO), {"city": "hi"}, r"takes the keys \['messages'\], not \['city'\]"),
+        (PROMPT | ECHO, {"city": "hi"}, r"lacks \['question'\]"),
+        (plain_graph(lambda state: {}, Pair), "hi", r"takes the keys \['style', 'topic'\].*to_input"),
     ],
 )
 def test_a_wrong_shape_is_refused_before_any_case_runs(runnable, given, message):
     scored = []
+    good = {"question": "x", "messages": ["x"], "topic": "x"}
     harness = EvalHarness(runnable, lambda actual: not scored.append(actual))
     with pytest.raises(ProctorError, match=f"Case 'bad': .*{message}"):
-        harness.run_suite([TestCase("good", {"question": "x", "messages": ["x"]}), TestCase("bad", given)])
+        harness.run_suite([TestCase("good", good), TestCase("bad", given)])
     assert not scored
 
 

@@ -1,14 +1,16 @@
-"""The adapter layer: one protocol for functions, LangChain runnables and served agents."""
+"""The adapter layer: one protocol for functions, LangChain runnables, other frameworks' agents and served agents."""
 
 from .._util.chat_models import is_model_name, load_chat_model
 from .._util.errors import ProctorError
-from .._util.imports import import_object
+from .._util.imports import import_object, split_project_reference
+from .factories import GraphFactory, is_factory
 from .function import FunctionAgent
 from .protocol import Agent
+from .sdks import sdk_adapter
 
 
 def as_agent(agent: object) -> Agent:
-    """The adapter for an object, or for the URL, chat model or reference that a text names."""
+    """The adapter for an object, or for the URL, project, chat model or reference that a text names."""
     if isinstance(agent, str):
         agent = _load(agent)
     if isinstance(agent, Agent):
@@ -19,6 +21,10 @@ def as_agent(agent: object) -> Agent:
         from .langchain.runnable import LangChainAgent
 
         return LangChainAgent(agent)
+    if adapter := sdk_adapter(agent):
+        return adapter
+    if callable(agent) and is_factory(agent):
+        return GraphFactory(agent)
     if callable(agent):
         return FunctionAgent(agent)
     remedy = "Call .compile() on it." if hasattr(agent, "compile") else "Pass a function, a runnable or a URL."
@@ -30,6 +36,10 @@ def _load(name: str) -> object:
         from .http import HttpAgent
 
         return HttpAgent(name)
+    if reference := split_project_reference(name):
+        from .langchain.project import Project
+
+        return Project(*reference).load()
     if is_model_name(name):
         return load_chat_model(name, "agent")
     return import_object(name, "agent")

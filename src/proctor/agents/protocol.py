@@ -1,10 +1,11 @@
 """What the engine needs from an agent, and what it offers one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Protocol, TypeVar
 
 from ..model.case import TestCase
+from ..model.states import Fields
 from ..model.trace import Message
 from ..tracing.recorder import Recorder
 
@@ -52,6 +53,8 @@ class Agent(ABC):
     """Whether its model calls are made in this process, where they can be recorded and replayed."""
     returns_whole_output = False
     """Whether `respond` gives a framework's whole output, of which the result keeps only the answer."""
+    output_keys: Collection[str] = ()
+    """The keys of what `respond` gives, if they are known beforehand."""
 
     def prepare(self) -> None:  # noqa: B027
         """Raise ProctorError if the agent is not ready. Called before any case runs."""
@@ -62,6 +65,14 @@ class Agent(ABC):
     def checks_inputs(self) -> bool:
         """Whether `check` needs to see every case, and not only conversations and those with a state."""
         return False
+
+    def is_state(self, keys: Collection[str]) -> bool:
+        """Whether an output with these keys is a state, which holds the input and the steps beside the answer."""
+        return False
+
+    def possible_answers(self, case: TestCase) -> Fields:
+        """The fields of its state that the answer to this case may be in, if that is known beforehand."""
+        return ()
 
     @abstractmethod
     async def respond(self, message: Any, session: Session) -> object:

@@ -35,9 +35,10 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
     return app.command(epilog=_examples(*examples))
 
 
-@command("run suite.yaml -j 8", "run cases.csv --agent app.py:graph")
+@command("run suite.yaml -j 8", "run cases.csv --agent app.py:graph", "run cases.csv --agent langgraph.json")
 @argument("file")
 @shared.agent
+@option("--answer-path", metavar="PATH", help="Where the answer is in the agent's output, such as report.title.")
 @shared.scorers
 @shared.fields
 @shared.concurrency

@@ -1,13 +1,12 @@
 """Reads `.env` files, so that the command itself knows the keys: to use them, and to mask them."""
 
-import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._util import secrets
 from .._util.errors import ProctorError
+from .._util.variables import load_env_file
 
 if TYPE_CHECKING:
     from ..model.report import RunInfo
@@ -21,27 +20,17 @@ def load_environment(env_file: Path | None, *folders: Path) -> None:
         raise ProctorError(f"There is no file {env_file}. Give --env-file the path of a .env file.")
     nearest = (next(_candidates(folder), None) for folder in (*folders, Path()))
     for file in [env_file] if env_file else dict.fromkeys(filter(None, nearest)):
-        try:
-            _load(file.read_text(encoding="utf-8-sig"))
-        except (UnicodeError, ValueError):
-            raise ProctorError(f"{file} is not text in UTF-8. Save it as that.") from None
-        except OSError as error:
-            raise ProctorError(f"{file} cannot be read: {error.strerror}.") from None
+        load_env_file(file, is_fallback=env_file is None)
 
 
 def load_environment_of(run: "RunInfo", env_file: Path | None) -> None:
     """The files that a stored run had."""
+    from ..agents.langchain.project import stored_project
+
     folder = Path(run.directory)
     load_environment(env_file, (folder / run.settings.get("source", "suite")).parent, folder)
-
-
-def _load(text: str) -> None:
-    import dotenv
-
-    dotenv.load_dotenv(stream=io.StringIO(text))
-    # A value that the environment overrides is still a secret, and the agent may read the file itself.
-    for name, value in dotenv.dotenv_values(stream=io.StringIO(text)).items():
-        secrets.read_variable(name, value or "")
+    if project := stored_project(run):
+        project.load_environment()
 
 
 def _candidates(folder: Path) -> Iterator[Path]:

@@ -48,7 +48,7 @@ def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tupl
 
 
 run = click.argument("run", default="latest")
-agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, a URL, or provider:model.")
+agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, langgraph.json, a URL, or provider:model.")
 scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )

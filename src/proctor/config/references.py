@@ -35,6 +35,7 @@ def _resolve_run(run: str, info: ValidationInfo) -> str:
 
 def _resolve_reference(value: object, info: ValidationInfo) -> object:
     folder = folder_of(info)
+    value = _as_text(value)
     if folder is None or not isinstance(value, str):
         return value
     return relative_to(folder, value)
@@ -44,4 +45,4 @@ FilePath = Annotated[str, BeforeValidator(_as_text), AfterValidator(_resolve_pat
 RunPath = Annotated[str, BeforeValidator(_as_text), AfterValidator(_resolve_run)]
 """A run folder, a baseline file, or `latest`."""
 Reference = Annotated[object, AfterValidator(_resolve_reference), WithJsonSchema({"type": ["string", "null"]})]
-"""`module:attr`, `file.py:attr`, a URL or a model's name. In Python it may be the object itself."""
+"""`module:attr`, `file.py:attr`, `langgraph.json`, a URL or a model's name. In Python it may be the object itself."""

@@ -2,12 +2,19 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .._util.errors import ProctorError
 from ..tracing.pricing import Prices
 from .base import NOT_BOOL, ConfigModel
 from .references import FilePath, Reference
+
+
+def _check_path(path: str) -> str:
+    if not all(path.split(".")) or "[" in path:
+        raise ValueError("it should be keys and positions with dots between them, such as report.title or messages.-1")
+    return path
+
 
 Seconds = Annotated[float, Field(gt=0, le=1e9), NOT_BOOL]
 Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOL]
@@ -15,6 +22,7 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), NOT_BOOL]
 Count = Annotated[int, Field(ge=1, le=10_000), NOT_BOOL]
 ProcessCount = Annotated[int, Field(ge=0, le=256), NOT_BOOL]
 RetryCount = Annotated[int, Field(ge=0, le=100), NOT_BOOL]
+DottedPath = Annotated[str, AfterValidator(_check_path)]
 
 
 class Settings(ConfigModel):
@@ -38,7 +46,8 @@ class Settings(ConfigModel):
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
     judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")
     simulated_user: Reference = Field(default=None, description="Plays the user in cases that have a goal.")
-    ambient_tracing: bool = Field(default=False, description="Let LANGSMITH_TRACING apply while cases run.")
+    answer_path: DottedPath | None = Field(default=None, description="Where the answer is in the agent's output.")
+    ambient_tracing: bool = Field(default=False, description="Let frameworks upload their own traces.")
 
     @field_validator("pricing")
     @classmethod

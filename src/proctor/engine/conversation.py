@@ -1,5 +1,6 @@
 """The first half of an attempt: calls the agent, turn by turn, and describes what it did."""
 
+import itertools
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -11,10 +12,12 @@ from .._util.copies import copy_containers, private_copy
 from .._util.imports import PACKAGE_FOLDER
 from .._util.values import as_text, describe_error, shorten, structured_type
 from ..agents import simulated_user
+from ..agents.factories import check_is_answer
 from ..agents.protocol import Agent
-from ..model.answers import extract_answer
+from ..model.answers import extract_answer, fields_in, has_structured_response
 from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
 from ..model.shared_values import holds_objects
+from ..model.states import Fields, answer_fields, narrowed, pick
 from ..model.trace import Message
 from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
@@ -40,6 +43,7 @@ class Conversation:
     _user_spend = NOTHING
     _has_expired = False
     _whole_outputs: tuple[object, ...] = ()
+    _answer_fields: tuple[Fields | None, ...] = ()
 
     def __init__(self, agent: Agent, recorder: Recorder, job: Job, run: LoadedRun, worker: Worker) -> None:
         self.case = job.case
@@ -59,10 +63,14 @@ class Conversation:
             return user_call.deadline
         return self.recorder.deadline(self._timeout)
 
+    @property
+    def _extracts_answers(self) -> bool:
+        return self._agent.returns_whole_output or self._run.spec.answer_path is not None
+
     def history(self) -> list[Message]:
         history: list[Message] = []
-        for message, output in self.exchanges:
-            answer = output if self._agent.returns_whole_output else extract_answer(output)
+        for (message, output), names in itertools.zip_longest(self.exchanges, self._answer_fields):
+            answer = narrowed(output if self._extracts_answers else extract_answer(output), names)
             history.append({"role": "user", "content": private_copy(message)})
             history.append({"role": "assistant", "content": as_text(answer)})
         return history
@@ -131,13 +139,25 @@ class Conversation:
             if steps is not None:
                 self._reported_steps = (self._reported_steps or 0) + steps
             output = output.result
-        if type(output) is not str:
-            output = self._keep_whole(output)
+        if type(output) is not str or self._run.spec.answer_path:
+            output = self._result_of_turn(message, output)
         self.exchanges.append((message, output))
 
-    def _keep_whole(self, output: object) -> object:
+    def _result_of_turn(self, message: object, output: object) -> object:
+        check_is_answer(output)
+        path = self._run.spec.answer_path
+        if path and not self._has_ended():
+            return self._keep_whole(output, pick(output, path))
+        answer = extract_answer(output)
+        if (fields := fields_in(answer)) and not has_structured_response(output):
+            names = answer_fields(answer, message, self.case.state, self._agent.is_state(fields.keys()))
+            if names is not None:
+                skipped = (None,) * (len(self.exchanges) - len(self._answer_fields))
+                self._answer_fields += (*skipped, names)
+        return self._keep_whole(output, answer if self._extracts_answers else output)
+
+    def _keep_whole(self, output: object, result: object) -> object:
         """Return the turn's result. What that leaves out, or would lose when stored, is kept for evaluators."""
-        result = extract_answer(output) if self._agent.returns_whole_output else output
         if (result is not output and not isinstance(output, str)) or holds_objects(output):
             with self.recorder.lock:
                 packed = value_table(self.recorder).pack(output)
@@ -177,20 +197,22 @@ class Conversation:
             result.steps_known = True
         trace = recorder.close()
         if trace is not NO_TRACE or self._whole_outputs:
-            add_trace(result, with_values(trace, recorder, self._outputs_by_turn()))
-            result.is_extracted = bool(self._whole_outputs) and self._agent.returns_whole_output
+            add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))
+            result.is_extracted = bool(self._whole_outputs) and self._extracts_answers
+            result.answer_path = self._run.spec.answer_path
         if type(output) is not str:
             result.actual_output = copy_containers(output)  # The agent may go on to change what it has returned.
             result.output_type = structured_type(output)
-            result.is_extracted = self._agent.returns_whole_output
+            result.is_extracted = self._extracts_answers
+        if self._answer_fields:
+            result.answer_fields = self._for_each_turn(self._answer_fields)
         if self.case.is_conversation:
             result.conversation = tuple(self.exchanges)
             result.user_spend = self._user_spend
-            result.is_extracted = self._agent.returns_whole_output
+            result.is_extracted = self._extracts_answers
         return self._with_status(result)
 
-    def _outputs_by_turn(self) -> tuple[object, ...]:
-        kept = self._whole_outputs
+    def _for_each_turn(self, kept: tuple[T | None, ...]) -> tuple[T | None, ...]:
         return kept and kept + (None,) * (len(self.exchanges) - len(kept))
 
     def _with_status(self, result: CaseResult) -> CaseResult:

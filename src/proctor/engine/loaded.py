@@ -5,16 +5,18 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from copy import copy
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from .._util import secrets
 from .._util.chat_models import load_chat_model
-from .._util.errors import ProctorError
+from .._util.errors import ProctorError, unknown
 from .._util.imports import add_import_paths
 from ..agents import as_agent
+from ..agents.factories import GraphFactory
 from ..agents.protocol import Agent
 from ..model.case import TestCase
 from ..model.report import Fingerprint
+from ..model.states import unclear
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
@@ -27,6 +29,9 @@ from .fingerprint import describe_object, digest_of_scorer, source_digests
 from .jobs import Job
 from .spec import LoadedInfo, RunSpec
 
+if TYPE_CHECKING:
+    import asyncio
+
 _PROVIDER_KEYS = ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GOOGLE", "MISTRAL", "GROQ", "DEEPSEEK", "XAI", "FIREWORKS")
 
 
@@ -38,6 +43,8 @@ class LoadedRun:
         self.spec = spec
         self.prices = Prices(spec.pricing)
         self.agent: Agent | None = None
+        self._given_agent: Agent | None = None
+        """What `build` makes the agent from."""
         self.user_model = None
         self.is_recording = bool(spec.record or spec.replay)
         """Whether it records or replays."""
@@ -47,9 +54,7 @@ class LoadedRun:
         """Where the agent moved to while it was imported. It is back there while cases run."""
         with self._agents_environment():
             if spec.agent is not None:
-                self.agent = as_agent(spec.agent)
-                self._agents_folder = os.getcwd()
-                os.chdir(self._home)
+                self._load_agent(spec.agent)
             if spec.simulated_user is not None:
                 self.user_model = load_chat_model(spec.simulated_user, "simulated user")
             self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
@@ -68,8 +73,23 @@ class LoadedRun:
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""
         other = copy(self)
-        other.agent = as_agent(agent)
+        with self._agents_environment():
+            other._load_agent(agent)
         return other
+
+    def build(self, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
+        """Have a graph factory make its graph, for the event loop that will run the cases. It comes before `check`."""
+        if isinstance(self._given_agent, GraphFactory):
+            with self._agents_environment():
+                os.chdir(self._agents_folder)
+                self.agent = self._given_agent.build(loop)
+
+    def close(self) -> None:
+        """Close what a graph factory has opened."""
+        if isinstance(self._given_agent, GraphFactory):
+            with self._agents_environment():
+                os.chdir(self._agents_folder)
+                self._given_agent.close()
 
     def checks_every_case(self) -> bool:
         return bool(self.agent and self.agent.checks_inputs()) or self.scorers.checks_expected_values()
@@ -130,7 +150,17 @@ class LoadedRun:
                 stack.enter_context(langsmith_disabled())
             yield
 
+    def _load_agent(self, agent: object) -> None:
+        with contextlib.chdir("."):
+            started_in = os.getcwd()
+            self.agent = self._given_agent = as_agent(agent)
+            self._agents_folder = self._home if os.getcwd() == started_in else os.getcwd()
+
     def _prepare(self, agent: Agent) -> None:
+        if self.spec.answer_path and agent.output_keys:
+            first_step = self.spec.answer_path.partition(".")[0]
+            if first_step not in agent.output_keys:
+                raise ProctorError(f"answer_path: {unknown('field', first_step, agent.output_keys)}")
         if self.is_recording and not agent.is_recordable:
             raise ProctorError("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
         agent.prepare()
@@ -146,6 +176,9 @@ class LoadedRun:
         if case.max_turns and not case.goal:
             raise ProctorError("max_turns limits a simulated user, and it has no goal. Add one, or remove max_turns.")
         agent.check(case)
+        names = () if self.spec.answer_path else agent.possible_answers(case)
+        if len(names) > 1 and self.scorers.needs_one_answer(case):
+            raise ProctorError(unclear(names))
 
     def _warm_up(self) -> None:
         """What tracing loads on first use would otherwise count as the first cases' latency."""

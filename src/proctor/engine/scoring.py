@@ -13,6 +13,7 @@ from ..scorers.base import Scorer, given_answer
 from ..scorers.evidence import Evidence
 from ..scorers.returns import BadScore, read_scores, unused_name
 from ..scorers.selection import ScorerCall
+from ..scorers.states import evidence_from_state
 from ..tracing.recorder import Stop
 from .helpers import HelperCall
 from .hidden_text import distrust_passes
@@ -74,7 +75,10 @@ class Scoring:
     async def _score(self, call: ScorerCall) -> dict[str, Score]:
         scorer = call.scorer
         try:
-            arguments = scorer.arguments(call.evidence)
+            evidence = call.evidence
+            if self._unscored.answer_fields:
+                evidence = evidence_from_state(scorer.scorer, evidence)
+            arguments = scorer.arguments(evidence)
             if arguments is None:
                 return {}
             args, kwargs = arguments

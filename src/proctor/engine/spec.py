@@ -48,6 +48,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     judge_model: object
     simulated_user: object
     ambient_tracing: bool
+    answer_path: str | None
 
     @property
     def is_in_process(self) -> bool:

@@ -21,16 +21,14 @@ def extract_answer(output: object) -> object:
         return output
     if isinstance(output, str):  # An output parser's own subclass.
         return str.__str__(output)
-    fields = _fields(output)
-    if fields.keys() == {"value", "interrupts"}:  # LangGraph's GraphOutput.
-        output = fields["value"]
-        fields = _fields(output)
-    if isinstance(output, list) and len(output) == 1 and _is_executor_result(_fields(output[0])):  # From `batch`.
-        fields = _fields(output[0])
+    output = graph_value(output)
+    fields = fields_in(output)
+    if isinstance(output, list) and len(output) == 1 and _is_executor_result(fields_in(output[0])):  # From `batch`.
+        fields = fields_in(output[0])
     if _is_executor_result(fields):
         output = fields["output"]
-        fields = _fields(output)
-    if isinstance(output, list | tuple) and _is_conversation(output):
+        fields = fields_in(output)
+    if isinstance(output, list | tuple) and is_conversation(output):
         return _reply(output[-1]) or ""
     if fields.get("structured_response") is not None:
         return fields["structured_response"]
@@ -42,6 +40,22 @@ def extract_answer(output: object) -> object:
     if "content" in fields and ("response_metadata" in fields or fields.get("role") == "assistant"):
         return content_text(fields["content"])
     return output
+
+
+def has_structured_response(output: object) -> bool:
+    return fields_in(graph_value(output)).get("structured_response") is not None
+
+
+def graph_value(output: object) -> object:
+    """What LangGraph's GraphOutput holds. Else `output` itself."""
+    fields = fields_in(output)
+    return fields["value"] if fields.keys() == {"value", "interrupts"} else output
+
+
+def reply_in(value: object) -> object:
+    """The text of a message, or of the reply that ends a conversation. Else `value` itself."""
+    is_chat = is_conversation(value) if isinstance(value, list | tuple) else is_message(value)
+    return extract_answer(value) if is_chat or isinstance(value, str) else value
 
 
 def expected_answer(expected: object) -> object:
@@ -61,11 +75,11 @@ def _unwrapped(message: Any) -> Mapping[str, Any]:
     """A message's fields, also from the forms in which LangChain serialises one into a dataset."""
     if is_message_pair(message):
         return {"role": message[0], "content": message[1]}
-    fields = _fields(message)
+    fields = fields_in(message)
     if "lc" in fields and "kwargs" in fields:
-        return _fields(fields["kwargs"])
+        return fields_in(fields["kwargs"])
     if fields.keys() == {"type", "data"}:
-        return {**_fields(fields["data"]), "type": fields["type"]}
+        return {**fields_in(fields["data"]), "type": fields["type"]}
     return fields
 
 
@@ -92,7 +106,8 @@ def is_message_pair(value: object) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
 
 
-def _fields(value: object) -> Mapping[str, Any]:
+def fields_in(value: object) -> Mapping[str, Any]:
+    """Of a mapping, a pydantic model or a dataclass. Anything else has none."""
     if isinstance(value, Mapping):
         return value
     if isinstance(value, type):
@@ -109,19 +124,19 @@ def _is_executor_result(fields: Mapping[str, Any]) -> bool:
     return "output" in fields and bool(fields.keys() & _EXECUTOR_KEYS) and not is_graph_state
 
 
-def _is_message(value: object) -> bool:
+def is_message(value: object) -> bool:
     fields = _unwrapped(value)
     return "content" in fields and ("response_metadata" in fields or _role(fields) in _ROLES)
 
 
-def _is_conversation(items: Sequence[object]) -> bool:
+def is_conversation(items: Sequence[object]) -> bool:
     """A provider's own items, such as function calls, may come before the reply. Rows of data may look like pairs."""
-    if not (items and _is_message(items[-1])):
+    if not (items and is_message(items[-1])):
         return False
     ends_in_reply = _role(_unwrapped(items[-1])) in ("assistant", "ai")
     if is_message_pair(items[-1]):
-        return ends_in_reply and all(map(_is_message, items))
-    return ends_in_reply or all(map(_is_message, items))
+        return ends_in_reply and all(map(is_message, items))
+    return ends_in_reply or all(map(is_message, items))
 
 
 def _has_conversation(fields: Mapping[str, Any]) -> bool:
@@ -129,7 +144,7 @@ def _has_conversation(fields: Mapping[str, Any]) -> bool:
     messages = fields.get("messages")
     if not (isinstance(messages, list) and messages):
         return False
-    return any(map(_is_message, reversed(messages))) or (len(fields) == 1 and isinstance(messages[-1], str))
+    return any(map(is_message, reversed(messages))) or (len(fields) == 1 and isinstance(messages[-1], str))
 
 
 def _role(fields: Mapping[str, Any]) -> str:

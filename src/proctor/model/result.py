@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .._util.values import plain
 from .answers import extract_answer
+from .states import Fields, narrowed
 from .trace import ModelCall, ToolCall, Trace
 
 Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
@@ -157,6 +158,10 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     traceback: str | None = None
     is_extracted: bool = False
     """`actual_output` and the replies in `conversation` were taken out of a runnable's output, and are the answers."""
+    answer_fields: tuple[Fields | None, ...] = ()
+    """For each turn that ended in a state, the fields that its answer may be in. Empty if none did."""
+    answer_path: str | None = None
+    """Set when the answers were picked by the setting of this name."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
@@ -165,7 +170,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     @property
     def answer(self) -> Any:
         """What built-in scorers read: `actual_output`, or the reply in it if that is a message or a graph's state."""
-        return self.actual_output if self.is_extracted else extract_answer(self.actual_output)
+        answer = self.actual_output if self.is_extracted else extract_answer(self.actual_output)
+        return narrowed(answer, self.answer_fields[-1]) if self.answer_fields else answer
 
     @property
     def tool_calls(self) -> list[ToolCall]:

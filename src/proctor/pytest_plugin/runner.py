@@ -154,6 +154,7 @@ class SuiteRunner:
         assert self._run
         if self._loaded is None:
             self._loaded = LoadedRun(self._spec_for(agent))
+            self._loaded.build()
             self._loaded.check(self.cases)
             self._run.check_loaded(self._loaded.info())
             self._fingerprint = self._loaded.fingerprint()

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 
-from .._util.imports import is_file_reference
+from .._util.imports import is_file_reference, split_project_reference
 from .._util.values import plain, scrub
 from ..model.report import Fingerprint, RunInfo
 
 _VERDICT_SETTINGS = (
-    *("agent", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
+    *("agent", "answer_path", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
     *("timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),
 )
 """The others change speed and spend."""
@@ -45,7 +45,7 @@ def _code_changes(before: Fingerprint, now: Fingerprint, directory: str) -> list
 
 def _comparable(value: object, directory: str) -> object:
     """A file may be named from any folder."""
-    if isinstance(value, str) and is_file_reference(value):
+    if isinstance(value, str) and (is_file_reference(value) or split_project_reference(value)):
         return os.path.normpath(os.path.join(directory if os.path.isdir(directory) else os.getcwd(), value))
     if isinstance(value, list):
         return [_comparable(item, directory) for item in value]

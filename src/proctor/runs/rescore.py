@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .._util.errors import ProctorError
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
+from ..agents.langchain.project import stored_project
 from ..analysis.pairs import check_overlap
 from ..config.cases import CaseLike, as_cases
 from ..config.loading import load_suite
@@ -116,7 +117,7 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
 
 
 def check_no_agent_settings(given: Suite, what: str) -> None:
-    for name in ("agent", "simulated_user"):
+    for name in ("agent", "answer_path", "simulated_user"):
         if getattr(given, name) is not None:
             raise ProctorError(f"{what} calls no agent, so {name} cannot apply. Leave it out.")
 
@@ -136,7 +137,9 @@ def _folder_from_here(directory: str) -> Path | None:
 def import_paths_of(info: RunInfo) -> list[str]:
     """Where the scorers' modules, and the classes of structured answers, are likely to be."""
     paths = [info.directory]
-    if is_file_reference(info.agent):
+    if project := stored_project(info):
+        paths += project.import_paths
+    elif is_file_reference(info.agent):
         paths.append(str(Path(info.directory, info.agent.rpartition(":")[0]).parent))
     return paths
 

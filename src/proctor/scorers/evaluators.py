@@ -59,8 +59,9 @@ def outputs(evidence: Evidence) -> Data:
     if evidence.result and not evidence.result.is_extracted:
         return _state_from_function(evidence.trace, packed, evidence.output)
     whole = evidence.trace.value(packed, rebuild)
-    with contextlib.suppress(NotKept):  # From the kept copy, so that a rescore sees the same objects.
-        answer = _filled(_as_outputs(extract_answer(whole)), answer)
+    if not (evidence.result and evidence.result.answer_path):
+        with contextlib.suppress(NotKept):  # From the kept copy, so that a rescore sees the same objects.
+            answer = _filled(_as_outputs(extract_answer(whole)), answer)
     whole = _filled(_as_outputs(whole), answer)
     if lists_whole(answer, origin(evidence.case).get("inputs", evidence.input), _reference(evidence)):
         return Outputs(whole, answer)

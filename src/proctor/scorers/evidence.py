@@ -5,6 +5,7 @@ from msgspec import Struct
 from ..model.answers import extract_answer
 from ..model.case import TestCase
 from ..model.result import CaseResult
+from ..model.states import Fields, narrowed
 from ..model.trace import Trace
 
 Exchanges = tuple[tuple[object, object], ...]
@@ -26,6 +27,12 @@ class Evidence(Struct):
     """The whole attempt, for its times."""
 
     @property
+    def answer_fields(self) -> Fields | None:
+        """The fields that the answer may be in, if the agent returned a state."""
+        by_turn = self.result.answer_fields if self.result else ()
+        return by_turn[len(self.outputs_by_turn) - 1] if by_turn else None
+
+    @property
     def expected(self) -> object:
         return self.case.expected_output
 
@@ -38,6 +45,9 @@ class Evidence(Struct):
         outputs = answers = result.conversation
         if outputs and not result.is_extracted:
             answers = tuple((message, extract_answer(output)) for message, output in outputs)
+        if outputs and result.answer_fields:
+            turns = zip(answers, result.answer_fields, strict=True)
+            answers = tuple((message, narrowed(answer, names)) for (message, answer), names in turns)
         return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":

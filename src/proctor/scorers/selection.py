@@ -14,6 +14,7 @@ from .binding import BoundScorer
 from .evidence import Evidence
 from .registry import build, spec_relative_to
 from .returns import unused_name
+from .states import needs_one_answer
 from .text import ExactScorer, KeywordScorer, RegexScorer
 from .trajectory import TrajectoryScorer
 
@@ -59,6 +60,13 @@ class ScorerSet:
             if expected is not UNSET:
                 for scorer in scorers:
                     scorer.check(expected)
+
+    def needs_one_answer(self, case: TestCase) -> bool:
+        """Whether the case cannot be scored on a state in which several fields may be the answer."""
+        scorers = _instances(self._with_expectations(self._for_case(case), case))
+        if any(turn.contains for turn in case.turns):
+            return True
+        return any(needs_one_answer(scorer, case) for scorer in scorers)
 
     def calls(self, evidence: Evidence) -> Iterator[ScorerCall]:
         """Each scorer to call for an attempt: turn by turn, and then for the case as a whole."""

@@ -13,6 +13,7 @@ from .._util.values import as_text, plain, scrub, show
 from ..model.answers import expected_answer
 from ..model.case import Expectations, TestCase
 from ..model.result import Score
+from ..model.states import data_keys_in, texts_in
 from .base import PASS, Scorer, check_flag, check_fraction, fail, reads_answer, same
 
 # Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
@@ -141,8 +142,10 @@ class RegexScorer(Scorer):
     def __call__(self, actual: object, expected: object = UNSET) -> Score | None:
         if self.pattern is None and expected is UNSET:
             return None
-        pattern, text = self._compile(expected), as_text(actual)
-        return PASS if pattern.search(text) else fail(f"{show(pattern.pattern)} does not match {show(text)}")
+        pattern = self._compile(expected)
+        if any(map(pattern.search, texts_in(actual))):
+            return PASS
+        return fail(f"{show(pattern.pattern)} does not match {show(as_text(actual))}")
 
     def _compile(self, expected: object) -> re.Pattern[str]:
         pattern = expected_answer(expected) if self.pattern is None else self.pattern
@@ -167,15 +170,21 @@ class KeywordScorer(Scorer):
         wanted, unwanted = (*self.contains, *case.contains), (*self.not_contains, *case.not_contains)
         if not (wanted or unwanted):
             return None
-        answer = as_text(actual)
-        folded = _fold(answer)
+        folded = _folded_texts(texts_in(actual))
         faults = [f"missing {show(text)}" for text in wanted if _fold(text) not in folded]
+        folded += "\n" + _folded_texts(data_keys_in(actual))
         faults += [f"has unwanted {show(text)}" for text in unwanted if _fold(text) in folded]
         if isinstance(actual, dict) and len(actual) > 1:
             faults += [f"only the question has {show(text)}" for text in _only_in_echo(wanted, actual, case)]
         if not faults:
             return PASS
-        return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, f"{', '.join(faults)} in {show(answer)}")
+        reason = f"{', '.join(faults)} in {show(as_text(actual))}"
+        return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, reason)
+
+
+def _folded_texts(texts: list[str]) -> str:
+    """A folded text has no line break, so none is found across two of them."""
+    return "\n".join(map(_fold, texts))
 
 
 def _only_in_echo(wanted: Sequence[str], answer: dict[object, object], case: TestCase) -> list[str]:
@@ -186,7 +195,7 @@ def _only_in_echo(wanted: Sequence[str], answer: dict[object, object], case: Tes
     if not echoed:
         return []
     echoes = list(map(_fold, echoed.values()))
-    rest = _fold(as_text({key: value for key, value in answer.items() if key not in echoed}))
+    rest = _folded_texts(texts_in([value for key, value in answer.items() if key not in echoed]))
     absent = [text for text in wanted if _fold(text) not in rest and _fold(text) not in echoes]
     return [text for text in absent if any(_fold(text) in echo for echo in echoes)]
 

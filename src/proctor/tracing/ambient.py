@@ -2,6 +2,8 @@
 
 Its environment variables are not enough: the SDK caches them, and an agent may load them at any time. So this uses
 the SDK's global switch, which reaches every thread.
+
+The OpenAI Agents SDK uploads its traces to OpenAI unless it is told not to, so that upload is held back too.
 """
 
 import contextlib
@@ -9,8 +11,9 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Context, copy_context
+from types import ModuleType
 
 from .._util.import_hooks import when_imported
 
@@ -62,6 +65,19 @@ def disable_langsmith_in_subprocesses() -> None:
 @functools.cache
 def _switch_off_when_imported() -> None:
     when_imported(_SWITCH_MODULE, lambda module: _switch(False) if _users else None)
+    when_imported("agents.tracing.processors", _hold_back_openai_traces)
+
+
+def _hold_back_openai_traces(module: ModuleType) -> None:
+    """Only the SDK's default processor is silenced. Those that the user has added still get every span."""
+
+    def unless_cases_run(send: Callable[[object], None]) -> Callable[[object], None]:
+        return lambda item: None if _users else send(item)
+
+    if hasattr(module, "default_processor"):
+        processor = module.default_processor()
+        processor.on_trace_start = unless_cases_run(processor.on_trace_start)
+        processor.on_span_end = unless_cases_run(processor.on_span_end)
 
 
 def _switch(enabled: object) -> None:

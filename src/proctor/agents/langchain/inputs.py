@@ -1,7 +1,8 @@
 """Infers what a runnable takes, where that is clear, and builds it from a case's input."""
 
+import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
@@ -12,16 +13,31 @@ from ..._util.classes import class_names
 from ..._util.errors import ProctorError
 from ..._util.values import as_text, show
 from ...model.answers import is_message_pair
+from ...model.states import QUESTION_NAMES, may_be_input
 from ...model.trace import Message
 
 _REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
+_LIST_TYPES = ("list", "sequence", "typing.list", "typing.sequence", "collections.abc.sequence")
 
 
 def unbound(runnable: Any) -> Any:
     """The runnable inside `bind`, `with_config`, `with_retry` and `with_fallbacks`."""
-    while (inner := getattr(runnable, "__dict__", {}).get("bound") or _fallback_head(runnable)) is not None:
-        runnable = inner
-    return runnable
+    *_, innermost = layers(runnable)
+    return innermost
+
+
+def layers(runnable: Any) -> Iterator[Any]:
+    """Each of those wrappers from the outside in, and then the runnable inside."""
+    while runnable is not None:
+        yield runnable
+        runnable = getattr(runnable, "__dict__", {}).get("bound") or _fallback_head(runnable)
+
+
+def _first_steps(runnable: Any) -> Iterator[Any]:
+    """Each part that gets the input just as it is given."""
+    yield from layers(runnable)
+    if "RunnableSequence" in class_names(core := unbound(runnable)):
+        yield from _first_steps(core.first)
 
 
 def _fallback_head(runnable: Any) -> Any:
@@ -36,24 +52,43 @@ class InputShape:
     """Inspected once, and never by trial: a wrong shape often calls the model with nothing, and raises no error."""
 
     def __init__(self, runnable: Any) -> None:
-        head = unbound(runnable)
-        while "RunnableSequence" in class_names(head):
-            head = unbound(head.first)
+        steps = list(_first_steps(runnable))
+        keeper = next((step for step in steps if "RunnableWithMessageHistory" in class_names(step)), None)
+        head = keeper or steps[-1]
+        self.session_keys: list[str] = [spec.id for spec in keeper.history_factory_config] if keeper else []
+        """The options by which a RunnableWithMessageHistory finds its history."""
+        self.takes_previous = False
+        """It is an entrypoint that asks for what it saved in its last turn."""
         self.is_model = isinstance(head, BaseLanguageModel)
         self.keys: list[str] = []
         self._required: list[str] = []
-        if isinstance(head, BasePromptTemplate):
+        self._text_key: str | None = None
+        """Where a text goes, if the runnable takes a mapping whose other keys are unknown."""
+        if keeper:
+            self.is_model = not keeper.input_messages_key and not keeper.history_messages_key
+            self._text_key = keeper.input_messages_key
+        elif isinstance(head, BasePromptTemplate):
             self._required = head.input_variables
             self.keys = [*head.input_variables, *head.optional_variables]
         elif is_graph(head) and hasattr(head, "builder"):
-            self.keys = _fields(head.builder.input_schema)
+            self.keys = list(fields_of(head.builder.input_schema))
+        elif is_graph(head):
+            self._read_entrypoint(head)
+        elif "RunnableAssign" in class_names(head):
+            self._text_key = _question_key(runnable, steps)
         elif "AgentExecutor" in class_names(head):
             self.keys = self._required = head.input_keys or ["input"]
         self.has_messages = "messages" in self.keys
 
-    def build(self, message: object, history: list[Message]) -> object:
+    def build(self, message: object, history: list[Message], key: str | None = None) -> object:
+        """`key` is the one that the message had in its dataset."""
+        if key and key in (*self.keys, self._text_key):
+            return self._checked({key: message})
+        message = self._without_other_name(message)
         if self.is_model:
             return [*history, *as_messages(message)]
+        if self._text_key and not isinstance(message, Mapping):
+            return {self._text_key: message}
         if not self.keys:
             return message
         if isinstance(message, Mapping) and not _is_one_message(message):
@@ -67,27 +102,62 @@ class InputShape:
             return given
         return message  # The state's own class.
 
+    def _read_entrypoint(self, graph: Any) -> None:
+        """Its function's first parameter says what it takes, by its type or else by its name."""
+        bound = next((node.bound for node in graph.nodes.values()), None)
+        function = getattr(bound, "func", None) or getattr(bound, "afunc", None)
+        if len(graph.nodes) != 1 or function is None:
+            return
+        first, *others = inspect.signature(function).parameters.values()
+        self.takes_previous = any(other.name == "previous" for other in others)
+        annotation = str(first.annotation).lower()
+        if hasattr(first.annotation, "__required_keys__"):  # A TypedDict.
+            self.keys = list(fields_of(first.annotation))
+        elif first.annotation is first.empty or annotation.removeprefix("<class '").startswith(_LIST_TYPES):
+            self.is_model = "message" in annotation or first.name == "messages"
+
+    def _without_other_name(self, message: object) -> object:
+        """The text of `{"question": ...}`, for a runnable that calls it something else."""
+        is_known = bool(self.keys or self._text_key or self.is_model)
+        if not (is_known and isinstance(message, Mapping) and len(message) == 1):
+            return message
+        [(name, text)] = message.items()
+        is_other_name = name in QUESTION_NAMES and name not in (*self.keys, self._text_key)
+        return text if is_other_name and isinstance(text, str) else message
+
     def _only_key(self, message: object) -> str:
         keys = self._required or self.keys
+        if len(keys) > 1 and not self._required:  # A graph's state also holds what the graph fills in.
+            keys = [key for key in keys if key in QUESTION_NAMES] or list(filter(may_be_input, keys))
         if len(keys) != 1:
+            keys = self._required or self.keys
             raise ProctorError(f"the agent takes the keys {keys}, not {show(message)}. Give a mapping, {_REMEDY}")
         return keys[0]
 
     def _checked(self, given: dict[str, object]) -> dict[str, object]:
         if missing := [key for key in self._required if key not in given]:
             raise ProctorError(f"the input lacks {missing}, which the agent needs. Add that, {_REMEDY}")
-        if not given.keys() & self.keys:
+        if self.keys and not given.keys() & self.keys:
             raise ProctorError(f"the agent takes the keys {self.keys}, not {list(given)}. Rename them, {_REMEDY}")
         return given
 
 
-def _fields(schema: Any) -> list[str]:
+def _question_key(chain: Any, first_steps: list[Any]) -> str | None:
+    """A chain that starts by adding to its input does not say what that is, but its prompts may."""
+    if any(getattr(step, "config", {}).get("run_name") == "retrieval_chain" for step in first_steps[:-1]):
+        return "input"
+    names = {name for prompt in chain.get_prompts() for name in prompt.input_variables} & QUESTION_NAMES
+    return names.pop() if len(names) == 1 else None
+
+
+def fields_of(schema: Any) -> dict[str, object]:
+    """The type of each key of a graph's schema."""
     if hasattr(schema, "model_fields"):
-        return list(schema.model_fields)
+        return {name: field.annotation for name, field in schema.model_fields.items()}
     try:
-        return list(typing.get_type_hints(schema))
+        return typing.get_type_hints(schema)
     except (NameError, TypeError):
-        return list(getattr(schema, "__annotations__", ()))
+        return dict(getattr(schema, "__annotations__", {}))
 
 
 def _is_one_message(value: object) -> bool:

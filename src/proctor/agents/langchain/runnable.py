@@ -2,7 +2,7 @@
 
 import functools
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import UNSET
@@ -11,16 +11,20 @@ from ..._util.classes import class_names
 from ..._util.copies import private_copy
 from ..._util.errors import ProctorError, unknown
 from ..._util.values import show
+from ...model.answers import fields_in
 from ...model.case import TestCase
-from ...model.trace import Node
+from ...model.states import Fields
+from ...model.trace import Message, Node
 from ..protocol import MAX_RESUMES, Agent, Session
 from .call_style import prefers_invoke
-from .inputs import InputShape, as_messages, is_graph, unbound
+from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
+from .outputs import OutputShape, adds_to_input
 
 if TYPE_CHECKING:
     from langgraph.types import Interrupt
 
 _CALL_STYLES = ("auto", "invoke", "ainvoke")
+_KEYS_OF_ONE_TURN = {"structured_response", "jump_to"}
 
 
 class _Thread:
@@ -39,6 +43,7 @@ class LangChainAgent(Agent):
     `to_input` turns a case's input into the runnable's, and `to_answer` its output into the answer.
     `config` and `context` are values, or functions of the case.
     `call="auto"` uses `ainvoke`, and `invoke` if that turns out to be unsupported before anything has run.
+    A graph has a fresh store for each attempt. With `share_store`, all attempts use the one it was compiled with.
     """
 
     takes_state = True
@@ -52,16 +57,23 @@ class LangChainAgent(Agent):
         config: Mapping[str, Any] | Callable[[TestCase], Mapping[str, Any]] | None = None,
         context: object = None,
         call: Literal["auto", "invoke", "ainvoke"] = "auto",
+        share_store: bool = False,
     ) -> None:
         if call not in _CALL_STYLES:
             raise unknown("call style", call, _CALL_STYLES)
         if not hasattr(runnable, "invoke"):
             raise ProctorError(f"LangChainAgent needs a runnable, not a {type(runnable).__name__}.")
+        if is_graph(unbound(runnable)) and not share_store:
+            from .store import with_fresh_stores
+
+            runnable = with_fresh_stores(runnable)
         self._runnable, self._to_input, self._to_answer = runnable, to_input, to_answer
         self._config, self._context = config, context
         core = unbound(runnable)
         self._graph: Any = core if is_graph(core) else None
         self._shape = InputShape(runnable)
+        self._output = OutputShape(None if to_answer else self._graph)
+        self._adds_to_input = not to_answer and adds_to_input(core)
         self._has_breakpoints = bool(self._graph and (core.interrupt_before_nodes or core.interrupt_after_nodes))
         self._may_fall_back = call == "auto"
         self.is_async = call == "ainvoke" or (call == "auto" and not prefers_invoke(core))
@@ -69,13 +81,26 @@ class LangChainAgent(Agent):
         self.returns_whole_output = to_answer is None
         self.name = getattr(runnable, "name", None) or type(core).__name__
 
+    @property
+    def output_keys(self) -> Collection[str]:  # type: ignore[override]
+        return self._output.keys
+
+    def is_state(self, keys: Collection[str]) -> bool:
+        return self._adds_to_input or (self._output.is_state and set(keys) <= set(self._output.keys))
+
+    def possible_answers(self, case: TestCase) -> Fields:
+        if self._to_input or len(self._output.possible_answers(())) < 2:
+            return ()
+        given = self._shape.build((case.inputs or [""])[0], [])
+        return self._output.possible_answers([*fields_in(given), *(case.state or ())])
+
     def checks_inputs(self) -> bool:
         return bool(self._shape.keys) and not self._to_input
 
     def check(self, case: TestCase) -> None:
         shape = self._shape
-        remembers = self._graph or shape.is_model or shape.has_messages or "chat_history" in shape.keys
-        if (len(case.turns) > 1 or case.goal) and not remembers:
+        takes_messages = shape.is_model or shape.has_messages or "chat_history" in shape.keys
+        if _has_several_turns(case) and not (self._graph or shape.session_keys or takes_messages):
             raise ProctorError(
                 "the runnable takes no messages, so it cannot follow a conversation. "
                 "Wrap it in a function with a `history` parameter."
@@ -107,20 +132,63 @@ class LangChainAgent(Agent):
     def _start(self, session: Session) -> _Thread:
         case, runnable = session.case, self._runnable
         config = dict((self._config(case) if callable(self._config) else self._config) or {})
-        config["configurable"] = {**config.get("configurable", {}), "thread_id": str(uuid.uuid4())}
+        config["configurable"] = {**self._session_ids(), **config.get("configurable", {})}
+        config["configurable"]["thread_id"] = str(uuid.uuid4())
         if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
             return _Thread(runnable, {}, {})
         context = self._context(case) if callable(self._context) else self._context
+        if context is None:
+            context = self._default_context(session)
         may_resume = case.approve is not None or any(turn.approve is not None for turn in case.turns)
-        if runnable is self._graph and not runnable.checkpointer and (may_resume or self._has_breakpoints):
+        needs_checkpointer = may_resume or self._has_breakpoints or self._forgets_state(case)
+        if runnable is self._graph and not runnable.checkpointer and needs_checkpointer:
             from langgraph.checkpoint.memory import InMemorySaver
 
             runnable = runnable.copy({"checkpointer": InMemorySaver()})
         return _Thread(runnable, config, {} if context is None else {"context": context})
 
+    def _session_ids(self) -> dict[str, str]:
+        """For a RunnableWithMessageHistory, unless it has been bound to a session."""
+        if not self._shape.session_keys:
+            return {}
+        configs = (vars(layer).get("config", {}) for layer in layers(self._runnable))
+        bound = {key for config in configs for key in config.get("configurable", ())}
+        return {key: str(uuid.uuid4()) for key in self._shape.session_keys if key not in bound}
+
+    def _default_context(self, session: Session) -> object:
+        """The graph's context with every default, as LangGraph's server gives it to a run that names none."""
+        schema = getattr(self._graph, "context_schema", None)
+        if schema is None or any("context" in vars(layer).get("kwargs", ()) for layer in layers(self._runnable)):
+            return None
+        try:
+            return schema()
+        except (TypeError, ValueError):
+            session.recorder.note("The graph ran with no context, because a field of its context has no default.")
+            return None
+
+    def _forgets_state(self, case: TestCase) -> bool:
+        """Whether handing the last turn's output back to the graph would not restore its state."""
+        if not _has_several_turns(case):
+            return False
+        builder = getattr(self._graph, "builder", None)
+        if builder is None:
+            return self._shape.takes_previous
+        handed_back = set(self._shape.keys).intersection(fields_of(builder.output_schema))
+        return not builder.channels.keys() <= handed_back | _KEYS_OF_ONE_TURN
+
+    def _history(self, session: Session) -> list[Message]:
+        """The earlier turns, for a runnable that does not keep them itself."""
+        shape = self._shape
+        is_forgetful_entrypoint = shape.is_model and not shape.takes_previous
+        if shape.session_keys or (self._graph and not is_forgetful_entrypoint):
+            return []
+        return session.history()
+
     def _input(self, message: object, thread: _Thread, session: Session) -> object:
-        history = [] if self._graph else session.history()
-        given = self._to_input(message) if self._to_input else self._shape.build(message, history)
+        if self._to_input:
+            given = self._to_input(message)
+        else:
+            given = self._shape.build(message, self._history(session))
         if session.case.state and not (self._graph and session.exchanges):  # A graph carries its state on by itself.
             return self._with_state(given, private_copy(session.case.state))
         if not isinstance(given, Mapping) or thread.state is None:
@@ -176,6 +244,10 @@ class LangChainAgent(Agent):
         else:
             snapshot = await session.call(thread.runnable.get_state, thread.config)
         return [] if snapshot.next else None
+
+
+def _has_several_turns(case: TestCase) -> bool:
+    return len(case.turns) > 1 or bool(case.goal)
 
 
 def _resume(interrupts: list["Interrupt"], approve: object) -> object:

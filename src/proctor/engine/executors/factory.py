@@ -19,4 +19,4 @@ def create_executor(spec: RunSpec, halt: threading.Event) -> Executor:
     from ..loaded import LoadedRun
     from .local import LocalExecutor
 
-    return LocalExecutor(LoadedRun(spec))
+    return LocalExecutor(LoadedRun(spec), owns_run=True)

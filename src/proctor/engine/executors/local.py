@@ -18,13 +18,17 @@ if TYPE_CHECKING:
 
 
 class LocalExecutor(Executor):
-    """`loop` is the caller's event loop, if async code must run there."""
+    """`loop` is the caller's event loop, if async code must run there. `owns_run` closes `run` at the end."""
 
-    def __init__(self, run: LoadedRun, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
+    def __init__(
+        self, run: LoadedRun, loop: "asyncio.AbstractEventLoop | None" = None, *, owns_run: bool = False
+    ) -> None:
         self._run = run
         self._loop = loop
         self._exit_stack = contextlib.ExitStack()
         self._uses_calling_thread = False
+        if owns_run:
+            self._exit_stack.callback(run.close)
 
     def needs_calling_thread(self, cases: Sequence[TestCase]) -> bool:
         """With nothing to time and nothing to overlap, a sync agent runs where a debugger expects it."""
@@ -33,6 +37,7 @@ class LocalExecutor(Executor):
         return not is_timed and spec.in_flight == 1 and not (agent and agent.is_async)
 
     def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
+        self._run.build(self._loop)
         self._run.check(cases)
         self._uses_calling_thread = self.needs_calling_thread(cases)
         self._exit_stack.enter_context(self._run.running())

@@ -1,5 +1,6 @@
 """A supervised process: it loads the agent, runs the jobs that it is sent, and reports each at once."""
 
+import contextlib
 import faulthandler
 import gc
 import os
@@ -118,7 +119,8 @@ def _serve(pipe: SupervisorPipe, spec: RunSpec, pool_size: int) -> None:
     if not spec.ambient_tracing:
         disable_langsmith_in_subprocesses()
     run = LoadedRun(spec)
-    with run.running():
+    run.build()
+    with contextlib.closing(run), run.running():
         pipe.send(Loaded(run.info(), run.fingerprint(), run.checks_every_case()))
         while cases := pipe.receive():
             run.check(cases)

@@ -1,0 +1,52 @@
+"""What the built-in scorers make of an agent that returns a state, in which the answer is only a part."""
+
+from collections.abc import Mapping
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from ..model.answers import extract_answer, fields_in
+from ..model.case import TestCase
+from ..model.states import unclear
+from .base import Scorer
+from .evidence import Evidence
+from .judge import JudgeScorer
+from .numeric import NumericScorer
+from .returns import BadScore
+from .structured import JsonScorer
+from .text import ExactScorer, FuzzyScorer, KeywordScorer, RegexScorer, SimilarityScorer
+
+_COMPARING = (ExactScorer, FuzzyScorer, SimilarityScorer, NumericScorer, RegexScorer, JsonScorer)
+
+
+def needs_one_answer(scorer: object, case: TestCase) -> bool:
+    """Whether it would look for the answer in every field, so that a document or a draft could pass for it."""
+    if isinstance(scorer, KeywordScorer):
+        return bool(scorer.contains or case.contains)
+    if isinstance(scorer, JudgeScorer):
+        return scorer.subject == "answer" and not isinstance(case.expected_output, Mapping)
+    if isinstance(scorer, RegexScorer) and scorer.pattern is not None:
+        return True
+    if isinstance(scorer, JsonScorer) or case.expected_output is UNSET:
+        return False
+    return isinstance(scorer, _COMPARING) and not isinstance(case.expected_output, Mapping)
+
+
+def evidence_from_state(scorer: object, evidence: Evidence) -> Evidence:
+    """An expected mapping names the fields that it is compared with. Raises BadScore if the answer is unclear."""
+    names = evidence.answer_fields
+    if names is None or not isinstance(scorer, Scorer):
+        return evidence
+    if len(names) > 1 and needs_one_answer(scorer, evidence.case):
+        raise BadScore(unclear(names))
+    expected = evidence.expected
+    if not (isinstance(scorer, _COMPARING) and isinstance(expected, Mapping) and expected):
+        return evidence
+    is_extracted = evidence.result and evidence.result.is_extracted
+    state = fields_in(evidence.output if is_extracted else extract_answer(evidence.output))
+    fits_answer = len(names) == 1 and expected.keys() <= fields_in(evidence.answer).keys()
+    if fits_answer or not expected.keys() <= state.keys():
+        return evidence
+    if isinstance(scorer, JsonScorer) and scorer.subset:
+        return replace(evidence, answer=dict(state))
+    return replace(evidence, answer={name: state[name] for name in expected})
