@@ -559,3 +559,56 @@ def test_a_session_without_suites_imports_and_writes_nothing():
     done = run_pytest()
     assert done.returncode == 0, done.stdout
     assert "proctor:" not in done.stdout and not Path(".proctor").exists()
+
+
+REPEATED = """
+    import itertools
+    import pytest
+    from proctor import TestCase
+
+    calls = {}
+
+    def count(name):
+        return next(calls.setdefault(name, itertools.count()))
+
+    @pytest.fixture
+    def orders(case):
+        number = count("fixture " + case.case_id)
+        assert (case.case_id, number) != ("set-up", 0), "no database"
+        yield {}
+        assert (case.case_id, number) != ("tear-down", 1), "still locked"
+
+    IDS = ["always", "first", "last", "assertion", "set-up", "tear-down", "skipped"]
+
+    @pytest.mark.proctor([TestCase(id, id, "cancelled") for id in IDS], repeats=3)
+    def test_cancel(evaluate, orders, case):
+        if case.case_id == "skipped":
+            pytest.skip()
+        number = count(case.case_id)
+
+        def agent(text):
+            if {"first": 0, "last": 2}.get(text, number) == number:
+                orders["881"] = "cancelled"
+            return orders.get("881", "open")
+
+        evaluate(agent)
+        assert (case.case_id, number) != ("assertion", 1), "too slow"
+"""
+
+
+def test_each_repeat_of_a_marked_test_has_its_own_fixtures():
+    write("test_orders.py", REPEATED)
+    done = run_pytest()
+    assert list(done.outcomes.values()) == ["passed", *["failure"] * 5, "skipped"]
+    passes = {}
+    for result in load_run("latest").case_results:
+        passes.setdefault(result.case_id, []).append(result.passed)
+    assert passes == {
+        "always": [True, True, True],
+        "first": [True, False, False],
+        "last": [False, False, True],
+        "assertion": [True, False, True],
+        "set-up": [False, True, True],
+        "tear-down": [True, False, True],
+    }
+    assert all(text in done.stdout for text in ("1 of 3 attempts passed", "too slow", "no database", "still locked"))

@@ -1,18 +1,21 @@
 """One case as one test: how its attempts become the test's outcome, and the test's outcome part of the run."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pytest
 
 from .._util.errors import ProctorError
-from .._util.values import describe_error, show, to_json
+from .._util.values import describe_error, shorten, show, to_json
 from ..engine.jobs import Job
-from ..engine.verdict import conclude, lost
+from ..engine.verdict import conclude, lost, unanswered
 from ..model.case import TestCase
 from ..model.result import CaseResult, Score
 from ..render.cases import Attempts, explain
 from ..render.figures import one_line, visible
 from .messages import Entry
+from .private import rerun_quietly
 from .runner import CollectedSuite, SuiteRunner
 
 if TYPE_CHECKING:
@@ -46,6 +49,10 @@ class CaseTest:
         self.nodeid = item.nodeid  # As it was collected. xdist may add to it later.
         self.collected = collected
         self.case = case
+        self._repeat: int | None = None
+        """The one repeat that this call of a test function makes."""
+        self._earlier: list[CaseResult] = []
+        """Those of its earlier calls."""
         self.reset()
 
     def reset(self, jobs: list[Job] | None = None) -> None:
@@ -54,6 +61,27 @@ class CaseTest:
         self._has_returned = False
         self._results: list[CaseResult] = []
         self._given_jobs = jobs
+
+    @contextlib.contextmanager
+    def earlier_repeats(self) -> Iterator[None]:
+        """Run a test function for each repeat but the last, so that no two share its fixtures or its variables."""
+        last = self.runner.suite.repeats - 1
+        try:
+            if last and isinstance(self.item, pytest.Function):
+                for repeat in range(last):
+                    self._run_quietly(repeat)
+                self._repeat = last
+            yield
+        finally:
+            self._repeat = None
+            self._earlier = []
+
+    def check_earlier_repeats(self) -> None:
+        """After the last call, whose own assertions have passed."""
+        __tracebackhide__ = True
+        if self._repeat is not None and not self._is_earlier_repeat:
+            self._has_returned = False  # What follows is no fault of this call's attempt.
+            self._judge(self.runner.suite.repeats)
 
     def evaluate(self, agent: object = None) -> CaseResult:
         __tracebackhide__ = True
@@ -68,7 +96,7 @@ class CaseTest:
         return self._decide()
 
     def entry(self, error: BaseException | None) -> str:
-        """What the run is told of this test, which `error` ended if anything did."""
+        """What the run is told of this test, which `error` ended if anything did. Empty until its last repeat."""
         results = self._results
         stopped = self.runner.stopped
         is_skipped = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
@@ -83,6 +111,12 @@ class CaseTest:
             elif not self.was_called:
                 reason = f"The test ended before the agent was called: {describe_error(error)}"
                 results = [lost(job, "error", reason) for job in self._jobs()]
+        if self._is_earlier_repeat:
+            self._earlier += results
+            self.reset()
+            return ""
+        if self.was_called or not is_skipped:
+            results = self._earlier + results
         entry = Entry(
             self.runner.label,
             self.nodeid,
@@ -95,8 +129,22 @@ class CaseTest:
         self.reset()  # Frees the traces, and lets another plugin run the test again.
         return to_json(entry).decode()
 
+    @property
+    def _is_earlier_repeat(self) -> bool:
+        return self._repeat is not None and self._repeat < self.runner.suite.repeats - 1
+
+    def _run_quietly(self, repeat: int) -> None:
+        self._repeat = repeat
+        count = len(self._earlier)
+        teardown = rerun_quietly(self.item)[-1]
+        if teardown.failed and len(self._earlier) > count:  # pytest does not report this call, so the result must.
+            crash = getattr(teardown.longrepr, "reprcrash", None)
+            reason = f"A fixture of the test failed in tear-down: {crash.message if crash else teardown.longreprtext}"
+            self._earlier[-1] = unanswered(self._earlier[-1], "error", shorten(reason, 2000))
+
     def _jobs(self) -> list[Job]:
-        return self._given_jobs or [Job(repeat, self.case, repeat) for repeat in range(self.runner.suite.repeats)]
+        repeats = range(self.runner.suite.repeats) if self._repeat is None else [self._repeat]
+        return self._given_jobs or [Job(repeat, self.case, repeat) for repeat in repeats]
 
     def _run(self, agent: object, loop: "asyncio.AbstractEventLoop | None") -> None:
         __tracebackhide__ = True
@@ -114,15 +162,23 @@ class CaseTest:
 
     def _decide(self) -> CaseResult:
         __tracebackhide__ = True
-        attempts = Attempts(self.case.case_id, self._results)
+        if self._repeat is None:
+            self._judge(len(self._jobs()))
+        elif not (self._results and self._results[0].passed):
+            self._judge(self._repeat + 1)
+        self._has_returned = True
+        return min(self._results, key=lambda result: result.repeat)
+
+    def _judge(self, wanted: int) -> None:
+        """End the test unless there are this many attempts, and all passed."""
+        __tracebackhide__ = True
+        attempts = Attempts(self.case.case_id, self._earlier + self._results)
         if not attempts.passed:
             if reason := self._why_left_to_gate():
                 pytest.xfail(f"{reason}: {one_line(explain(attempts)[0])}")
             pytest.fail(describe_failure(self.case, attempts), pytrace=False)
-        if len(self._results) < len(self._jobs()):
+        if len(attempts.results) < wanted:
             pytest.skip(f"The run was stopped. {one_line(self.runner.stopped or '')}")
-        self._has_returned = True
-        return min(self._results, key=lambda result: result.repeat)
 
     def _why_left_to_gate(self) -> str | None:
         suite = self.runner.suite

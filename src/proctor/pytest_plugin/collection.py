@@ -103,6 +103,12 @@ class _SuiteHooks:
                 test.runner = runners[key]
                 test.runner.selected.add(test.case.case_id)
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        test = item.stash.get(CASE_TEST, None)
+        with test.earlier_repeats() if test else contextlib.nullcontext():
+            return (yield)
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
@@ -110,6 +116,8 @@ class _SuiteHooks:
         test = item.stash.get(CASE_TEST, None)
         if test and not test.was_called:
             pytest.fail("Nothing was checked. Call evaluate(agent), or await aevaluate(agent).", pytrace=False)
+        if test:
+            test.check_earlier_repeats()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -135,11 +135,12 @@ class SuiteRunner:
             children.close()
 
     def _new_run(self, agent: object) -> Run:
-        # Only the repeats of one case can overlap, so there is no use for more workers than that.
+        # Only the repeats of one case of a suite file can overlap, so there is no use for more workers than that.
+        at_once = 1 if self._test else self.suite.repeats
         suite = self.suite.replace(
             agent=agent,
-            concurrency=min(self.suite.concurrency, self.suite.repeats),
-            processes=min(self.suite.processes or 0, self.suite.repeats),
+            concurrency=min(self.suite.concurrency, at_once),
+            processes=min(self.suite.processes or 0, at_once),
         )
         with contextlib.chdir(self._home):
             if suite.baseline is None:
