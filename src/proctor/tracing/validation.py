@@ -31,8 +31,10 @@ def validate(span: AnySpan) -> None:
         problems.append(f"its arguments must be a mapping, not {show(span.args, 60)}")
         span.args = {}
     if isinstance(span, ModelCall) and span.usage is not None:
-        counts, span.usage = structs.astuple(span.usage), None
-        span.usage = Usage(*map(as_count, counts))
+        counts = structs.astuple(span.usage)
+        if set(map(type, counts)) != {int} or min(counts) < 0 or max(counts) > MAX_COUNT:
+            span.usage = None
+            span.usage = Usage(*map(as_count, counts))
     if problems:
         raise ProctorError(f"A {span.__struct_config__.tag} call cannot be traced: {'; '.join(problems)}.")
 

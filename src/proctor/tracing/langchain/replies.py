@@ -11,12 +11,14 @@ from ...model.trace import Message, ToolCall, Usage
 from ..wire.formats.usage import read_billed_usd, read_openai_usage
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def to_message(message: BaseMessage) -> Message:
     """A copy in OpenAI's form. Tools and graphs change the original later."""
-    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
-    converted: Message = {"role": role, "content": plain(message.content)}
+    # pydantic is slow to say that an attribute is missing.
+    role = vars(message).get("role") or (message.model_extra or {}).get("role")
+    converted: Message = {"role": role or _ROLES.get(message.type, message.type), "content": plain(message.content)}
     if isinstance(message, ToolMessage):
         converted["tool_call_id"] = message.tool_call_id
     elif isinstance(message, AIMessage) and message.tool_calls:
@@ -24,7 +26,7 @@ def to_message(message: BaseMessage) -> Message:
             {
                 "id": call["id"],
                 "type": "function",
-                "function": {"name": call["name"], "arguments": json.dumps(plain(call["args"]), ensure_ascii=False)},
+                "function": {"name": call["name"], "arguments": _to_json(plain(call["args"]))},
             }
             for call in message.tool_calls
         ]
