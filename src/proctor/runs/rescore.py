@@ -1,5 +1,6 @@
 """Scoring a stored run's answers again."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -188,7 +189,7 @@ def _check_timeouts(stored: EvalReport, cases: list[TestCase], default: float | 
             changed[new.case_id] = timeout
     if not changed:
         return
-    for result in (*stored.case_results, *stored.confirmations):
+    for result in itertools.chain(stored.case_results, stored.confirmations):
         seconds = (result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls)) / 1000
         if result.answered and seconds > changed.get(result.case_id, seconds):
             raise ProctorError(
