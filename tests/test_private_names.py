@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import contextvars
+import importlib
 import os
 import subprocess
 import sys
@@ -198,3 +199,23 @@ def test_the_wait_for_pool_threads_at_exit():
 def test_pytests_protocol(request):
     assert {"log", "nextitem"} <= set(pytest_private.runtestprotocol.__code__.co_varnames)
     assert callable(request.session._setupstate.teardown_exact)
+
+
+def test_the_wire_hooks():
+    """tests/wire uses each of them for real. This names the one that has moved."""
+    import multiprocessing.pool
+    import queue
+
+    import aiohttp
+    import httpx
+    import httpx2
+
+    from proctor.tracing.wire.private import GRPC_CALLS
+
+    for client in (httpx.Client, httpx.AsyncClient, httpx2.Client, httpx2.AsyncClient):
+        assert callable(client._transport_for_url)
+    assert callable(aiohttp.ClientSession._request) and callable(aiohttp.ClientSession._build_url)
+    assert callable(multiprocessing.pool.Pool._check_running)
+    assert all(callable(each._put) and callable(each._get) for each in (queue.Queue, asyncio.Queue))
+    for module, methods in GRPC_CALLS.items():
+        assert all(hasattr(importlib.import_module(module), method.partition(".")[0]) for method in methods)

@@ -42,17 +42,12 @@ def pooled(kind):
         lambda text: [MODEL.invoke(text, {"callbacks": []}), MODEL.with_config(callbacks=[]).invoke(text)],
         lambda text: MODEL.generate([[HumanMessage(text)]] * 2),
         pooled(ContextThreadPoolExecutor),
+        pooled(ThreadPoolExecutor),
     ],
 )
 def test_langchain_calls_inside_a_function_are_seen(agent):
     result = attempt(agent)
     assert (result.model_calls, result.tokens_used) == (2, 220)
-
-
-def test_calls_on_the_agents_own_threads_are_unknown_not_free():
-    report = EvalHarness(pooled(ThreadPoolExecutor), lambda actual: True).run_suite([TestCase("a", "x")])
-    assert (report.case_results[0].tokens_used, report.case_results[0].cost_usd) == (None, None)
-    assert "record_model_call" in str(report)
 
 
 def test_langchain_imported_during_the_first_case_is_traced():

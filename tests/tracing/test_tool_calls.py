@@ -306,7 +306,6 @@ def test_a_retriever_is_not_a_second_tool_call():
     assert (retrieval.parent, retrieval.query) == (result.tool_calls[0].id, "returns")
     assert retrieval.output[0]["page_content"] == "returns take 30 days"
     assert result.steps_taken == 3
-    assert "Embedding" in notes(result)
 
 
 def test_a_classic_executor_is_joined_by_name_and_order():

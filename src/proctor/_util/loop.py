@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any, TypeVar
 
+from .carry import carried
 from .private import has_default_executor
 
 T = TypeVar("T")
@@ -28,7 +29,8 @@ class DaemonExecutor(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         future: Future[Any] = Future()
-        self._calls.put((future, lambda: fn(*args, **kwargs)))
+        function = carried(fn)
+        self._calls.put((future, lambda: function(*args, **kwargs)))
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="proctor-call", daemon=True).start()
         return future

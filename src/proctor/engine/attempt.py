@@ -53,7 +53,7 @@ class Attempt:
             if len(_forks) != depth:
                 _end_fork(conversation.error)
             if not result.answered:
-                return self._with_fault(self._without_answer(result, conversation.error))
+                return self._with_fault(self._without_answer(result, conversation))
         else:
             result = restore(job.stored, job.case, run.prices if run.agent is None else None)
             if not result.answered:
@@ -75,12 +75,13 @@ class Attempt:
             self.has_asked_for_tool = True
             self._queue.on_tool(self.job)
 
-    def _without_answer(self, result: CaseResult, error: BaseException | None) -> Outcome:
+    def _without_answer(self, result: CaseResult, conversation: Conversation) -> Outcome:
+        error = conversation.error
         if error is None or result.status != "error":
             return Outcome(result)
         if isinstance(error, Stop):
             return Outcome(result, _set_up_failure(error.__context__))
-        failure = classify(error)
+        failure = conversation.recorder.provider_failure or classify(error)
         if failure and failure.is_transient and tool_may_have_run(result) and not self._run.spec.tools_safe_to_repeat:
             result.error = not_repeated(result.error or "")
             failure = replace(failure, is_safe_to_retry=False)

@@ -19,9 +19,11 @@ from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
 from ..model.shared_values import holds_objects
 from ..model.states import Fields, answer_fields, narrowed, pick
 from ..model.trace import Message
+from ..tracing import strays
 from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
 from ..tracing.recorder import Recorder, Stop
+from ..tracing.unseen import Signs
 from .helpers import HelperCall, context_for
 from .jobs import Job
 from .loaded import LoadedRun
@@ -56,12 +58,14 @@ class Conversation:
         self._context = context_for(self.recorder, worker)
         self._timeout = run.spec.timeout_for(job.case) or math.inf
         self._started_at = time.time()
+        self._strays_before = strays.count
+        recorder.sees_requests = agent.is_recordable
 
     @property
     def deadline(self) -> float:
         if user_call := self._user_call:
             return user_call.deadline
-        return self.recorder.deadline(self._timeout)
+        return self.recorder.latest_deadline(self._timeout)
 
     @property
     def _extracts_answers(self) -> bool:
@@ -96,6 +100,7 @@ class Conversation:
         except BaseException as error:  # sys.exit() and Stop included.
             self.error = error
         self.error = self.error or self.recorder.model_failure
+        self.recorder.has_answered = self.error is None
         return self._result()
 
     def expire(self) -> CaseResult:
@@ -194,7 +199,9 @@ class Conversation:
         result.started_at = self._started_at
         if self._reported_steps is not None:
             result.steps_taken = self._reported_steps
-            result.steps_known = True
+            result.steps_known = result.steps_reported = True
+        if strays.count != self._strays_before and recorder.sees_requests:
+            recorder.source(Signs).has_strays = True
         trace = recorder.close()
         if trace is not NO_TRACE or self._whole_outputs:
             add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))

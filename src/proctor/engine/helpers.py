@@ -27,7 +27,7 @@ class HelperCall:
 
     @property
     def deadline(self) -> float:
-        return self._recorder.deadline(self._timeout)
+        return self._recorder.latest_deadline(self._timeout)
 
     def check_stopped(self) -> None:
         """Raise Stop if it was halted, since LangChain's async calls turn that into an unrelated error."""

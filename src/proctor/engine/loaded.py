@@ -20,9 +20,8 @@ from ..model.states import unclear
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
-from ..tracing import traceable
+from ..tracing import sources, strays
 from ..tracing.ambient import langsmith_disabled
-from ..tracing.langchain import hook
 from ..tracing.pricing import Prices
 from ..tracing.replay import Playback
 from .fingerprint import describe_object, digest_of_scorer, source_digests
@@ -37,8 +36,7 @@ _PROVIDER_KEYS = ("OPENAI", "AZURE_OPENAI", "ANTHROPIC", "GOOGLE", "MISTRAL", "G
 
 class LoadedRun:
     def __init__(self, spec: RunSpec) -> None:
-        hook.install()
-        traceable.install()
+        sources.install()
         add_import_paths(*spec.import_paths)
         self.spec = spec
         self.prices = Prices(spec.pricing)
@@ -121,6 +119,8 @@ class LoadedRun:
                 self._recording = Recording(os.path.join(self._home, path), offline=bool(self.spec.replay))
                 stack.callback(self._recording.close)
                 stack.enter_context(cache.installed(self._recording))
+            if self.agent and self.agent.is_recordable:
+                stack.enter_context(strays.watched(is_replay=bool(self.spec.replay)))
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
             yield

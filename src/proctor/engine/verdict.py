@@ -128,15 +128,16 @@ def _check_budgets(result: CaseResult, case: TestCase) -> tuple[Status, str] | N
     used = _used(result)
     if reason := overspent(case, used):
         return "over_budget", f"Over budget: {reason}"
-    if reason := unverifiable(case, used):
+    if reason := unverifiable(case, used, result.trace.why_tools_hidden):
         return "failed", reason
     return None
 
 
 def _used(result: CaseResult) -> Used:
     steps = tool_calls = None
+    if result.steps_reported or (result.steps_known and not result.trace.tools_hidden):
+        steps = result.steps_taken
     if not result.trace.tools_hidden:
-        steps = result.steps_taken if result.steps_known else None
         tool_calls = len(result.tool_calls)
     # Budgets are for one try. A stored result's figures also hold the tries that were thrown away.
     tokens = result.tokens_used and result.tokens_used - result.retry_spend.tokens

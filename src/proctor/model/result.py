@@ -162,6 +162,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     """For each turn that ended in a state, the fields that its answer may be in. Empty if none did."""
     answer_path: str | None = None
     """Set when the answers were picked by the setting of this name."""
+    steps_reported: bool = False
+    """The agent gave the number of its steps itself, so it holds even where the trace is incomplete."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":

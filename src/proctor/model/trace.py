@@ -171,6 +171,8 @@ class ToolCall(Span, kw_only=True, tag="tool"):
     executed_args: dict[str, Any] | None = None
     """Set when the tool was given other arguments than were asked for."""
     provider_side: bool = False
+    is_unobserved: bool = False
+    """Only the model's request was seen, and perhaps a result in a later prompt. It may have run, or failed, unseen."""
 
 
 AnySpan = ModelCall | ToolCall | Retrieval | Node
@@ -187,6 +189,10 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
     """Each turn's whole output, packed, where that is more than the answer's plain form. Otherwise None, or empty."""
     values: tuple[Any, ...] = ()
     """The table that packed values refer to."""
+    why_tools_hidden: str | None = None
+    """With the remedy."""
+    known_tools: tuple[str, ...] = ()
+    """The names of the agent's tools, where its adapter can list them. A model need not be offered them all."""
 
     @property
     def model_calls(self) -> list[ModelCall]:

@@ -10,6 +10,8 @@ from ..model.result import Score
 from ..model.trace import ToolCall, Trace
 from .base import PASS, Scorer, check_flag, fail, same
 from .matching import Pairs, match_in_order, match_unordered
+from .offered_tools import misspelt_name
+from .returns import BadScore
 
 _ARGUMENT_MODES = ("subset", "exact", "ignore")
 _MOST_SHOWN = 5
@@ -48,12 +50,14 @@ class TrajectoryScorer(Scorer):
         made = trace.tool_calls
         if forbidden := [call for call in made if call.name in case.forbidden_tools]:
             return fail(f"called the forbidden {_listed(forbidden)}")
+        if mistake := misspelt_name(case, trace):
+            raise BadScore(mistake)
         made = [call for call in made if call.name not in self.ignore_tools]
         no_others = case.tools is not None and (not self.extra_calls or (not case.tools and self.partial_credit))
         if case.tools == () and no_others and made:
             return fail(f"expected no tools, but called {_listed(made)}")
         if trace.tools_hidden and (no_others or case.forbidden_tools):
-            return fail("some tool calls are hidden, so their absence cannot be verified")
+            return fail(_with_cause("some tool calls are hidden, so their absence cannot be verified", trace))
         wanted = [call for call in case.tools or () if call.name not in self.ignore_tools]
         if self._follows(wanted, made) and not (no_others and len(made) > len(wanted)):
             return PASS
@@ -61,9 +65,9 @@ class TrajectoryScorer(Scorer):
             return PASS
         extras = sum(fault.startswith("unexpected") for fault in faults)
         value = 1 - len(faults) / (len(wanted) + extras) if self.partial_credit else 0.0
-        if not trace.spans:
-            faults.append("no calls were seen at all; calls outside LangChain need proctor.record_tool_call")
-        return Score(value, False, _first_few(faults, "; "))
+        if not (trace.spans or trace.tools_hidden):
+            faults.append("no calls were seen at all; a tool that no model asks for needs proctor.record_tool_call")
+        return Score(value, False, _with_cause(_first_few(faults, "; "), trace))
 
     def _faults(self, wanted: list[ExpectedCall], made: list[ToolCall], no_others: bool) -> list[str]:
         # A position is a check of its own: it may speak of a call that is also expected by name.
@@ -125,6 +129,10 @@ class TrajectoryScorer(Scorer):
         key = next(key for key in keys if not same(near.args.get(key, ...), want.get(key, ...)))
         sent = f"{key}={show(near.args[key], 80)}" if key in near.args else f"no {key}"
         return f"missing {description}: the model sent {sent}"
+
+
+def _with_cause(reason: str, trace: Trace) -> str:
+    return f"{reason}. {trace.why_tools_hidden}" if trace.why_tools_hidden else reason
 
 
 def _groups(calls: list[ToolCall]) -> list[int]:

@@ -1,5 +1,6 @@
 """Calls that the agent reports itself, as a source of spans."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from .._util.errors import ProctorError
@@ -7,7 +8,8 @@ from .._util.values import as_text, plain
 from ..model.result import AgentOutput, reported
 from ..model.trace import ModelCall, ToolCall, Usage
 from .recorder import Recorder, Stop, current
-from .validation import as_count
+from .validation import as_count, validate
+from .wire.tools import WireTools
 
 
 def record_model_call(
@@ -22,7 +24,8 @@ def record_model_call(
 ) -> None:
     """Add a finished model call to the running case, and stop the agent if that breaks a budget.
 
-    Cache counts are parts of `input_tokens`. Outside an evaluation this does nothing.
+    Cache counts are parts of `input_tokens`. A call that was seen on the wire counts once.
+    Outside an evaluation this does nothing.
     """
     recorder = current.get()
     if recorder is None:
@@ -30,9 +33,15 @@ def record_model_call(
     usage = None
     if input_tokens is not None and output_tokens is not None:
         usage = Usage(input_tokens, output_tokens, cache_read, cache_write, reasoning=reasoning)
+    recorder.has_reported_spend = True
+    call = ModelCall(name=model or "", provider=provider, usage=usage)
+    validate(call)
+    if _join_request(recorder, call):
+        _record(recorder, None)
+        return
     if recorder.playback and recorder.playback.is_offline:
-        recorder.cancel("error", "A model call made outside LangChain cannot be replayed.")
-    _record(recorder, ModelCall(name=model or "", provider=provider, usage=usage))
+        recorder.cancel("error", "A model call that Proctor did not see being made cannot be replayed.")
+    _record(recorder, call)
 
 
 def record_tool_call(
@@ -42,8 +51,11 @@ def record_tool_call(
     recorder = current.get()
     if recorder is None:
         return
+    recorder.shows_tool_runs = True
     call = _tool_call((name, args))
-    call.output = plain(output)
+    with recorder.lock:
+        call = recorder.source(WireTools).join(call.name, None, call.args, has_ended=True) or call
+    call.output, call.status, call.error, call.executions = plain(output), "ok", None, 1
     if error:
         call.status, call.error = "failed", as_text(error)
     _record(recorder, call)
@@ -52,36 +64,72 @@ def record_tool_call(
 def record_output(recorder: Recorder, output: AgentOutput) -> int | None:
     """Add what an AgentOutput reports beyond this turn's trace, and return its count of steps."""
     seen = [span for span in recorder.spans if span.turn == recorder.turn]
-    if output.tool_calls and not any(isinstance(span, ToolCall) for span in seen):
-        for call in output.tool_calls:
-            recorder.record(_tool_call(call))
-    usage = _usage_beyond(output, [span for span in seen if isinstance(span, ModelCall)])
-    if usage is not None:
-        recorder.record(ModelCall(name=output.model or "", usage=usage, source="reported"))
+    if output.tool_calls is not None:
+        recorder.shows_tool_runs = True
+        traced = Counter(span.name for span in seen if isinstance(span, ToolCall))
+        for call in map(_tool_call, output.tool_calls):
+            traced[call.name] -= 1
+            if traced[call.name] < 0:
+                recorder.record(call)
+    if reported(output.tokens) is not None or output.input_tokens is not None or output.output_tokens is not None:
+        _record_totals(recorder, output, [span for span in seen if isinstance(span, ModelCall)])
     if reported(output.steps) is None:
         return None
     return as_count(output.steps)
 
 
-def _record(recorder: Recorder, call: ModelCall | ToolCall) -> None:
+def _join_request(recorder: Recorder, report: ModelCall) -> bool:
+    """Whether the call is one that was seen on the wire. If that showed no usage, it takes the reported one."""
+    with recorder.lock:
+        joined = recorder.source(_joined_ids)
+        for call in reversed(recorder.spans):
+            if isinstance(call, ModelCall) and call.host and call.id not in joined and _may_be_same(call, report):
+                joined.add(call.id)
+                if call.usage is None and report.usage:
+                    call.usage, call.model = report.usage, call.model or report.name
+                    recorder.charge_late(call)
+                return True
+    return False
+
+
+def _joined_ids(recorder: Recorder) -> set[int]:
+    return set()
+
+
+def _may_be_same(seen: ModelCall, report: ModelCall) -> bool:
+    """By the output, since providers differ on whether cached tokens are input."""
+    if seen.error or seen.end_ms is None:
+        return False
+    if seen.usage and report.usage:
+        return seen.usage.output_tokens - report.usage.output_tokens in (0, seen.usage.reasoning)
+    return seen.source != "embedding"
+
+
+def _record(recorder: Recorder, call: ModelCall | ToolCall | None) -> None:
     with recorder.lock:
         if not recorder.is_closed:
-            recorder.record(call)
+            if call:
+                recorder.record(call)
             recorder.check_budgets()
     if recorder.stopped:
         raise Stop(recorder.stopped.reason)
 
 
-def _usage_beyond(output: AgentOutput, seen: list[ModelCall]) -> Usage | None:
-    if reported(output.tokens) is None and output.input_tokens is None and output.output_tokens is None:
-        return None
+def _record_totals(recorder: Recorder, output: AgentOutput, seen: list[ModelCall]) -> None:
+    recorder.has_reported_spend = True
     sent = as_count(output.input_tokens or 0)
     received = as_count(output.output_tokens or 0)
     total = max(as_count(output.tokens or 0), sent + received)
-    if not seen:
-        return Usage(sent, received, other_tokens=total - sent - received)
-    unseen = total - sum(call.usage.total for call in seen if call.usage)
-    return Usage(other_tokens=unseen) if unseen > 0 else None
+    seen = [call for call in seen if call.source != "embedding"]
+    known = sum(call.usage.total for call in seen if call.usage)
+    if seen and total <= known:
+        return
+    for call in seen:
+        if call.usage is None and call.host and not call.error:  # The total holds its tokens.
+            call.usage = Usage()
+            recorder.charge_late(call)
+    usage = Usage(other_tokens=total - known) if known else Usage(sent, received, other_tokens=total - sent - received)
+    recorder.record(ModelCall(name=output.model or "", usage=usage, source="reported"))
 
 
 def _tool_call(call: object) -> ToolCall:

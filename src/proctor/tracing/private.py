@@ -1,4 +1,4 @@
-"""What tracing needs of the LangSmith SDK's internals. tests/test_private_names.py fails when one of them moves."""
+"""What tracing needs of other libraries' internals. tests/test_private_names.py fails when one of them moves."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,3 +15,18 @@ def watch_traceable(run_helpers: Any, on_call: Callable[[Any, str], None]) -> No
         return set_up(func, container_input, *args, **kwargs)
 
     run_helpers._setup_run = set_up_and_report
+
+
+def watch_queue(queue_class: Any, on_put: Callable[[object], None], on_get: Callable[[object], None]) -> None:
+    """For the queues of `queue` and `asyncio`, whose public methods all end in these two."""
+    put, get = queue_class._put, queue_class._get
+
+    def report_and_put(queue: object, item: object) -> None:
+        on_put(queue)
+        put(queue, item)
+
+    def report_and_get(queue: object) -> object:
+        on_get(queue)
+        return get(queue)
+
+    queue_class._put, queue_class._get = report_and_put, report_and_get

@@ -1,16 +1,18 @@
 """Collects one attempt's spans from any source, and stops the agent when a budget runs out."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from copy import copy
 from time import perf_counter
 from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
 
-from ..model.budgets import Used, overspent
+from .._util.failures import Failure
+from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, Status
 from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
+from .clock import Clock
 from .pricing import NO_PRICE, Prices
 from .prompts import share_prompts
 from .replay import Playback
@@ -38,7 +40,7 @@ class Owner(Protocol):
         """A tool was asked for, and may be about to have its effects."""
 
 
-class Recorder:
+class Recorder(Clock):
     """A source reports a call with `start` and `finish`, or with `record` if it only hears of it afterwards.
 
     Between the two it fills in the span's own fields. Ids, times, steps, prices and budgets are the recorder's job.
@@ -51,14 +53,26 @@ class Recorder:
     _tool_calls = 0
     _tokens = 0
     _cost_usd = 0.0
-    _replayed_ms = 0.0
     _is_closed = False
-    _tools_hidden = False
+    _why_tools_hidden: str | None = None
+    _closers: tuple[Callable[[], None], ...] = ()
     _notes: tuple[str, ...] = ()
     _placeholders: tuple[ModelCall, ...] = ()
     _stopped: Stopped | None = None
     _paused_at: str | None = None
     _model_failure: BaseException | None = None
+
+    sees_requests = True
+    """False for a served agent, whose responses list its calls."""
+    shows_tool_runs = False
+    """Some source would have seen a tool run, however the model had asked for it."""
+    has_reported_spend = False
+    has_answered = False
+    known_tools: tuple[str, ...] = ()
+    provider_failure: Failure | None = None
+    """How the latest request to a model failed, if it did."""
+    enclosing_finder: Callable[[], AnySpan | None] | None = None
+    """Set by a framework that can tell which of its spans the calling code runs in."""
 
     def __init__(
         self,
@@ -67,12 +81,12 @@ class Recorder:
         playback: Playback | None = None,
         owner: Owner | None = None,
     ) -> None:
+        Clock.__init__(self)
         self.owner = owner
         self.lock = threading.RLock()
         self.playback = playback
         self._prices = prices
         self._budgets = budgets
-        self._started_at = perf_counter()
         # Spans compare by value, so both of these go by `id(span)`.
         self._spans: dict[int, AnySpan] = {}
         self._steps: set[int] = set()
@@ -112,6 +126,23 @@ class Recorder:
             if not is_restart:
                 span.start_ms = self.elapsed_ms()
 
+    def admit(self, calls: Sequence[ToolCall]) -> None:
+        """Count requests whose runs may never be seen, or raise Stop if the budgets leave no room for them all."""
+        with self.lock:
+            if self._stopped:
+                raise Stop(self._stopped.reason)
+            self._check_room_for(calls[0], len(calls))
+            for call in calls:
+                self._count(call)
+
+    def find_enclosing(self) -> AnySpan | None:
+        return self.enclosing_finder() if self.enclosing_finder else None
+
+    def place(self, span: AnySpan) -> None:
+        """Put a span inside the one that the calling code runs in."""
+        if parent := self.find_enclosing():
+            span.parent, span.depth, span.agent = parent.id, depth_inside(parent), parent.agent
+
     def finish(self, span: AnySpan) -> None:
         """End a span. It counts as a step if it had not yet, and a model call is priced and charged."""
         with self.lock:
@@ -120,6 +151,12 @@ class Recorder:
             validate(span)
             if isinstance(span, ModelCall):
                 self._charge(span)
+
+    def charge_late(self, call: ModelCall) -> None:
+        """For a call that ended with unknown usage, and has it now."""
+        with self.lock:
+            self._replayed_ms -= call.recorded_ms
+            self._charge(call)
 
     def record(self, span: AnySpan) -> None:
         """Add a call that has already happened, and so cannot be refused."""
@@ -159,7 +196,7 @@ class Recorder:
 
     def mark_tools_hidden(self, note: str) -> None:
         """There is a sign of tool calls that the trace does not hold."""
-        self._tools_hidden = True
+        self._why_tools_hidden = self._why_tools_hidden or note
         self.note(note)
 
     def add_placeholder(self, name: str) -> ModelCall:
@@ -173,6 +210,17 @@ class Recorder:
         return placeholder
 
     # The state of the attempt
+
+    @property
+    def may_stop_tools(self) -> bool:
+        return self._budgets is not None and budgets_of(self._budgets) != NO_BUDGETS
+
+    def case_names_tool(self, name: str) -> bool:
+        case = self._budgets
+        parts = (case, *case.turns) if case else ()
+        return any(
+            name in part.forbidden_tools or any(call.name == name for call in part.tools or ()) for part in parts
+        )
 
     @property
     def turn(self) -> int:
@@ -215,48 +263,52 @@ class Recorder:
         if self._budgets and (reason := overspent(self._budgets, self._used())):
             self.stop("over_budget", f"Stopped: {reason}")
 
-    # The clock
-
-    def deadline(self, timeout: float) -> float:
-        """When that many seconds will have been used, by `time.perf_counter`. Replayed calls use their old time."""
-        return self._started_at + timeout - self._replayed_ms / 1000
-
-    def elapsed_ms(self) -> float:
-        return int((perf_counter() - self._started_at) * 1e6) / 1000
-
-    def exclude_time(self, seconds: float) -> None:
-        """For a wait that is not the agent's."""
-        self._started_at += seconds
-
     # The end
 
     @property
     def is_closed(self) -> bool:
         return self._is_closed
 
+    def on_close(self, closer: Callable[[], None]) -> None:
+        """A source's last chance to report. The latest to be added is called first."""
+        self._closers = (closer, *self._closers)
+
     def close(self) -> Trace:
         """The trace so far, as a copy that threads which outlive the attempt cannot change."""
+        if self._closers:
+            with self.lock:
+                closers, self._closers = self._closers, ()
+                for closer in closers:
+                    closer()
         self._is_closed = True
         if not (self._spans or self._notes):
             return NO_TRACE
         with self.lock:
             spans = tuple(map(copy, self._spans.values()))
-            tools_hidden = self._tools_hidden or bool(self._placeholders)
-        if self._stopped:
-            _block_pending_tools(spans)
+            tools_hidden = bool(self._why_tools_hidden or self._placeholders)
+            if self._stopped:
+                self._block_pending_tools(spans)
         share_prompts(spans)
-        return Trace(spans, self._notes, tools_hidden)
+        return Trace(
+            spans, self._notes, tools_hidden, why_tools_hidden=self._why_tools_hidden, known_tools=self.known_tools
+        )
+
+    def _block_pending_tools(self, copies: tuple[AnySpan, ...]) -> None:
+        """One that was admitted may have run unseen."""
+        for key, span in zip(self._spans, copies, strict=True):
+            if isinstance(span, ToolCall) and span.status == "not_run" and key not in self._steps:
+                span.status = "blocked"
 
     def _count(self, span: AnySpan) -> None:
         if _is_step(span) and id(span) not in self._steps:
             self._steps.add(id(span))
             self._tool_calls += isinstance(span, ToolCall)
 
-    def _check_room_for(self, span: AnySpan) -> None:
+    def _check_room_for(self, span: AnySpan, count: int = 1) -> None:
         if not (self._budgets and _is_step(span)):
             return
         is_tool = isinstance(span, ToolCall)
-        used = self._used(more_steps=1, more_tool_calls=is_tool)
+        used = self._used(more_steps=count, more_tool_calls=count * is_tool)
         if reason := overspent(self._budgets, used, before="tool" if is_tool else "model"):
             self.stop("over_budget", f"Stopped before a {span.__struct_config__.tag} call: {reason}")
 
@@ -285,7 +337,5 @@ def _is_step(span: AnySpan) -> bool:
     return isinstance(span, ToolCall) or (isinstance(span, ModelCall) and span.is_step)
 
 
-def _block_pending_tools(spans: tuple[AnySpan, ...]) -> None:
-    for span in spans:
-        if isinstance(span, ToolCall) and span.status == "not_run":
-            span.status = "blocked"
+def depth_inside(span: AnySpan | None) -> int:
+    return 0 if span is None else span.depth + isinstance(span, ToolCall)

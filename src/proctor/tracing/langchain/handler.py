@@ -9,14 +9,18 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 
 from ..._util.classes import class_names
 from ..._util.values import as_text, describe_error, plain, show
 from ...model.answers import content_text
 from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall
+from .. import strays
+from ..claims import Claim, current_claim
 from ..kept_values import value_table
 from ..prompts import MessagePool
-from ..recorder import Recorder, Stop
+from ..recorder import Recorder, Stop, depth_inside
+from ..wire.tools import WireTools
 from .cache import check_recordable
 from .model_run import ModelRun
 from .parameters import decode_parameters, encode_parameters
@@ -25,6 +29,7 @@ from .tool_requests import OpenRequests, take_answer
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _Metadata = dict[str, Any] | None
+_CALLS = ("on_chat_model_start", "on_llm_start", "on_tool_start")
 _SPARE_MESSAGES = 2_000
 # A chat model that wraps another shows as two sibling runs; only the context tells that one is inside the other.
 _latest_model: ContextVar[ModelRun | None] = ContextVar("proctor_latest_model", default=None)
@@ -40,6 +45,8 @@ def _event(*, starts_work: bool = False) -> Callable[[_Method], _Method]:
             if starts_work and recorder.stopped:
                 raise Stop(recorder.stopped.reason)
             if recorder.is_closed:
+                if method.__name__ in _CALLS:
+                    strays.add()
                 return
             with recorder.lock:
                 try:
@@ -67,6 +74,11 @@ class TraceHandler(BaseCallbackHandler):
         self._converted: dict[int, tuple[BaseMessage, object, Message]] = {}
         self._messages = MessagePool()
         self._last_model: ModelRun | None = None
+        recorder.enclosing_finder = self._find_enclosing
+
+    def _find_enclosing(self) -> AnySpan | None:
+        callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
+        return self._enclosing.get(getattr(callbacks, "parent_run_id", None))
 
     def _start(
         self,
@@ -80,7 +92,7 @@ class TraceHandler(BaseCallbackHandler):
         parent = self._enclosing.get(parent_run_id)
         agent_name = (metadata or {}).get("lc_agent_name")
         span.parent = parent.id if parent else None
-        span.depth = _depth_inside(parent)
+        span.depth = depth_inside(parent)
         span.agent = None if agent_name is None else as_text(agent_name)
         self._enclosing[run_id] = span
 
@@ -146,7 +158,7 @@ class TraceHandler(BaseCallbackHandler):
     @_event(starts_work=True)
     def on_chat_model_start(self, serialized: object, messages: list[list[BaseMessage]], **event: Any) -> None:
         if self._requests.calls:  # A hand-written loop shows its tools' results only in the next prompt.
-            depth = _depth_inside(self._enclosing.get(event.get("parent_run_id")))
+            depth = depth_inside(self._enclosing.get(event.get("parent_run_id")))
             self._read_tool_results(trailing_messages(messages[0]), depth)
         if len(self._converted) > 4 * len(messages[0]) + _SPARE_MESSAGES:
             self._converted.clear()  # The agent makes its messages anew for each call, and these must not pile up.
@@ -161,7 +173,7 @@ class TraceHandler(BaseCallbackHandler):
     ) -> None:
         if playback := self._recorder.playback:
             check_recordable(self._recorder, playback)
-        run = ModelRun(prompt, event)
+        run = ModelRun(prompt, event, _claim_for(event.get("batch_size", 1)))
         if run.parameters:
             json = encode_parameters(run.parameters)
             run.call.parameters = self._values.add(decode_parameters(json), json)
@@ -193,11 +205,13 @@ class TraceHandler(BaseCallbackHandler):
             return
         message = run.read_result(response, self._recorder.note)
         speaker = self._finish_model(run, run_id)
-        if message is None or run.wants_schema or (speaker is not run and speaker.asked_for_tools):
+        if run.wants_schema or (speaker is not run and speaker.asked_for_tools):
             return
-        for call in requested_calls(message):
+        for call in requested_calls(message) if message else ():
             run.asked_for_tools = True
             self._add_request(call, speaker.call)
+        if run.seen and not run.asked_for_tools:  # A custom model may keep them to itself.
+            run.seen.add_tools(speaker.call)
 
     @_event()
     def on_llm_error(
@@ -250,8 +264,9 @@ class TraceHandler(BaseCallbackHandler):
         name = (serialized or {}).get("name") or event.get("name") or "?"
         inputs, call_id = event.get("inputs"), event.get("tool_call_id")
         args = {"input": input_str} if inputs is None else plain(inputs)
-        depth = _depth_inside(self._enclosing.get(parent_run_id))
+        depth = depth_inside(self._enclosing.get(parent_run_id))
         request = self._requests.for_run(name, call_id, args, depth)
+        request = request or self._recorder.source(WireTools).join(name, call_id, args, has_ended=False)
         call = request or ToolCall(name=name, args=args, call_id=call_id, executions=0)
         self._start(call, run_id, parent_run_id, event.get("metadata"))
         if request and inputs is not None and name == request.name and args != request.args:
@@ -288,7 +303,6 @@ class TraceHandler(BaseCallbackHandler):
     ) -> None:
         retrieval = Retrieval(name=event.get("name") or "retriever", query=content_text(query))
         self._start(retrieval, run_id, parent_run_id, event.get("metadata"))
-        self._recorder.note("Embedding requests fire no callbacks, so their cost is excluded.")
 
     @_event()
     def on_retriever_end(self, documents: object, *, run_id: UUID, **_: object) -> None:
@@ -301,8 +315,24 @@ class TraceHandler(BaseCallbackHandler):
         self._finish(run_id, error)
 
 
-def _depth_inside(span: AnySpan | None) -> int:
-    return 0 if span is None else span.depth + isinstance(span, ToolCall)
+class StrayHandler(BaseCallbackHandler):
+    """For LangChain calls that belong to no attempt."""
+
+    run_inline = True
+
+    def _add(self, *_: object, **__: object) -> None:
+        strays.add()
+
+    on_chat_model_start = on_llm_start = on_tool_start = _add
+
+
+def _claim_for(batch_size: int) -> Claim:
+    claim = current_claim.get()
+    if not (claim and claim.unstarted and claim.size == batch_size):
+        claim = Claim(batch_size)
+        current_claim.set(claim)
+    claim.unstarted -= 1
+    return claim
 
 
 def _note_error(span: AnySpan, error: BaseException | None) -> None:

@@ -4,6 +4,7 @@ import functools
 from types import ModuleType
 
 from ..._util.import_hooks import when_imported
+from .. import strays
 from ..recorder import Recorder, current
 
 
@@ -22,10 +23,19 @@ class _CurrentHandler:
 
     def get(self) -> object:
         recorder = current.get()
-        return recorder and recorder.source(_create_handler)
+        if recorder:
+            return recorder.source(_create_handler)
+        return _stray_handler() if strays.are_watched() else None
 
 
 def _create_handler(recorder: Recorder) -> object:
     from .handler import TraceHandler
 
     return TraceHandler(recorder)
+
+
+@functools.cache
+def _stray_handler() -> object:
+    from .handler import StrayHandler
+
+    return StrayHandler()

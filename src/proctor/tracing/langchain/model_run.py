@@ -10,7 +10,8 @@ from ..._util.classes import class_names
 from ..._util.failures import http_status
 from ..._util.values import plain
 from ...model.trace import Message, ModelCall, Usage
-from .replies import read_raw_usage, read_usage, to_message
+from ..claims import Claim, Seen
+from .replies import billed_cost, read_raw_usage, read_usage, to_message
 
 REPLAYED = "proctor_replayed"
 """The key in `generation_info` by which a recording marks its replies. Its value is how long they took, in ms."""
@@ -23,10 +24,12 @@ class ModelRun:
     error: BaseException | None = None
     message_id: str | None = None
     asked_for_tools = False
+    seen: Seen | None = None
+    """The request that it made, once it has ended."""
     _streamed = False
     _has_ended = False
 
-    def __init__(self, prompt: list[Message], event: dict[str, Any]) -> None:
+    def __init__(self, prompt: list[Message], event: dict[str, Any], claim: Claim) -> None:
         metadata, parameters = event.get("metadata") or {}, event.get("invocation_params") or {}
         self.call = ModelCall(
             name=str(metadata.get("ls_model_name") or parameters.get("model") or parameters.get("model_name") or ""),
@@ -41,6 +44,7 @@ class ModelRun:
         self.inner: list[ModelRun] = []
         """Calls that this model made in order to answer."""
         self._chunk_usages: list[Usage] = []
+        self._claim = claim
 
     @property
     def is_waiting(self) -> bool:
@@ -57,6 +61,8 @@ class ModelRun:
 
     def see_chunk(self, chunk: object) -> None:
         self._streamed = True
+        if self.is_single:
+            self._claim.is_open = False
         usage = read_usage(getattr(getattr(chunk, "message", None), "usage_metadata", None))
         if usage and usage.input_tokens:
             self._chunk_usages.append(usage)
@@ -80,6 +86,7 @@ class ModelRun:
             note("Several chunks of a stream carried input tokens. Where they repeat, only the last one is counted.")
             if len({usage.input_tokens for usage in self._chunk_usages}) == 1:
                 call.usage = self._chunk_usages[-1]
+        self._take_from_wire(generation.text)
         if call.usage is None and not self.inner:
             note("A model reported no usage, so its tokens are unknown. If it streams, set stream_usage=True on it.")
         if call.finish_reason in _TRUNCATED:
@@ -93,6 +100,10 @@ class ModelRun:
         """
         self.error = error
         self._has_ended = True
+        self._read_failure(error, result)
+        self._take_from_wire(None)
+
+    def _read_failure(self, error: BaseException, result: LLMResult | None) -> None:
         for generations in result.generations if result else ():
             for generation in generations:
                 body = getattr(getattr(generation, "message", None), "response_metadata", {}).get("body")
@@ -105,9 +116,28 @@ class ModelRun:
         if not (self._streamed or cut_off or answered):
             self.call.usage = Usage()
 
+    def _take_from_wire(self, text: str | None) -> None:
+        """The provider's own figures, unless the model adds some of its own to them."""
+        self.seen = self._claim.take(text)
+        if self.seen is None:
+            return
+        call, wire = self.call, self.seen.call
+        if wire.usage is None:
+            if self.error and wire.source is None:  # It was cut off, whatever the error is called.
+                call.usage = None
+        elif call.usage is None or wire.usage.total >= call.usage.total or self._claim.requests > 1:
+            call.usage = wire.usage
+        if not call.name:  # Then LangChain has made the provider's name up from the class's.
+            call.name, call.provider = wire.name, wire.provider
+        call.model, call.tier = call.model or wire.model, call.tier or wire.tier
+        call.host, call.replayed, call.recorded_ms = wire.host, wire.replayed, wire.recorded_ms
+        if wire.billed_usd is not None:
+            call.billed_usd = wire.billed_usd
+
     def _read_details(self, details: Mapping[str, Any]) -> None:
         call = self.call
         call.model = _text(details.get("model_name") or details.get("model"))
+        call.billed_usd = billed_cost(details)
         incomplete = (details.get("incomplete_details") or {}).get("reason")
         call.finish_reason = _text(details.get("finish_reason") or details.get("stop_reason") or incomplete)
         if details.get("service_tier") not in ("default", "auto", "standard"):

@@ -1,0 +1,59 @@
+"""Holds a case's forbidden names against the tools that the model was offered. A misspelt one could never fail."""
+
+import functools
+import re
+from collections.abc import Iterator
+
+from ..model.case import TestCase
+from ..model.trace import Trace
+
+_TOOL_LISTS = ("tools", "functions", "toolConfig", "functionDeclarations", "function_declarations")
+_TOOLS = ("function", "custom", "toolSpec")
+
+
+def misspelt_name(case: TestCase, trace: Trace) -> str | None:
+    """What to tell the user, if a forbidden name is no tool's, and nearly is one that the case says nothing about."""
+    if not case.forbidden_tools:
+        return None
+    offered = offered_names(trace)
+    others = offered - {*case.forbidden_tools, *(call.name for call in case.tools or ())}
+    for name in case.forbidden_tools:
+        if name not in offered and (near := sorted(other for other in others if _is_near(name, other))):
+            return f"it forbids {name!r}, and the agent has no such tool. Did you mean {near[0]!r}?"
+    return None
+
+
+def offered_names(trace: Trace) -> set[str]:
+    parameters = {repr(call.parameters): call.parameters for call in trace.model_calls if call.parameters is not None}
+    offered = {name for packed in parameters.values() for name in _names(trace.value(packed))}
+    return offered | {call.name for call in trace.tool_calls if call.executions} | set(trace.known_tools)
+
+
+def _names(value: object, is_tool: bool = False) -> Iterator[str]:
+    """From a request's parameters, in any provider's form."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _names(item, is_tool)
+    elif isinstance(value, dict):
+        if is_tool and isinstance(value.get("name"), str):
+            yield value["name"]
+        for key in (*_TOOL_LISTS, *_TOOLS):
+            if key in value:
+                yield from _names(value[key], is_tool=True)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_near(name: str, tool: str) -> bool:
+    """One has all the words of the other, or they are a slip or two apart."""
+    from rapidfuzz.distance import OSA
+
+    words, tools_words = _words(name), _words(tool)
+    if words and tools_words and (set(words) <= set(tools_words) or set(tools_words) <= set(words)):
+        return True
+    one, other = "".join(words), "".join(tools_words)
+    return OSA.distance(one, other) <= min(2, len(other) // 5)
+
+
+def _words(name: str) -> list[str]:
+    parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z\d])(?=[A-Z])", " ", name))
+    return [part.casefold().removesuffix("s") for part in parts]

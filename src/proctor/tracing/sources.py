@@ -1,0 +1,15 @@
+"""Installs every source of spans, once for the process. Each waits until the agent imports its library."""
+
+import functools
+
+from . import threads, traceable
+from .langchain import hook
+from .wire import hooks
+
+
+@functools.cache
+def install() -> None:
+    threads.install()
+    hook.install()
+    hooks.install()
+    traceable.install()

@@ -1,0 +1,64 @@
+"""Weighs the signs that an agent did work which its trace does not hold."""
+
+from ..model.trace import ModelCall, Retrieval, ToolCall
+from . import strays
+from .recorder import Recorder
+
+_DECLARE = "return AgentOutput(answer, tool_calls=[...]), with an empty list if there were none"
+
+
+class Signs:
+    """Sources add to it, and it decides when the agent has answered. An agent's own account settles each doubt."""
+
+    contacted: str | None = None
+    """A service or a program that the agent asked, which may be an agent itself."""
+    unread_call: str | None = None
+    """Why a model call could not be read."""
+    has_strays = False
+    has_children = False
+    """The agent's own code went on in other processes."""
+    wire_replies = 0
+    """From models that no framework reported."""
+    has_offered_tools = False
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        recorder.on_close(self._weigh)
+
+    def _weigh(self) -> None:
+        recorder = self._recorder
+        calls = [span for span in recorder.spans if isinstance(span, ModelCall)]
+        answered = sum(call.is_step and not call.error for call in calls)
+        doubt = self._doubt(answered)
+        if doubt and (calls or self.has_strays) and not recorder.has_reported_spend:
+            recorder.record(ModelCall(name="unseen calls", source="reported"))
+            recorder.note(f"{doubt} To count its spend, call proctor.record_model_call.")
+        # An attempt with no answer passes nothing, and a mere doubt must not keep it from being retried.
+        if recorder.shows_tool_runs or not recorder.has_answered:
+            return
+        if doubt:
+            recorder.mark_tools_hidden(f"{doubt} To check its tools, {_DECLARE}.")
+        elif self._may_use_text_tools(answered):
+            recorder.mark_tools_hidden(
+                "The model was offered no tools, so the agent may call them through text or code. "
+                f"Trace it with OpenTelemetry, or {_DECLARE}."
+            )
+
+    def _doubt(self, answered: int) -> str | None:
+        if self.has_strays:
+            return strays.NOTE
+        if self.has_children:
+            return "The agent used multiprocessing, and calls in other processes cannot be seen."
+        if self.contacted and not (answered or self.unread_call):
+            return f"The agent used {self.contacted}, and no model call was seen."
+        return self.unread_call
+
+    def _may_use_text_tools(self, answered: int) -> bool:
+        has_tool_calls = any(isinstance(span, ToolCall) for span in self._recorder.spans)
+        return 0 < answered <= self.wire_replies and not (self.has_offered_tools or has_tool_calls)
+
+
+def note_contact(recorder: Recorder, name: str) -> None:
+    """What a traced tool or retriever asks is a part of that call, and no sign of anything else."""
+    if recorder.sees_requests and not isinstance(recorder.find_enclosing(), ToolCall | Retrieval):
+        recorder.source(Signs).contacted = name

@@ -1,0 +1,143 @@
+"""Puts an attempt's round trips to models into its trace."""
+
+import functools
+from time import perf_counter
+
+from ..._util.failures import Failure
+from ...model.trace import Message, ModelCall
+from ..claims import Claim, Seen, current_claim
+from ..kept_values import value_table
+from ..langchain.parameters import decode_parameters, encode_parameters
+from ..recorder import Recorder, Stop
+from ..unseen import Signs
+from .formats.base import WireFormat, WireRequest
+from .http import Outgoing
+from .recognition import may_call_tools
+from .round_trip import RoundTrip
+from .tools import WireTools
+
+_LONGEST_BACK_OFF = 30.0
+"""How long a client may wait after a 429 that names no longer time."""
+
+
+class WireCalls:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._signs = recorder.source(Signs)
+        self._tools = recorder.source(WireTools)
+        self._in_flight: set[RoundTrip] = set()
+        self._failed: dict[bytes | None, tuple[ModelCall, float]] = {}
+        """By the body of its request, each call that failed, and when. The same request again is a retry."""
+        self._messages: dict[bytes, list[Message]] = {}
+        recorder.on_close(self._close_abandoned)
+
+    def start(self, outgoing: Outgoing, wire_format: WireFormat, request: WireRequest) -> RoundTrip:
+        """Raises Stop if the request must not be sent."""
+        recorder = self._recorder
+        claim = current_claim.get()
+        if claim and (not claim.is_open or wire_format.is_embedding):
+            claim = None
+        trip = RoundTrip(recorder, outgoing, wire_format, request, functools.partial(self._end, claim))
+        with recorder.lock:
+            if recorder.stopped:
+                raise Stop(recorder.stopped.reason)
+            earlier_try = self._take_earlier_try(outgoing)
+            if claim:
+                self._start_claimed(trip, claim)
+            else:
+                self._start_own(trip, earlier_try)
+        if recorder.playback:
+            trip.look_up(recorder.playback)
+        self._in_flight.add(trip)
+        return trip
+
+    def _take_earlier_try(self, outgoing: Outgoing) -> ModelCall | None:
+        if not self._failed or outgoing.body not in self._failed:
+            return None
+        call, failed_at = self._failed.pop(outgoing.body)
+        self._recorder.end_rate_limit_wait(failed_at)
+        return call
+
+    def _start_claimed(self, trip: RoundTrip, claim: Claim) -> None:
+        """The framework's span stands for the last request of a call. Any before it are spans of their own."""
+        if claim.size == 1 and claim.seen:
+            claim.release()
+            self._recorder.check_budgets()
+        claim.requests += 1
+        claim.closers.append(trip.close)
+
+    def _start_own(self, trip: RoundTrip, earlier_try: ModelCall | None) -> None:
+        recorder, call = self._recorder, trip.call
+        if call.is_step:
+            self._read_request(trip)
+        else:
+            recorder.check_budgets()
+        if earlier_try:
+            earlier_try.source = "retry"
+        recorder.start(call, instead_of=earlier_try)
+        recorder.place(call)
+        trip.guards_tools = recorder.may_stop_tools
+
+    def _read_request(self, trip: RoundTrip) -> None:
+        prompt = trip.call.messages
+        for json in trip.request.messages:
+            messages = self._messages.get(json)
+            if messages is None:
+                messages = self._messages[json] = trip.format.read_message(json)
+            prompt += messages
+        self._tools.read_results(prompt)
+        json = encode_parameters(trip.request.settings)
+        trip.call.parameters = value_table(self._recorder).add(decode_parameters(json), json)
+
+    def _end(self, claim: Claim | None, trip: RoundTrip) -> None:
+        recorder, call = self._recorder, trip.call
+        with recorder.lock:
+            self._in_flight.discard(trip)
+            if recorder.is_closed:
+                return
+            recorder.provider_failure = trip.failure
+            if call.error:
+                self._await_retry(trip, trip.failure)
+            if claim:
+                add_tools = functools.partial(self._tools.add, trip.reply.tool_calls)
+                claim.seen.append(Seen(call, functools.partial(self._release, trip), add_tools))
+            else:
+                self._end_own(trip)
+
+    def _release(self, trip: RoundTrip) -> None:
+        call = trip.call
+        if call.error:
+            call.source = "retry"
+        elif call.is_step:
+            self._read_request(trip)
+        self._recorder.add(call)
+        self._recorder.place(call)
+        self._end_own(trip)
+
+    def _await_retry(self, trip: RoundTrip, failure: Failure | None) -> None:
+        now = perf_counter()
+        self._failed[trip.outgoing.body] = trip.call, now
+        if failure and failure.kind == "rate_limit" and failure.is_transient:
+            # Clients add up to a quarter to the time that they are told.
+            self._recorder.begin_rate_limit_wait(now, max(_LONGEST_BACK_OFF, (failure.retry_after or 0) * 1.25 + 1))
+
+    def _end_own(self, trip: RoundTrip) -> None:
+        recorder, call = self._recorder, trip.call
+        recorder.finish(call)
+        if call.error:
+            return
+        if call.usage is None:
+            remedy = ' If it streams, pass stream_options={"include_usage": True}.' if call.is_step else ""
+            recorder.note(f"{call.name or 'A model'} reported no usage, so its tokens are unknown.{remedy}")
+        if call.source == "reported" and may_call_tools(trip.outgoing.path):
+            recorder.mark_tools_hidden(f"Proctor cannot read the API at {call.host}, which may call tools.")
+        if call.is_step:
+            self._signs.wire_replies += 1
+            offered = [name for name in trip.request.tools if not self._tools.is_answer(name)]
+            self._signs.has_offered_tools |= bool(offered)
+            self._tools.add(trip.reply.tool_calls, call)
+
+    def _close_abandoned(self) -> None:
+        if not self._recorder.stopped:  # After a timeout, a reply that is still on its way is worth recording.
+            for trip in list(self._in_flight):
+                trip.close()

@@ -1,0 +1,44 @@
+"""HTTP requests and responses, whichever library carries them."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple
+
+
+class Outgoing(NamedTuple):
+    method: str
+    host: str
+    path: str
+    query: str
+    headers: Iterable[tuple[str, str]]
+    body: bytes | None
+    """None if it is a stream, which cannot be read without using it up."""
+
+
+class Canned(NamedTuple):
+    """A response that comes from us, and not from the server."""
+
+    status: int
+    """0 if no response came."""
+    headers: dict[str, str]
+    chunks: list[bytes]
+    is_cut: bool = False
+    """The connection fails after the chunks."""
+    is_timeout: bool = False
+    """It fails by timing out."""
+
+
+def decompressor(encoding: str) -> Callable[[bytes], bytes]:
+    """Takes a body chunk by chunk, so that it also reads a stream that never ends."""
+    decompress: Callable[[bytes], bytes]
+    if encoding == "zstd":
+        import zstandard
+
+        decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
+    elif encoding == "br":  # A client only asks for it if it has one of these.
+        decompress = import_module("brotli" if find_spec("brotli") else "brotlicffi").Decompressor().process
+    else:
+        decompress = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress
+    return decompress

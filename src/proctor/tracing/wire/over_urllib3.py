@@ -1,0 +1,106 @@
+"""The hook in urllib3, which carries requests and boto3."""
+
+import functools
+import io
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from .http import Canned, Outgoing
+from .requests import intercept, is_watching, sending
+from .streams import watched
+
+if TYPE_CHECKING:
+    from .round_trip import Listener
+
+
+def install(urllib3: Any) -> None:
+    urlopen = urllib3.HTTPConnectionPool.urlopen
+
+    @functools.wraps(urlopen)
+    def send(
+        pool: Any, method: str, url: str, body: Any = None, headers: Any = None, *args: Any, **options: Any
+    ) -> Any:
+        if not is_watching():
+            return urlopen(pool, method, url, body, headers, *args, **options)
+        outgoing = _describe(pool, method, url, body, headers or pool.headers)
+        listener = intercept(outgoing)
+        with sending(outgoing, listener):
+            if listener and listener.canned:
+                response = _canned(urllib3, listener.canned, options)
+            else:
+                response = urlopen(pool, method, url, body, headers, *args, **options)
+        if listener:
+            _watch(response, listener, is_read=options.get("preload_content", True))
+        return response
+
+    urllib3.HTTPConnectionPool.urlopen = send
+
+
+def _describe(pool: Any, method: str, url: str, body: object, headers: Mapping[Any, Any]) -> Outgoing:
+    parts = urlsplit(url)  # Through a proxy it is the whole address.
+    host = parts.netloc or (pool.host if pool.port in (None, 80, 443) else f"{pool.host}:{pool.port}")
+    content = body.encode(errors="replace") if isinstance(body, str) else body or b""
+    pairs = ((_text(name), _text(value)) for name, value in headers.items())
+    return Outgoing(method.upper(), host, parts.path, parts.query, pairs, content if type(content) is bytes else None)
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+def _canned(urllib3: Any, canned: Canned, options: Mapping[str, object]) -> object:
+    if not canned.status or canned.is_cut:
+        reason = "The connection failed when this request was recorded."
+        if canned.is_timeout:
+            raise urllib3.exceptions.ReadTimeoutError(None, None, reason)
+        raise urllib3.exceptions.ProtocolError(reason)
+    reading = {name: options[name] for name in ("preload_content", "decode_content") if name in options}
+    return urllib3.HTTPResponse(io.BytesIO(b"".join(canned.chunks)), canned.headers, canned.status, **reading)
+
+
+def _watch(response: Any, listener: "Listener", *, is_read: bool) -> None:
+    listener.begin(response.status, response.headers)
+    if is_read:
+        listener.feed(response.data or b"", is_decompressed=response.decode_content)
+        listener.end()
+        return
+    # Every other way to read a response goes through these.
+    reader = _Reader(response, listener)
+    for name in ("read", "read1"):
+        if hasattr(response, name):
+            setattr(response, name, functools.partial(reader.read, getattr(response, name)))
+    response.read_chunked = functools.partial(reader.read_chunked, response.read_chunked)
+    response.close = functools.partial(reader.close, response.close)
+
+
+class _Reader:
+    def __init__(self, response: Any, listener: "Listener") -> None:
+        self._response = response
+        self._listener = listener
+
+    def read(
+        self, read: Callable[..., bytes], amt: int | None = None, decode_content: bool | None = None, **options: object
+    ) -> bytes:
+        response = self._response
+        try:
+            data = read(amt, decode_content, **options)
+        except BaseException as error:
+            self._listener.fail(error)
+            raise
+        is_decoded = response.decode_content if decode_content is None else decode_content
+        self._listener.feed(data or b"", is_decompressed=is_decoded)
+        # A decoder may still hold some of a body that has all arrived.
+        may_hold_more = is_decoded and "content-encoding" in response.headers and len(data or b"") == amt
+        if response.isclosed() and not may_hold_more:
+            self._listener.end()
+        return data
+
+    def read_chunked(
+        self, read_chunked: Callable[..., Iterator[bytes]], amt: int | None = None, decode_content: bool | None = None
+    ) -> Iterator[bytes]:
+        return watched(read_chunked(amt, decode_content), self._listener, is_decompressed=bool(decode_content))
+
+    def close(self, close: Callable[[], None]) -> None:
+        self._listener.close()
+        close()

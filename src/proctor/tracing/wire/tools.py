@@ -1,0 +1,77 @@
+"""Tool calls as the wire shows them: a request in one reply, and perhaps a result in a later prompt."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...model.answers import content_text
+from ...model.trace import Message, ModelCall, ToolCall
+from ..recorder import Recorder
+
+_FAILED = ("An error occurred while running the tool", "An error occurred while parsing tool arguments")
+"""How the OpenAI Agents SDK begins the result of a tool that raised."""
+_RETRY = "Fix the errors and try again."
+"""How pydantic-ai ends it."""
+_ANSWERS = ("final_result", "final_answer")
+"""pydantic-ai and smolagents have the model give its answer by calling these."""
+
+
+class WireTools:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._unanswered: list[ToolCall] = []
+        self._unjoined: list[ToolCall] = []
+
+    def add(self, calls: Sequence[ToolCall], model: ModelCall) -> None:
+        """Raises Stop if the budgets leave no room for them."""
+        recorder = self._recorder
+        requested = []
+        for call in calls:
+            if self.is_answer(call.name):
+                continue
+            call.requested_by = model.id
+            call.parent, call.depth, call.agent = model.parent, model.depth, model.agent
+            if call.status == "not_run":
+                call.is_unobserved = True
+                requested.append(call)
+                recorder.add(call)
+            else:
+                recorder.record(call)
+            if call.provider_side:
+                recorder.note("Fees for tools that the provider runs are not in the cost.")
+        if requested:
+            self._unanswered += requested
+            self._unjoined += requested
+            recorder.admit(requested)
+
+    def is_answer(self, name: str) -> bool:
+        """Whether it is a framework's way to give the answer. A case that names it means a tool."""
+        return name.startswith(_ANSWERS) and not self._recorder.case_names_tool(name)
+
+    def read_results(self, prompt: Sequence[Message]) -> None:
+        start = len(prompt)
+        while self._unanswered and start and prompt[start - 1]["role"] != "assistant":
+            start -= 1
+        for message in prompt[start:]:
+            if message["role"] == "tool" and (call := self._answered_by(message)) and call.is_unobserved:
+                call.output, call.status, call.executions = message["content"], "ok", 1
+                text = content_text(call.output)
+                if message.get("status") == "error" or text.startswith(_FAILED) or text.endswith(_RETRY):
+                    call.status, call.error = "failed", text
+                self._recorder.finish(call)
+
+    def join(self, name: str, call_id: str | None, args: dict[str, Any], *, has_ended: bool) -> ToolCall | None:
+        """The request behind a tool run that another source sees. That source fills in the rest."""
+        calls = [call for call in self._unjoined if call.name == name and (has_ended or call.status == "not_run")]
+        call = min(calls, key=lambda call: (call.call_id != call_id, call.args != args), default=None)
+        if call:
+            call.is_unobserved = False
+            self._unjoined = [other for other in self._unjoined if other is not call]
+        return call
+
+    def _answered_by(self, message: Message) -> ToolCall | None:
+        """By id, and else by name: Gemini may give no ids, and a framework then makes some up."""
+        call_id, name = message.get("tool_call_id"), message.get("name")
+        by_id = (at for at, call in enumerate(self._unanswered) if call_id and call.call_id == call_id)
+        by_name = (at for at, call in enumerate(self._unanswered) if call.name == name)
+        at = next(by_id, next(by_name, None))
+        return None if at is None else self._unanswered.pop(at)
