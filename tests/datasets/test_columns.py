@@ -91,7 +91,7 @@ def test_a_wrong_choice_is_refused(fields, message):
 
 def test_langsmith_rows():
     row = {"inputs": {"question": "q"}, "outputs": {"answer": "a", "source": "s"}}
-    assert case(row) == TestCase("a", "q", {"answer": "a", "source": "s"})
+    assert case(row) == TestCase("a", "q", {"answer": "a", "source": "s"}, key_of_input="question")
     assert case(row, input="inputs", expected="outputs.answer") == TestCase("a", {"question": "q"}, "a")
     assert case({"inputs": {"messages": []}, "outputs": None, "metadata": None}) == TestCase("a", {"messages": []})
 

@@ -1,10 +1,12 @@
 """The files that `proctor init` writes."""
 
+import json
 import os
 import shlex
 from pathlib import Path
 
 from .._util.errors import ProctorError
+from ..agents.langchain.project import Project
 from ..config.schema import schema_text
 
 _SUITE = """\
@@ -72,10 +74,45 @@ def agent(question: str) -> str:
     return f"Order {number[0]} is {status}." if status else f"I cannot find order {number[0]}."
 '''
 
+_PROJECT_SUITE = """\
+# yaml-language-server: $schema=suite.schema.json
+
+# The graph is loaded as LangGraph's server loads it, with its env and its local dependencies.
+agent: {agent}
+{others}
+# Also CSV, Excel, JSON or JSON Lines.
+cases: cases.yaml
+
+# The answer is the last message. If it is in a field of the graph's state, name that:
+# answer_path: report
+
+timeout: 120   # seconds per case
+concurrency: 1 # cases in flight
+repeats: 1     # attempts per case; more of them show which cases are flaky
+"""
+
+_PROJECT_CASES = """\
+# Each case has an input, and checks on the answer, on the tool calls or on what they took.
+# Replace this one with questions that your graph should answer. A graph that takes
+# several keys is given a mapping, as in: input: {topic: tides, pages: 2}
+
+- id: arithmetic
+  input: What is 17 plus 25? Answer in digits.
+  contains: "42"
+  max_steps: 20 # model calls and tool calls; the graph is stopped at this
+  # tools: [search]           # calls that it must make
+  # forbidden_tools: [refund] # and must not
+"""
+
 
 def write_starter(folder: Path) -> str:
     """Write the files, unless any of them is there already, and return what to tell the user."""
-    files = {"suite.yaml": _SUITE, "cases.yaml": _CASES, "agent.py": _AGENT, "suite.schema.json": schema_text()}
+    project = next((file for file in (folder / "langgraph.json", Path("langgraph.json")) if file.is_file()), None)
+    if project:
+        files = {"suite.yaml": _suite_for(project, folder), "cases.yaml": _PROJECT_CASES}
+    else:
+        files = {"suite.yaml": _SUITE, "cases.yaml": _CASES, "agent.py": _AGENT}
+    files["suite.schema.json"] = schema_text()
     if taken := [str(folder / name) for name in files if os.path.lexists(folder / name)]:
         other = shlex.quote(str(folder / "evals"))
         raise ProctorError(
@@ -90,10 +127,22 @@ def write_starter(folder: Path) -> str:
     except OSError as error:
         raise ProctorError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
     suite = shlex.quote(str(folder / "suite.yaml"))
+    if project:
+        changed, next_step = "the graph", f"Write your own cases in {folder / 'cases.yaml'}."
+    else:
+        changed = str(folder / "agent.py")
+        next_step = f"To evaluate your own agent, name it in {folder / 'suite.yaml'}."
     return (
         f"Wrote {', '.join(str(folder / name) for name in files)}.\n\n"
         f"Run it:\n  proctor run {suite}\n"
-        f"Change {folder / 'agent.py'}, and see whether that broke it:\n  proctor run {suite} --baseline latest\n"
+        f"Change {changed}, and see whether that broke it:\n  proctor run {suite} --baseline latest\n"
         "Look at each case and its trace:\n  proctor report latest -o report.html\n"
-        f"To evaluate your own agent, name it in {folder / 'suite.yaml'}."
+        f"{next_step}"
     )
+
+
+def _suite_for(project: Path, folder: Path) -> str:
+    """For the project's first graph. The others are there as comments."""
+    file = Path(os.path.relpath(project.resolve(), folder.resolve())).as_posix()
+    first, *others = (json.dumps(f"{file}:{name}", ensure_ascii=False) for name in Project(str(project)).graphs)
+    return _PROJECT_SUITE.format(agent=first, others="".join(f"# agent: {other}\n" for other in others))

@@ -8,7 +8,18 @@ from typing import Any, NamedTuple
 
 from .._util.errors import ProctorError, unknown
 from .._util.values import show
-from .fields import FIELD_NAMED, READERS, SHORT_NAMES, Reader, as_typed, exported, squeezed, unwrapped
+from .fields import (
+    FIELD_NAMED,
+    READERS,
+    SHORT_NAMES,
+    Notation,
+    Reader,
+    as_typed,
+    exported,
+    only_key,
+    squeezed,
+    unwrapped,
+)
 
 _COMMON_NAMES = {
     "case_id": "test_id test_case_id question_id example_id sample_id task_id",
@@ -39,6 +50,12 @@ class Column(NamedTuple):
     read: Reader
     key: str | None = None
     path: tuple[str, ...] = ()
+
+    def dropped_key(self, value: Any, notation: Notation) -> str | None:
+        """The key that the value has in LangSmith's `inputs`, if it is read without that key."""
+        if self.read is unwrapped:
+            return only_key(value, notation)
+        return None if self.key or self.path else _key_in_name(self.name)
 
 
 class Mismatch(ProctorError):
@@ -170,6 +187,15 @@ def _parts(names: list[Any], filled: set[str]) -> list[Column]:
 def _part(name: Any, pattern: re.Pattern[str] = _DOTTED) -> tuple[str, str] | None:
     found = pattern.fullmatch(str(name))
     return (_PREFIXES[found[1].lower().removesuffix("s")], found[2]) if found else None
+
+
+@lru_cache(maxsize=256)
+def _key_in_name(name: Any) -> str | None:
+    """`topic` for the column `input_topic`."""
+    if not _WRAPPED.match(str(name)) or squeezed(name) in FIELD_NAMED:
+        return None
+    part = _part(name) or _part(name, _EXPORTED)
+    return part[1] if part and " " not in name else None
 
 
 def _near_misses(names: list[Any], filled: set[str]) -> Iterable[str]:

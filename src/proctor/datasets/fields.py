@@ -76,6 +76,14 @@ def unwrapped(value: Any, notation: Notation) -> Any:
     return whole
 
 
+def only_key(value: Any, notation: Notation) -> str | None:
+    """The key that `unwrapped` takes off."""
+    whole = exported(value, notation)
+    if isinstance(whole, dict) and len(whole) == 1 and "messages" not in whole:
+        return str(next(iter(whole)))
+    return None
+
+
 def _cached(read: Reader) -> Reader:
     """For fields whose texts recur down a column: each is read once, and the cases share the result."""
     remembered = lru_cache(maxsize=256)(read)

@@ -109,6 +109,8 @@ class CaseList:
                 values.setdefault(field, {})[key] = value
             elif value is not UNSET:
                 values[field] = value
+                if field == "input_data" and name != "input" and (dropped := column.dropped_key(row[name], notation)):
+                    values.setdefault("key_of_input", dropped)
         return values if len(self._problems) == problems else None
 
     def _inside(self, value: Any, column: Column) -> Any:

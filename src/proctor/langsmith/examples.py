@@ -102,7 +102,7 @@ def metadata_of(case: TestCase) -> Data:
 
 def checks_of(case: TestCase) -> Data:
     fields = msgspec.to_builtins(case.storable())
-    elsewhere = ("case_id", "input_data", "expected_output", "category", "metadata")
+    elsewhere = ("case_id", "input_data", "expected_output", "category", "metadata", "key_of_input")
     return as_object({name: value for name, value in fields.items() if name not in elsewhere})
 
 

@@ -109,6 +109,9 @@ class _KeywordFields(Expectations, kw_only=True):
     scorers_folder: Annotated[
         str | None, Field("text", "Where the files that its scorers name are. Default: the dataset's.", is_label=True)
     ] = None
+    key_of_input: Annotated[
+        str | None, Field("text", "The key under which a runnable takes the input, if it has it.", is_label=True)
+    ] = None
     thresholds: Annotated[
         dict[str, float] | None, Field("thresholds", "By scorer name, the mean over turns that passes.")
     ] = None

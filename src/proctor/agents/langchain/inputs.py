@@ -64,6 +64,7 @@ class InputShape:
         self._required: list[str] = []
         self._text_key: str | None = None
         """Where a text goes, if the runnable takes a mapping whose other keys are unknown."""
+        self._mapping_key: str | None = None
         if keeper:
             self.is_model = not keeper.input_messages_key and not keeper.history_messages_key
             self._text_key = keeper.input_messages_key
@@ -71,7 +72,10 @@ class InputShape:
             self._required = head.input_variables
             self.keys = [*head.input_variables, *head.optional_variables]
         elif is_graph(head) and hasattr(head, "builder"):
-            self.keys = list(fields_of(head.builder.input_schema))
+            types = fields_of(head.builder.input_schema)
+            self.keys = list(types)
+            if len(types) == 1 and _is_mapping_type(*types.values()):
+                self._mapping_key = self.keys[0]
         elif is_graph(head):
             self._read_entrypoint(head)
         elif "RunnableAssign" in class_names(head):
@@ -82,7 +86,7 @@ class InputShape:
 
     def build(self, message: object, history: list[Message], key: str | None = None) -> object:
         """`key` is the one that the message had in its dataset."""
-        if key and key in (*self.keys, self._text_key):
+        if key and key != "messages" and key in (*self.keys, self._text_key) and not history:
             return self._checked({key: message})
         message = self._without_other_name(message)
         if self.is_model:
@@ -92,7 +96,7 @@ class InputShape:
         if not self.keys:
             return message
         if isinstance(message, Mapping) and not _is_one_message(message):
-            return self._checked(dict(message))
+            return self._checked(self._under_only_key(message))
         if self.has_messages:
             return self._checked({"messages": [*history, *as_messages(message)]})
         if isinstance(message, str | int | float | list):
@@ -124,6 +128,12 @@ class InputShape:
         [(name, text)] = message.items()
         is_other_name = name in QUESTION_NAMES and name not in (*self.keys, self._text_key)
         return text if is_other_name and isinstance(text, str) else message
+
+    def _under_only_key(self, message: Mapping[str, object]) -> dict[str, object]:
+        """A mapping is itself the value of a graph's one key, if that key holds mappings."""
+        if self._mapping_key and self._mapping_key not in message:
+            return {self._mapping_key: dict(message)}
+        return dict(message)
 
     def _only_key(self, message: object) -> str:
         keys = self._required or self.keys
@@ -158,6 +168,11 @@ def fields_of(schema: Any) -> dict[str, object]:
         return typing.get_type_hints(schema)
     except (NameError, TypeError):
         return dict(getattr(schema, "__annotations__", {}))
+
+
+def _is_mapping_type(kind: object) -> bool:
+    kind = typing.get_origin(kind) or kind
+    return isinstance(kind, type) and issubclass(kind, Mapping)
 
 
 def _is_one_message(value: object) -> bool:

@@ -91,7 +91,7 @@ class LangChainAgent(Agent):
     def possible_answers(self, case: TestCase) -> Fields:
         if self._to_input or len(self._output.possible_answers(())) < 2:
             return ()
-        given = self._shape.build((case.inputs or [""])[0], [])
+        given = self._shape.build((case.inputs or [""])[0], [], case.key_of_input)
         return self._output.possible_answers([*fields_in(given), *(case.state or ())])
 
     def checks_inputs(self) -> bool:
@@ -107,9 +107,9 @@ class LangChainAgent(Agent):
             )
         if self.checks_inputs():
             for message in case.inputs or [""]:
-                shape.build(message, [])
+                shape.build(message, [], case.key_of_input)
         if case.state and not self._to_input:
-            self._with_state(shape.build((case.inputs or [""])[0], []), case.state)
+            self._with_state(shape.build((case.inputs or [""])[0], [], case.key_of_input), case.state)
 
     async def respond(self, message: object, session: Session) -> object:
         thread = session.memory = session.memory or self._start(session)
@@ -188,7 +188,7 @@ class LangChainAgent(Agent):
         if self._to_input:
             given = self._to_input(message)
         else:
-            given = self._shape.build(message, self._history(session))
+            given = self._shape.build(message, self._history(session), session.case.key_of_input)
         if session.case.state and not (self._graph and session.exchanges):  # A graph carries its state on by itself.
             return self._with_state(given, private_copy(session.case.state))
         if not isinstance(given, Mapping) or thread.state is None:
