@@ -41,6 +41,8 @@ async def coroutine(question):
 KINDS = {
     "right": (0, "Friday", {"expected": "Friday", "tools": []}, True),
     "wrong": (0, "Monday", {"expected": "Friday"}, False),
+    "accepted": (0, "<think>Monday?</think>Friday", {"accepted": ["Fri", "Friday"], "not_contains": "Monday"}, True),
+    "choice": (0, "The answer is (B).", {"choices": ["Monday", "Friday"], "expected": "Friday"}, True),
     "echo": (0, "No idea.", {"contains": "echo"}, False),
     "tools": (2, "Friday", {"tools": ["lookup", "lookup"], "max_steps": 5}, True),
     "forbidden": (1, "Friday", {"expected": "Friday", "forbidden_tools": ["lookup"]}, False),
@@ -60,7 +62,7 @@ class Server(Provider):
         self.tokens_by_case = Counter()
 
     def _reply(self, body):
-        question = body["messages"][0]["content"]
+        question = body["messages"][0]["content"].partition("\n")[0]
         kind = question.partition("-")[0]
         calls, reply, *_ = KINDS[kind]
         if sum(message["role"] == "tool" for message in body["messages"]) < calls:

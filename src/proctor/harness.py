@@ -42,6 +42,7 @@ class EvalHarness:
         concurrency: int = DEFAULTS.concurrency,
         repeats: int = DEFAULTS.repeats,
         pass_threshold: float = DEFAULTS.pass_threshold,
+        report_only: str | list[str] = DEFAULTS.report_only,
         processes: int | None = DEFAULTS.processes,
         dask: str | None = DEFAULTS.dask,
         retries: int = DEFAULTS.retries,

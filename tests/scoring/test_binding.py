@@ -83,7 +83,7 @@ def test_the_threshold_applies_to_numbers():
         "scorer: scored 0.9: expected 'Y', got 'X'"
     ]
     assert attempt(str, settings={"scorer": lambda actual: 0.9, "pass_threshold": 0.9}).passed
-    assert not attempt(str, settings={"scorer": lambda actual: False, "pass_threshold": 0}).passed
+    assert not attempt(str, settings={"scorer": lambda actual: False, "pass_threshold": 0.01}).passed
 
 
 async def async_upper(text):

@@ -46,7 +46,7 @@ class Totals:
 
     def _add_scores(self, result: CaseResult) -> None:
         for name, score in result.scores.items():
-            if score.passed is None:
+            if score.passed is None and score.value is None:
                 continue
             if name not in self._scores:
                 self._scores[name] = array("d")

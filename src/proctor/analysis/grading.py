@@ -12,6 +12,8 @@ def find_other_grading(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
         return _find_other_scores(pairs)
     if before.pass_threshold != now.pass_threshold:
         return f"pass_threshold was {before.pass_threshold:g}, and is {now.pass_threshold:g}"
+    if before.report_only != now.report_only:
+        return f"report_only was {show(before.report_only)}, and is {show(now.report_only)}"
 
     dropped, added = _unmatched(before, now)
     if not (dropped or added) and before.code and now.code and before.code != now.code:

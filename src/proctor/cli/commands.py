@@ -40,6 +40,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.agent
 @option("--answer-path", metavar="PATH", help="Where the answer is in the agent's output, such as report.title.")
 @shared.scorers
+@shared.report_only
 @shared.fields
 @shared.concurrency
 @shared.processes
@@ -177,6 +178,7 @@ def baseline(run: str, output: Path | None) -> None:
 @command("rescore latest --scorer fuzzy", "rescore latest --cases fixed.csv")
 @shared.run
 @shared.scorers
+@shared.report_only
 @option("--cases", metavar="FILE", help="Corrected cases. A suite file also gives its scorers and prices.")
 @shared.fields
 @option("--pricing", type=shared.read_json, metavar="JSON", help='Such as {"input": 0.001, "output": 0.004}.')

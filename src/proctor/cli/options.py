@@ -52,6 +52,7 @@ agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, langgr
 scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )
+report_only = option("--report-only", multiple=True, metavar="SCORE", help="Show it, and let it decide no case.")
 fields = option(
     "--field", "fields", multiple=True, callback=_read_fields, metavar="FIELD=COLUMN", help="Where a field is found."
 )

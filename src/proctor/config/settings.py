@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .._util.errors import ProctorError
 from ..tracing.pricing import Prices
-from .base import NOT_BOOL, ConfigModel
+from .base import NOT_BOOL, ONE_OR_MORE, ConfigModel
 from .references import FilePath, Reference
 
 
@@ -21,6 +21,7 @@ Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOL]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), NOT_BOOL]
 Count = Annotated[int, Field(ge=1, le=10_000), NOT_BOOL]
 ProcessCount = Annotated[int, Field(ge=0, le=256), NOT_BOOL]
+Names = Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MORE]
 RetryCount = Annotated[int, Field(ge=0, le=100), NOT_BOOL]
 DottedPath = Annotated[str, AfterValidator(_check_path)]
 
@@ -33,6 +34,7 @@ class Settings(ConfigModel):
     concurrency: Count = Field(default=1, description="Cases in flight.")
     repeats: Count = Field(default=1, description="Attempts per case.")
     pass_threshold: Fraction = Field(default=1.0, description="The number from which your own scorers pass.")
+    report_only: Names = Field(default=[], description="Scores that are shown, and decide no case.")
     pricing: dict[str, object] | None = Field(default=None, description="Rates in USD per 1,000 tokens.")
     processes: ProcessCount | None = Field(default=None, description="Child processes; 0 stays in this one.")
     dask: str | None = Field(default=None, description="A Dask scheduler, or local.")

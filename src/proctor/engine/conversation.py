@@ -94,7 +94,7 @@ class Conversation:
             elif case.goal:
                 await self._follow_simulated_user(case.goal)
             else:
-                await self._take_turn(case.input_data, case.approve)
+                await self._take_turn(case.question, case.approve)
         except self._worker.propagated:
             raise
         except BaseException as error:  # sys.exit() and Stop included.

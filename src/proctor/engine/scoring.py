@@ -6,12 +6,16 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import cast
 
+from msgspec.structs import replace
+
 from .._util.failures import classify
 from .._util.values import describe_error
 from ..model.result import NOTHING, CaseResult, Score
+from ..scorers.accepted import best_of, expecting, is_perfect
 from ..scorers.base import Scorer, given_answer
 from ..scorers.evidence import Evidence
-from ..scorers.returns import BadScore, read_scores, unused_name
+from ..scorers.judge import JudgeScorer, asks_in_text
+from ..scorers.returns import BadScore, read_scores, unused_name, without_hidden_failure
 from ..scorers.selection import ScorerCall
 from ..scorers.states import evidence_from_state
 from ..tracing.recorder import Stop
@@ -57,7 +61,8 @@ class Scoring:
         for call in self._run.scorers.calls(evidence):
             if self._has_expired:
                 break
-            for name, score in (await self._score(call)).items():
+            scores = await (self._score_against_each(call) if call.references else self._score(call))
+            for name, score in scores.items():
                 self._add(name, call.turn, score)
         return self._result()
 
@@ -71,6 +76,15 @@ class Scoring:
         else:  # It returned just as the deadline passed, and later scorers will not run.
             self._add("scorer", None, Score(None, False, "it did not finish in time. Raise scorer_timeout."))
         return self._result()
+
+    async def _score_against_each(self, call: ScorerCall) -> dict[str, Score]:
+        verdicts = []
+        for number, expected in enumerate(call.references):
+            evidence = expecting(call.evidence, expected)
+            verdicts.append(await self._score(ScorerCall(call.scorer, evidence, call.turn, reference=number)))
+            if self._has_expired or is_perfect(verdicts[-1]):
+                break
+        return best_of(verdicts)
 
     async def _score(self, call: ScorerCall) -> dict[str, Score]:
         scorer = call.scorer
@@ -105,9 +119,12 @@ class Scoring:
         if not self._has_reported_answer:
             self._has_reported_answer = True
             self._on_answer(self._job, self._unscored)
-        helper = HelperCall(f"scorer:{call.scorer.name}:{call.turn}", self._job, self._run, self._worker)
+        helper = HelperCall(call.role, self._job, self._run, self._worker)
         if isinstance(call.scorer.scorer, Scorer):
             helper.context.run(given_answer.set, function.keywords.get("actual"))
+        if self._run.is_recording and isinstance(call.scorer.scorer, JudgeScorer):
+            playback = self._run.playback(self._job, call.role)
+            helper.context.run(asks_in_text.set, bool(playback and playback.format_1_calls))
         self._in_progress = call, helper
         try:
             if call.scorer.is_async:
@@ -129,7 +146,14 @@ class Scoring:
     def _add(self, name: str, turn: int | None, score: Score) -> None:
         if name in self._scores and turn in self._scores[name]:  # Two evaluators chose one key.
             name = unused_name(name, [key for key, turns in self._scores.items() if turn in turns])
+        if score.label and name not in self._run.spec.report_only:
+            score = without_hidden_failure(name, score)
         self._scores.setdefault(name, {})[turn] = score
+
+    def _as_counted(self, name: str, score: Score) -> Score:
+        """A threshold of 0 cannot be missed, so it checks nothing either. ADK's files switch a criterion off so."""
+        is_only_reported = name in self._run.spec.report_only or (self._job.case.thresholds or {}).get(name) == 0
+        return replace(score, passed=None) if is_only_reported and score.value is not None else score
 
     def _result(self) -> CaseResult:
         case = self._job.case
@@ -139,6 +163,8 @@ class Scoring:
                 scores[name] = combine_turns(turns, (case.thresholds or {}).get(name))
             else:
                 scores[name] = turns[None]
+        if self._run.spec.report_only or case.thresholds:
+            scores = {name: self._as_counted(name, score) for name, score in scores.items()}
         result = conclude(self._unscored, case, scores)
         if self._spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
             result.judge_spend = self._spend

@@ -36,6 +36,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     concurrency: int
     repeats: int
     pass_threshold: float
+    report_only: list[str]
     pricing: Mapping[str, object] | None
     processes: int | None
     dask: str | None

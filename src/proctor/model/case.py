@@ -51,6 +51,14 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
             self.not_contains = _texts("not_contains", self.not_contains)
             self.forbidden_tools = _texts("forbidden_tools", self.forbidden_tools)
 
+    def blank_keywords(self) -> list[str]:
+        return [text for text in (*self.contains, *self.not_contains) if not any(map(str.isprintable, _inked(text)))]
+
+    def check_keywords(self) -> None:
+        """Not done when a case is made, since stored runs may hold such a case and must still open."""
+        if blank := self.blank_keywords():
+            raise ProctorError(f"every answer holds the blank text {blank[0]!r}. To check spacing, use a regex.")
+
     def replace(self, **changes: Any) -> Self:
         return type(self)(**{**asdict(self), **changes})
 
@@ -227,7 +235,7 @@ class TestCase(_KeywordFields):
 
     def has_options(self) -> bool:
         """Whether it asks for something that not every agent or set of scorers can do."""
-        if self.rubric:
+        if self.rubric or ((self.contains or self.not_contains) and self.blank_keywords()):
             return True
         return bool(self.turns or self.goal or self.max_turns or self.state or self.scorers or self.thresholds)
 
@@ -276,6 +284,10 @@ def _checked_limit(name: str, limit: object) -> float | None:
 
 def _several(value: object) -> Iterable[Any]:
     return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
+
+
+def _inked(text: str) -> str:
+    return "".join(text.split())
 
 
 def _values(value: object) -> tuple[Any, ...]:

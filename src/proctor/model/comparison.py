@@ -66,6 +66,7 @@ class Grading(Struct, omit_defaults=True):
     judge_model: str | None = None
     code: list[str] = []
     """As `RunInfo.scorer_code`."""
+    report_only: list[str] = []
 
 
 class Baseline(Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from .._util.values import plain
 from .answers import extract_answer
 from .states import Fields, narrowed
+from .thinking import without_thinking
 from .trace import ModelCall, ToolCall, Trace
 
 Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
@@ -42,6 +43,7 @@ class Score(Struct, omit_defaults=True, frozen=True, gc=False):
     """`passed=None` from a scorer leaves the verdict to the pass threshold.
 
     In a result, a score with no value is either a scorer's failure (`passed` is False) or a label (`passed` is None).
+    One with a value and no `passed` is only reported.
     """
 
     value: float | None
@@ -171,9 +173,9 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
 
     @property
     def answer(self) -> Any:
-        """What built-in scorers read: `actual_output`, or the reply in it if that is a message or a graph's state."""
+        """What built-in scorers read: `actual_output`, or the reply in a message or a state, less any thinking."""
         answer = self.actual_output if self.is_extracted else extract_answer(self.actual_output)
-        return narrowed(answer, self.answer_fields[-1]) if self.answer_fields else answer
+        return without_thinking(narrowed(answer, self.answer_fields[-1]) if self.answer_fields else answer)
 
     @property
     def tool_calls(self) -> list[ToolCall]:

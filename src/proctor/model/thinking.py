@@ -52,7 +52,7 @@ def _answer_in(text: str) -> str:
 
 
 def _cleaned(value: Any, depth: int, path: set[int]) -> Any:
-    if isinstance(value, str):
+    if issubclass(type(value), str):  # By its type, since a value that was not kept raises when it is read.
         return _answer_in(value)
     if not depth or id(value) in path:
         return value
@@ -65,7 +65,7 @@ def _cleaned(value: Any, depth: int, path: set[int]) -> Any:
 
 
 def _parts(value: Any) -> Any:
-    if isinstance(value, dict):
+    if issubclass(type(value), dict):
         return value.items()
     if type(value) in (list, tuple):
         return enumerate(value)

@@ -69,7 +69,7 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Any of k": _by_k("pass@", report.pass_at_k),
         "All of k": _by_k("pass^", report.pass_hat_k),
         "Correctness": [figures.score(report.avg_correctness)],
-        "Scores": [f"{one_line(name)} {_mean_score(score, report)}" for name, score in report.scores.items()],
+        "Scores": [_score_text(name, score, report) for name, score in report.scores.items()],
         "Steps": list(_steps(report)),
         "Tokens": [figures.tokens(agent_spend(report))],
         "Agent cost": list(_cost(report)),
@@ -80,6 +80,11 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Tried again": list(_tried_again(report)),
     }
     return {label: phrases for label, phrases in rows.items() if phrases}
+
+
+def _score_text(name: str, score: ScoreSummary, report: Report) -> str:
+    text = f"{one_line(name)} {_mean_score(score, report)}"
+    return f"{text} (report only)" if name in report.run.settings.get("report_only", ()) else text
 
 
 def _mean_score(score: ScoreSummary, report: Report) -> str:

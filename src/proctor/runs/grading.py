@@ -21,7 +21,8 @@ def grading_of(settings: Mapping[str, Any], loaded_scorers: Sequence[Any] = (), 
     for index, loaded in enumerate(loaded_scorers[: len(scorers)]):
         if loaded:
             scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
-    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model, list(code))
+    report_only = sorted(set(settings.get("report_only", ())))
+    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model, list(code), report_only)
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

@@ -25,7 +25,9 @@ from ..store.folder import RunFolder
 from .lifecycle import Run
 from .report import EvalReport, load_run
 
-SCORING_SETTINGS = ("scorers", "pricing", "pass_threshold", "judge_model", "min_pass_rate", "scorer_timeout")
+SCORING_SETTINGS = (
+    *("scorers", "pricing", "pass_threshold", "report_only", "judge_model", "min_pass_rate", "scorer_timeout"),
+)
 _KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "source")
 """The others describe how the answers were got, or where they went."""
 _BASELINE_DROPPED = "Every case that the run shares with its baseline has been edited, so it is judged without one."

@@ -22,7 +22,7 @@ def references(evidence: Evidence) -> list[object]:
         names = (name for position in positions for name in (LETTERS[position], case.choices[position]))
         return values + [name for name in dict.fromkeys(names) if name not in values]
     if _is_the_list(evidence.answer, plain(case.accepted)):  # A file may have meant the list as one answer.
-        values.append(list(case.accepted))
+        values.append(plain(evidence.answer))
     return values
 
 

@@ -11,18 +11,19 @@ from .._util.classes import is_async, name_of
 from .._util.copies import copy_containers
 from .._util.errors import ProctorError
 from .._util.values import as_text, show
+from ..model.thinking import without_thinking
 from . import evaluators
 from .base import Scorer
-from .evidence import Evidence
+from .evidence import Evidence, replies_without_thinking
 
 _Getter = Callable[[Evidence], object]
 _FUNCTION_PARAMETERS: dict[str, _Getter] = {
-    "actual": attrgetter("output"),
+    "actual": lambda evidence: without_thinking(evidence.output),
     "expected": attrgetter("case.expected_output"),
     "input": attrgetter("input"),
     "case": attrgetter("case"),
     "trace": attrgetter("trace"),
-    "conversation": attrgetter("outputs_by_turn"),
+    "conversation": lambda evidence: replies_without_thinking(evidence.outputs_by_turn),
 }
 _SCORER_PARAMETERS: dict[str, _Getter] = {
     **_FUNCTION_PARAMETERS,

@@ -12,6 +12,7 @@ from .._util.values import as_text, plain
 from ..model.answers import extract_answer
 from ..model.case import TestCase
 from ..model.shared_values import NotKept, Unavailable, holds_objects
+from ..model.thinking import without_thinking
 from ..model.trace import Message, ToolCall, Trace
 from ..render.langsmith_outputs import Outputs, lists_whole
 from ..render.langsmith_runs import Data, as_dict
@@ -52,13 +53,14 @@ def inputs(evidence: Evidence) -> Data:
 
 
 def outputs(evidence: Evidence) -> Data:
-    answer = as_dict(evidence.output, "output")
+    output = without_thinking(evidence.output)
+    answer = as_dict(output, "output")
     packed = evidence.trace.outputs[-1] if evidence.trace.outputs else None
     if packed is None:
         return answer
     if evidence.result and not evidence.result.is_extracted:
-        return _state_from_function(evidence.trace, packed, evidence.output)
-    whole = evidence.trace.value(packed, rebuild)
+        return _state_from_function(evidence.trace, packed, output)
+    whole = without_thinking(evidence.trace.value(packed, rebuild))
     if not (evidence.result and evidence.result.answer_path):
         with contextlib.suppress(NotKept):  # From the kept copy, so that a rescore sees the same objects.
             answer = _filled(_as_outputs(extract_answer(whole)), answer)
@@ -72,7 +74,7 @@ def _state_from_function(trace: Trace, packed: object, returned: object) -> Data
     """Once it has been stored, what a function returned is plain data."""
     if holds_objects(returned):
         return _as_outputs(returned)
-    return _filled(_as_outputs(trace.value(packed, rebuild)), as_dict(returned, "output"))
+    return _filled(_as_outputs(without_thinking(trace.value(packed, rebuild))), as_dict(returned, "output"))
 
 
 def _as_outputs(value: object) -> Data:
@@ -132,7 +134,7 @@ def _example_id(case: TestCase) -> "UUID":
 
 def messages(evidence: Evidence) -> list[Message]:
     """The exchange as the top-level agent had it, without the system prompt, which references do not hold."""
-    returned = _messages_in(evidence.output)
+    returned = _messages_in(without_thinking(evidence.output))
     if any(message.get("tool_calls") for message in returned):  # its own account is fuller than ours
         return returned
     if evidence.trace.tools_hidden:

@@ -6,10 +6,15 @@ from ..model.answers import extract_answer
 from ..model.case import TestCase
 from ..model.result import CaseResult
 from ..model.states import Fields, narrowed
+from ..model.thinking import without_thinking
 from ..model.trace import Trace
 
 Exchanges = tuple[tuple[object, object], ...]
 """The input and the reply of each turn."""
+
+
+def replies_without_thinking(exchanges: Exchanges) -> Exchanges:
+    return tuple((message, without_thinking(reply)) for message, reply in exchanges)
 
 
 class Evidence(Struct):
@@ -48,6 +53,8 @@ class Evidence(Struct):
         if outputs and result.answer_fields:
             turns = zip(answers, result.answer_fields, strict=True)
             answers = tuple((message, narrowed(answer, names)) for (message, answer), names in turns)
+        if outputs:
+            answers = replies_without_thinking(answers)
         return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":

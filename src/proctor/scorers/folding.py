@@ -19,6 +19,7 @@ def plain_forms(text: str) -> str:
     return unicodedata.normalize("NFKC", text.translate(_PLAIN_FORMS)).translate(_PLAIN_FORMS)
 
 
-def fold(text: str) -> str:
+def fold(text: str, *, keep_case: bool = False) -> str:
     """The same, in one letter case, and with one space wherever there is white space."""
-    return " ".join(plain_forms(text).casefold().split())
+    text = plain_forms(text)
+    return " ".join((text if keep_case else text.casefold()).split())

@@ -1,6 +1,7 @@
 """Reads what a scorer returns."""
 
 import itertools
+import re
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -17,6 +18,11 @@ from .feedback import as_label, config_fault, details_of, is_result, results_in
 _MAX_REASON = 2000
 _MAX_COMMENT = 19_950
 """With the note that it was cut, it fits the 20,000 characters that a push sends."""
+_FAILURE = re.compile(
+    r"\W*(no?|false|fail(ed|s|ure)?|incorrect|wrong|invalid|rejected|0(\.0)?|not (ok|correct|passed)|❌)"
+    r"\W*($|[:,.\n-]\s)",
+    re.IGNORECASE,
+)
 
 
 class BadScore(Exception):
@@ -28,6 +34,14 @@ def read_scores(scorer: BoundScorer, returned: object, evidence: Evidence) -> di
     if returned is PASS or returned is True:
         return {scorer.name: PASS}
     return {name: _with_reason(score, evidence) for name, score in _scores(scorer, returned).items()}
+
+
+def without_hidden_failure(name: str, score: Score) -> Score:
+    """A label checks nothing, so one that reads as a failure would leave the case passing."""
+    if score.passed is not None or not isinstance(score.label, str) or not _FAILURE.match(score.label):
+        return score
+    remedy = f"Return False to fail the case, or list {name} in report_only."
+    return Score(None, False, f"it returned the text {show(score.label, 60)}, which is only a label. {remedy}")
 
 
 def unused_name(name: str, taken: Container[str]) -> str:

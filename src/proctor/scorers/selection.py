@@ -1,22 +1,32 @@
 """Decides which scorers judge a case and each of its turns."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from msgspec import UNSET, Struct
+from msgspec import Struct
 from msgspec.structs import asdict
 
-from .._util.errors import unknown
-from ..model.case import TestCase
+from .._util.chat_models import load_chat_model
+from .._util.errors import ProctorError, unknown
+from ..model.case import TestCase, Turn
 from ..model.trace import Trace
-from .base import Scorer
+from .accepted import references
+from .base import Scorer, check_threshold
 from .binding import BoundScorer
+from .choice import ChoiceScorer
 from .evidence import Evidence
-from .registry import build, spec_relative_to
+from .judge import JudgeScorer
+from .numeric import NumericScorer
+from .registry import build, spec_relative_to, split_spec
 from .returns import unused_name
 from .states import needs_one_answer
-from .text import ExactScorer, KeywordScorer, RegexScorer
+from .structured import JsonScorer
+from .text import ExactScorer, FuzzyScorer, KeywordScorer, RegexScorer, SimilarityScorer
 from .trajectory import TrajectoryScorer
+
+_TEXT_COMPARISONS = (ExactScorer, FuzzyScorer, SimilarityScorer, NumericScorer)
+_TUNABLE = (*_TEXT_COMPARISONS, JsonScorer, TrajectoryScorer)
 
 
 class ScorerCall(Struct):
@@ -24,17 +34,29 @@ class ScorerCall(Struct):
     evidence: Evidence
     turn: int | None = None
     """Counted from 1. None for the case as a whole."""
+    references: Sequence[object] = ()
+    """The values to try as the expected one, where there are several right answers."""
+    reference: int = 0
+    """Which of those this call is for."""
+
+    @property
+    def role(self) -> str:
+        """Its name in a recording."""
+        role = f"scorer:{self.scorer.name}:{self.turn}"
+        return f"{role}:{self.reference}" if self.reference else role
 
 
 class ScorerSet:
     """A run's scorers, together with those that its cases bring."""
 
     def __init__(self, specs: Sequence[object], pass_threshold: float, judge_model: object) -> None:
-        self._pass_threshold = pass_threshold
+        self._pass_threshold = check_threshold(pass_threshold, "pass_threshold")
         self._judge_model = judge_model
         self._listed = self._bind(specs)
         self._default = self._listed or self._bind([ExactScorer()])
         self._trajectory, self._keyword = self._bind([TrajectoryScorer(), KeywordScorer()])
+        [self._choice] = self._bind([ChoiceScorer()])
+        self._by_rubric: dict[str, BoundScorer] = {}
         self._by_case_specs: dict[str, list[BoundScorer]] = {}
 
     def checks_expected_values(self) -> bool:
@@ -50,14 +72,16 @@ class ScorerSet:
 
     def check(self, case: TestCase) -> None:
         """Raise ProctorError if the case cannot be scored."""
-        bound = self._for_case(case)
+        bound = self._with_rubric(self._for_case(case), case)
         scorers = _instances(bound)
         names = [*(each.name for each in bound), self._trajectory.name, self._keyword.name]
         if case.thresholds and len(scorers) == len(bound):  # A function may name its scores as it likes.
             for name in case.thresholds.keys() - set(names):
                 raise unknown("scorer in thresholds,", name, names)
-        for expected in (case.expected_output, *(turn.expected_output for turn in case.turns)):
-            if expected is not UNSET:
+        parts: tuple[TestCase | Turn, ...] = (case, *case.turns)
+        for part in parts:
+            part.check_keywords()
+            for expected in part.right_answers:
                 for scorer in scorers:
                     scorer.check(expected)
 
@@ -74,11 +98,13 @@ class ScorerSet:
         scorers = self._for_case(case)
         if case.turns:
             yield from self._calls_for_turns(scorers, evidence)
-            if case.expected_output is UNSET and any(turn.expected_output is not UNSET for turn in case.turns):
+            if not case.right_answers and any(turn.right_answers for turn in case.turns):
                 # The turns hold the expected values, so a scorer that takes one has already judged them.
                 scorers = [each for each in scorers if not each.takes_expected]
+        if case.rubric:
+            scorers = self._with_rubric(scorers, case)
         for scorer in self._with_expectations(scorers, case):
-            yield ScorerCall(scorer, evidence)
+            yield _call(scorer, evidence)
 
     def _calls_for_turns(self, scorers: list[BoundScorer], whole: Evidence) -> Iterator[ScorerCall]:
         case = whole.case
@@ -86,20 +112,49 @@ class ScorerSet:
             turn_case = TestCase(case.case_id, **asdict(turn), category=case.category, metadata=case.metadata)
             evidence = whole.of_turn(index, turn_case)
             for each in self._with_expectations(scorers, turn_case):
-                has_expected = each.takes_expected and turn.expected_output is not UNSET
+                has_expected = each.takes_expected and turn.right_answers
                 if has_expected or isinstance(each.scorer, TrajectoryScorer | KeywordScorer):
-                    yield ScorerCall(each, evidence, index + 1)
+                    yield _call(each, evidence, index + 1)
 
     def _for_case(self, case: TestCase) -> list[BoundScorer]:
-        if not case.scorers:
-            return self._default
+        scorers = self._with_own(case) if case.scorers else self._default
+        if not (case.choices and case.right_answers):
+            return scorers
+        # Text comparisons cannot tell that "B" is "Pear", or that "Option 12" is not nearly "Option 13".
+        scorers = [each for each in scorers if not _compares_text(each.scorer)]
+        if any(each.takes_expected and not isinstance(each.scorer, JudgeScorer | RegexScorer) for each in scorers):
+            return scorers
+        return [self._choice, *scorers]
+
+    def _with_own(self, case: TestCase) -> list[BoundScorer]:
         key = repr((case.scorers, case.scorers_folder))
         if key not in self._by_case_specs:
             folder = Path(case.scorers_folder or "")
-            own = self._bind([spec_relative_to(folder, spec) for spec in case.scorers])
-            own_names = {each.name for each in own}
-            self._by_case_specs[key] = own + [each for each in self._listed if each.name not in own_names]
+            own = [self._build_own(spec_relative_to(folder, spec)) for spec in case.scorers]
+            kept = [each for each in self._listed if not any(_stands_in_for(each.scorer, other) for other in own)]
+            self._by_case_specs[key] = self._bind(own, beside=kept) + kept
         return self._by_case_specs[key]
+
+    def _build_own(self, spec: object) -> object:
+        is_judge = isinstance(spec, str | Mapping) and split_spec(spec)[0] == "judge"
+        return build(spec, self._model_for_cases if is_judge else self._judge_model)
+
+    def _with_rubric(self, scorers: list[BoundScorer], case: TestCase) -> list[BoundScorer]:
+        if not case.rubric:
+            return scorers
+        if case.rubric not in self._by_rubric:
+            if self._model_for_cases is None:
+                raise ProctorError("it has a rubric, which needs a model. Set judge_model, or pass --judge-model.")
+            judge = JudgeScorer(self._model_for_cases, case.rubric, name="rubric")
+            [self._by_rubric[case.rubric]] = self._bind([judge])
+        return [*scorers, self._by_rubric[case.rubric]]
+
+    @functools.cached_property
+    def _model_for_cases(self) -> object:
+        """Loaded once, however many cases have a judge of their own."""
+        if self._judge_model is not None:
+            return load_chat_model(self._judge_model, "judge model")
+        return next((each.model for each in _instances(self._listed) if isinstance(each, JudgeScorer)), None)
 
     def _with_expectations(self, scorers: list[BoundScorer], case: TestCase) -> list[BoundScorer]:
         """A case's own expectations are checked whether or not their scorer is listed."""
@@ -109,13 +164,32 @@ class ScorerSet:
             scorers = _including(self._keyword, scorers)
         return scorers
 
-    def _bind(self, specs: Sequence[object]) -> list[BoundScorer]:
-        by_name: dict[str, BoundScorer] = {}
+    def _bind(self, specs: Sequence[object], beside: Sequence[BoundScorer] = ()) -> list[BoundScorer]:
+        """Each under a name that no other has, of these or of those `beside` them."""
+        by_name = {each.name: each for each in beside}
         for spec in specs:
             bound = BoundScorer(build(spec, self._judge_model), self._pass_threshold)
             bound.name = unused_name(bound.name, by_name)
             by_name[bound.name] = bound
-        return list(by_name.values())
+        return list(by_name.values())[len(beside) :]
+
+
+def _call(scorer: BoundScorer, evidence: Evidence, turn: int | None = None) -> ScorerCall:
+    case = evidence.case
+    if not ((case.accepted or case.choices) and scorer.reads_expected):
+        return ScorerCall(scorer, evidence, turn)
+    values = references(evidence)
+    sees_them_all = "accepted" in scorer.sources
+    return ScorerCall(scorer, evidence, turn, values[:1] if sees_them_all else values)
+
+
+def _compares_text(scorer: object) -> bool:
+    return type(scorer) in _TEXT_COMPARISONS or (type(scorer) is RegexScorer and scorer.pattern is None)
+
+
+def _stands_in_for(listed: object, own: object) -> bool:
+    """A case may tune how its own expectations are compared. It never drops a criterion of the suite's."""
+    return own is listed or (type(own) is type(listed) and type(own) in _TUNABLE)
 
 
 def _instances(bound: list[BoundScorer]) -> list[Scorer]:

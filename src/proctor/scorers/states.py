@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from ..model.answers import extract_answer, fields_in
 from ..model.case import TestCase
 from ..model.states import unclear
+from ..model.thinking import without_thinking
 from .base import Scorer
+from .choice import ChoiceScorer
 from .evidence import Evidence
 from .judge import JudgeScorer
 from .numeric import NumericScorer
@@ -23,6 +25,8 @@ def needs_one_answer(scorer: object, case: TestCase) -> bool:
     """Whether it would look for the answer in every field, so that a document or a draft could pass for it."""
     if isinstance(scorer, KeywordScorer):
         return bool(scorer.contains or case.contains)
+    if isinstance(scorer, ChoiceScorer):
+        return True
     if isinstance(scorer, JudgeScorer):
         return scorer.subject == "answer" and not isinstance(case.expected_output, Mapping)
     if isinstance(scorer, RegexScorer) and scorer.pattern is not None:
@@ -47,6 +51,7 @@ def evidence_from_state(scorer: object, evidence: Evidence) -> Evidence:
     fits_answer = len(names) == 1 and expected.keys() <= fields_in(evidence.answer).keys()
     if fits_answer or not expected.keys() <= state.keys():
         return evidence
+    state = without_thinking(dict(state))
     if isinstance(scorer, JsonScorer) and scorer.subset:
-        return replace(evidence, answer=dict(state))
+        return replace(evidence, answer=state)
     return replace(evidence, answer={name: state[name] for name in expected})

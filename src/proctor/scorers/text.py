@@ -14,7 +14,10 @@ from ..model.answers import expected_answer
 from ..model.case import Expectations, TestCase
 from ..model.result import Score
 from ..model.states import data_keys_in, texts_in
-from .base import PASS, Scorer, check_flag, check_fraction, fail, reads_answer, same
+from ..model.thinking import names_thinking, without_thinking
+from .base import PASS, Scorer, check_flag, check_threshold, fail, reads_answer, same
+from .folding import fold, plain_forms
+from .patterns import matches_everything
 
 # Scripts that are written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
@@ -36,6 +39,8 @@ class ExactScorer(Scorer):
             is_equal = bool(actual == expected)  # Two objects can differ and still print alike.
         else:
             is_equal = _equal(got, want)
+        if not is_equal and isinstance(want, str) and names_thinking(want):  # A reference that a model wrote.
+            is_equal = _equal(got, without_thinking(want))
         if not is_equal and isinstance(want, dict | list) and whole_output is not UNSET:
             is_equal = same(plain(whole_output), want)  # The case spells out the very message or state.
         if not is_equal and (reply := expected_answer(want)) is not want:
@@ -64,6 +69,8 @@ def _difference(actual: object, expected: object) -> str:
             agreed = Prefix.similarity(actual, expected)
             start = agreed - 30
             return f"from character {start + 1}, expected {show(expected[start:])}, got {show(actual[start:])}"
+        if actual != expected and plain_forms(actual) == plain_forms(expected):
+            return f"expected {show(expected)}, got {show(actual)}, which differs only in its quotes, dashes or spaces"
     return f"expected {show(expected)}, got {show(actual)}"
 
 
@@ -74,14 +81,14 @@ class FuzzyScorer(Scorer):
     instant = True
 
     def __init__(self, threshold: float = 0.8) -> None:
-        self.threshold = check_fraction("threshold", threshold)
+        self.threshold = check_threshold(threshold)
 
     @reads_answer
     def __call__(self, actual: object, expected: object) -> Score:
         from rapidfuzz.distance import Levenshtein
 
         expected = expected_answer(expected)
-        value = Levenshtein.normalized_similarity(_fold(as_text(actual)), _fold(as_text(expected)))
+        value = Levenshtein.normalized_similarity(fold(as_text(actual)), fold(as_text(expected)))
         return _against(self.threshold, value, actual, expected)
 
 
@@ -92,7 +99,7 @@ class SimilarityScorer(Scorer):
     instant = True
 
     def __init__(self, threshold: float = 0.8, stem: bool = True) -> None:
-        self.threshold = check_fraction("threshold", threshold)
+        self.threshold = check_threshold(threshold)
         self.stem = check_flag("stem", stem)
 
     @reads_answer
@@ -103,7 +110,7 @@ class SimilarityScorer(Scorer):
         return _against(self.threshold, value, actual, expected)
 
     def _words(self, text: str) -> Counter[str]:
-        text = _fold(text)
+        text = fold(text)
         # Marks belong to their letters; `\w` would cut Devanagari or Tamil words apart at each vowel.
         separators = {ord(char): " " for char in set(text) if unicodedata.category(char)[0] not in "LNM"}
         words = re.findall(_WORD, text.translate(separators)) or text.split()
@@ -133,16 +140,21 @@ class RegexScorer(Scorer):
     def __init__(self, pattern: str | re.Pattern[str] | None = None, ignore_case: bool = False) -> None:
         self.pattern = plain(pattern)
         self.ignore_case = check_flag("ignore_case", ignore_case)
-        self._compile("")
+        if pattern is not None:
+            self.check("")
 
     def check(self, expected: object) -> None:
-        self._compile(expected)
+        pattern = self._compile(expected)
+        if matches_everything(pattern):
+            raise ProctorError(f"the pattern {show(pattern.pattern)} matches every answer. Make it require some text.")
 
     @reads_answer
-    def __call__(self, actual: object, expected: object = UNSET) -> Score | None:
+    def __call__(self, actual: object, expected: object = UNSET, whole_output: object = UNSET) -> Score | None:
         if self.pattern is None and expected is UNSET:
             return None
         pattern = self._compile(expected)
+        if whole_output is not UNSET and names_thinking(pattern.pattern):
+            actual = whole_output
         if any(map(pattern.search, texts_in(actual))):
             return PASS
         return fail(f"{show(pattern.pattern)} does not match {show(as_text(actual))}")
@@ -156,24 +168,35 @@ class RegexScorer(Scorer):
 
 
 class KeywordScorer(Scorer):
-    """The share of wanted texts that are present and unwanted ones that are absent: the case's own, and these."""
+    """The share of wanted texts that are present and unwanted ones that are absent: the case's own, and these.
+
+    With `match_case`, these must agree in letter case too.
+    """
 
     name = "keyword"
     instant = True
 
-    def __init__(self, contains: Sequence[str] = (), not_contains: Sequence[str] = ()) -> None:
+    def __init__(
+        self, contains: Sequence[str] = (), not_contains: Sequence[str] = (), match_case: bool = False
+    ) -> None:
         checked = Expectations(contains=contains, not_contains=not_contains)  # type: ignore[arg-type]
         self.contains, self.not_contains = checked.contains, checked.not_contains
+        self.match_case = check_flag("match_case", match_case)
+        checked.check_keywords()
 
     @reads_answer
-    def __call__(self, actual: object, case: TestCase) -> Score | None:
+    def __call__(self, actual: object, case: TestCase, whole_output: object = UNSET) -> Score | None:
         wanted, unwanted = (*self.contains, *case.contains), (*self.not_contains, *case.not_contains)
         if not (wanted or unwanted):
             return None
-        folded = _folded_texts(texts_in(actual))
-        faults = [f"missing {show(text)}" for text in wanted if _fold(text) not in folded]
-        folded += "\n" + _folded_texts(data_keys_in(actual))
-        faults += [f"has unwanted {show(text)}" for text in unwanted if _fold(text) in folded]
+        with_case = (*self.contains, *self.not_contains) if self.match_case else ()
+        texts = texts_in(actual)
+        whole = texts if whole_output is UNSET else whole_output
+        answer = _Searched(texts, whole, with_case)
+        faults = [f"missing {show(text)}" for text in wanted if text not in answer]
+        if keys := data_keys_in(actual):
+            answer = _Searched([*texts, *keys], whole, with_case)
+        faults += [f"has unwanted {show(text)}" for text in unwanted if text in answer]
         if isinstance(actual, dict) and len(actual) > 1:
             faults += [f"only the question has {show(text)}" for text in _only_in_echo(wanted, actual, case)]
         if not faults:
@@ -182,9 +205,28 @@ class KeywordScorer(Scorer):
         return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, reason)
 
 
+class _Searched:
+    """An answer's texts. `whole` still has its thinking, and the texts `with_case` are sought in their letter case."""
+
+    def __init__(self, texts: list[str], whole: object, with_case: Sequence[str]) -> None:
+        self._texts = texts
+        self._whole = whole
+        self._with_case = with_case
+        self._folded = _folded_texts(texts)
+
+    def __contains__(self, sought: str) -> bool:
+        if names_thinking(sought):
+            return fold(sought) in _folded_texts(texts_in(self._whole))
+        if not sought.isascii() and not any(map(str.isalnum, sought)):  # A ban on — is none on the hyphen.
+            return any(sought.strip() in text for text in self._texts)
+        if sought in self._with_case:
+            return any(fold(sought, keep_case=True) in fold(text, keep_case=True) for text in self._texts)
+        return fold(sought) in self._folded
+
+
 def _folded_texts(texts: list[str]) -> str:
     """A folded text has no line break, so none is found across two of them."""
-    return "\n".join(map(_fold, texts))
+    return "\n".join(map(fold, texts))
 
 
 def _only_in_echo(wanted: Sequence[str], answer: dict[object, object], case: TestCase) -> list[str]:
@@ -194,12 +236,7 @@ def _only_in_echo(wanted: Sequence[str], answer: dict[object, object], case: Tes
     echoed = {key: value for key, value in answer.items() if isinstance(value, str) and value in questions}
     if not echoed:
         return []
-    echoes = list(map(_fold, echoed.values()))
+    echoes = list(map(fold, echoed.values()))
     rest = _folded_texts(texts_in([value for key, value in answer.items() if key not in echoed]))
-    absent = [text for text in wanted if _fold(text) not in rest and _fold(text) not in echoes]
-    return [text for text in absent if any(_fold(text) in echo for echo in echoes)]
-
-
-def _fold(text: str) -> str:
-    """Models type apostrophes either way, and break lines anywhere."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+    absent = [text for text in wanted if fold(text) not in rest and fold(text) not in echoes]
+    return [text for text in absent if any(fold(text) in echo for echo in echoes)]
