@@ -41,8 +41,8 @@ def graph(steps):
         return noise(page)
 
     def script(messages):
-        page = len(messages) // 2
-        return tool_call("read", page=page) if page <= steps else "Done."
+        step = len(messages) // 2 - 1
+        return tool_call("read", page=int(messages[1].content) + step) if step < steps else "Done."
 
     @dynamic_prompt
     def progress(request):
@@ -63,7 +63,7 @@ def loop(steps, prompt_of):
     def agent(text):
         history = []
         for step in range(steps):
-            history.append(HumanMessage(noise(step)))
+            history.append(HumanMessage(noise(int(text) + step)))
             reply = model.invoke(prompt_of(history))
         return reply.content
 
@@ -100,20 +100,23 @@ def cpu_seconds(work):
 
 
 def measure(name, steps):
-    cases = [TestCase("a", "Go.", "Done.")]
-    EvalHarness(AGENTS[name](2)).run_suite(cases, out="warm-up")
+    """A case's input is its first page. Short cases run several together, so that a run's start is spread over them."""
+    pages = max(steps, 200)
+    cases = [TestCase(first, str(first), "Done.") for first in range(0, pages, steps)]
+    for page in range(pages):
+        noise(page)
+    EvalHarness(AGENTS[name](2)).run_suite(cases[:1], out="warm-up")
     agent = AGENTS[name](steps)
     harness = EvalHarness(agent, timeout=None)
-    for step in range(steps + 1):
-        noise(step)
     bare, stored = [], []
-    for number in range(max(1, 200 // steps)):
-        bare.append(cpu_seconds(lambda: agent("Go.")))
+    for number in range(max(1, 1000 // pages)):
+        bare.append(cpu_seconds(lambda: [agent(case.input_data) for case in cases]))
         stored.append(cpu_seconds(lambda folder=f"run{number}": harness.run_suite(cases, out=folder)))
-    assert load_run("run0").passed == 1
+    assert load_run("run0").passed == len(cases)
     size = sum(path.stat().st_size for path in Path("run0").iterdir())
-    reading = cpu_seconds(lambda: load_run("run0").case_results[0].trace.prompts())
-    print(json.dumps([size / (steps * SIZE), min(bare), min(stored), reading, cpu_seconds(lambda: rescore("run0"))]))
+    loading = cpu_seconds(lambda: [result.trace.prompts() for result in load_run("run0").case_results])
+    seconds = [min(bare), min(stored), loading, cpu_seconds(lambda: rescore("run0"))]
+    print(json.dumps([size / (pages * SIZE), *(each / len(cases) for each in seconds)]))
 
 
 def shared_prompt():
