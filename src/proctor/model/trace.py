@@ -61,7 +61,9 @@ class Usage(Struct, omit_defaults=True, frozen=True):
         )
 
 
-class Span(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag_field="kind"):
+class Span(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag_field="kind", gc=False):
+    """It holds only plain data, and so is in no cycle that the garbage collector would have to find."""
+
     name: str
     id: int = 0
     parent: int | None = None
@@ -178,7 +180,7 @@ class ToolCall(Span, kw_only=True, tag="tool"):
 AnySpan = ModelCall | ToolCall | Retrieval | Node
 
 
-class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
+class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc=False):
     spans: tuple[AnySpan, ...] = ()
     """In the order in which they began; a tool call stands where the model asked for it."""
     notes: tuple[str, ...] = ()
