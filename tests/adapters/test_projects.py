@@ -249,7 +249,7 @@ def test_init_and_run_on_a_project_with_a_stdio_mcp_server():
 
 
 def test_init_in_a_folder_of_the_project(monkeypatch):
-    project("graph = saying('42')")
+    project("from support.agents import agent_of\ngraph = agent_of('42')")
     monkeypatch.chdir("app")
     write_starter(Path("evals"))
     suite, cases = load_suite("evals/suite.yaml", Suite())

@@ -13,7 +13,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from proctor import ProctorError, Turn
 
-from support.agents import attempt
+from support.agents import attempt, calls
 from support.provider import Provider, Reply, call
 
 
@@ -63,6 +63,15 @@ def test_turns_share_a_history_and_attempts_do_not(build):
 
 
 @each_sdk
+def test_calls_are_traced_and_replayed(build):
+    with Provider(repeat_tool_result) as provider:
+        for mode in ("record", "replay"):
+            result = attempt(build(provider), expected_output="refunded 7", settings={mode: "calls"})
+            assert (result.passed, result.tokens_used, len(provider.requests)) == (True, provider.tokens, 2)
+            assert calls(result) == [("refund", {"order": 7}, "ok")]
+
+
+@each_sdk
 def test_approvals(build):
     with Provider(repeat_tool_result) as provider:
         agent = build(provider, needs_approval=True)
@@ -80,6 +89,7 @@ def test_a_structured_output_is_the_answer(build):
     with Provider([reply]) as provider:
         result = attempt(build(provider, output=Triage), contains="urgent")
     assert (result.status, result.answer) == ("failed", Triage(urgent=False))
+    assert (result.model_calls, result.tool_calls) == (1, [])
 
 
 def test_traces_go_to_openai_only_on_request(monkeypatch):

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 import subprocess
 import sys
 import threading
@@ -8,7 +9,9 @@ import time
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware, ModelRetryMiddleware, ToolRetryMiddleware
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
 
 from proctor import AgentOutput, EvalHarness, LangChainAgent, TestCase
 from proctor.testing import tool_call
@@ -189,3 +192,23 @@ def test_one_async_client_serves_every_case_and_run(client):
     with Provider(["hi"]) as provider:
         harness = EvalHarness(getattr(provider, client)(), retries=0)
         assert [harness.run_suite(TestCase(n, "x", "hi") for n in range(3)).passed for _ in range(2)] == [3, 3]
+
+
+@pytest.mark.parametrize(("steps", "expected"), [(1, []), (3, [("Delegate", "failed"), ("lookup", "ok")])])
+def test_a_call_whose_sub_agent_ran_stays_in_the_trajectory(steps, expected):
+    supervisor, worker = scripted(tool_call("Delegate")), agent_of(LOOKUP)
+
+    def delegate(state):
+        return worker.invoke({"messages": ["work"]})
+
+    graph = StateGraph(MessagesState).add_node("plan", lambda state: {"messages": [supervisor.invoke("plan")]})
+    graph.add_node(delegate).add_edge(START, "plan").add_edge("plan", "delegate")
+    result = attempt(graph.compile(), max_steps=steps)
+    assert (result.status, [(each.name, each.status) for each in result.tool_calls]) == ("over_budget", expected)
+
+
+def test_a_stop_leaves_no_callback_unawaited(recwarn):
+    model = scripted(LOOKUP, callbacks=[BaseCallbackHandler()])
+    assert attempt(create_agent(model, [lookup]), max_steps=2).status == "over_budget"
+    gc.collect()
+    assert [str(each.message) for each in recwarn if "never awaited" in str(each.message)] == []

@@ -19,6 +19,9 @@ class _SdkAgent(Agent):
         self.name = agent.name or "agent"
         self._agent = agent
 
+    def checks_inputs(self) -> bool:
+        return True
+
     def check(self, case: TestCase) -> None:
         for approve in (case.approve, *(turn.approve for turn in case.turns)):
             if not isinstance(approve, bool | None):

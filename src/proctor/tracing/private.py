@@ -1,6 +1,9 @@
 """What tracing needs of other libraries' internals. tests/test_private_names.py fails when one of them moves."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 
@@ -30,3 +33,17 @@ def watch_queue(queue_class: Any, on_put: Callable[[object], None], on_get: Call
         return get(queue)
 
     queue_class._put, queue_class._get = report_and_put, report_and_get
+
+
+def close_waiting_callbacks() -> None:
+    """For a handler that refuses a model call.
+
+    LangChain has made a coroutine for every other handler by then, and Python would warn that it was never awaited.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame and "non_inline_tasks" not in frame.f_code.co_varnames:
+        frame = frame.f_back
+    variables = frame.f_locals if frame else {}
+    for task in (*variables.get("inline_tasks", ()), *variables.get("non_inline_tasks", ())):
+        if inspect.iscoroutine(task) and inspect.getcoroutinestate(task) == inspect.CORO_CREATED:
+            task.close()

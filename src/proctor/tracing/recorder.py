@@ -13,6 +13,7 @@ from ..model.case import TestCase
 from ..model.result import NO_TRACE, Status
 from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
 from .clock import Clock
+from .pending_tools import settle
 from .pricing import NO_PRICE, Prices
 from .prompts import share_prompts
 from .replay import Playback
@@ -295,9 +296,8 @@ class Recorder(Clock):
 
     def _block_pending_tools(self, copies: tuple[AnySpan, ...]) -> None:
         """One that was admitted may have run unseen."""
-        for key, span in zip(self._spans, copies, strict=True):
-            if isinstance(span, ToolCall) and span.status == "not_run" and key not in self._steps:
-                span.status = "blocked"
+        unadmitted = (span for key, span in zip(self._spans, copies, strict=True) if key not in self._steps)
+        settle([span for span in unadmitted if isinstance(span, ToolCall) and span.status == "not_run"], copies)
 
     def _count(self, span: AnySpan) -> None:
         if _is_step(span) and id(span) not in self._steps:

@@ -18,6 +18,7 @@ from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCal
 from .. import strays
 from ..claims import Claim, current_claim
 from ..kept_values import value_table
+from ..private import close_waiting_callbacks
 from ..prompts import MessagePool
 from ..recorder import Recorder, Stop, depth_inside
 from ..wire.tools import WireTools
@@ -43,6 +44,7 @@ def _event(*, starts_work: bool = False) -> Callable[[_Method], _Method]:
         def handle(self: "TraceHandler", *args: object, **kwargs: object) -> None:
             recorder = self._recorder
             if starts_work and recorder.stopped:
+                close_waiting_callbacks()
                 raise Stop(recorder.stopped.reason)
             if recorder.is_closed:
                 if method.__name__ in _CALLS:
@@ -51,6 +53,9 @@ def _event(*, starts_work: bool = False) -> Callable[[_Method], _Method]:
             with recorder.lock:
                 try:
                     method(self, *args, **kwargs)
+                except Stop:
+                    close_waiting_callbacks()
+                    raise
                 except Exception as error:
                     cause = f"{method.__name__} failed with {describe_error(error)}"
                     recorder.mark_tools_hidden(f"The trace is incomplete: {cause}")
