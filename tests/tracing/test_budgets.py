@@ -1,10 +1,12 @@
 import asyncio
 import contextlib
 import gc
+import inspect
 import subprocess
 import sys
 import threading
 import time
+from types import CoroutineType
 
 import pytest
 from langchain.agents import create_agent
@@ -210,5 +212,7 @@ def test_a_call_whose_sub_agent_ran_stays_in_the_trajectory(steps, expected):
 def test_a_stop_leaves_no_callback_unawaited(recwarn):
     model = scripted(LOOKUP, callbacks=[BaseCallbackHandler()])
     assert attempt(create_agent(model, [lookup]), max_steps=2).status == "over_budget"
-    gc.collect()
+    # One that is not freed yet would only warn later.
+    callbacks = [each for each in gc.get_objects() if type(each) is CoroutineType and each.__name__ == "ahandle_event"]
+    assert inspect.CORO_CREATED not in map(inspect.getcoroutinestate, callbacks)
     assert [str(each.message) for each in recwarn if "never awaited" in str(each.message)] == []
