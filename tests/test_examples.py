@@ -43,6 +43,14 @@ def test_the_support_agent_passes_and_its_second_version_is_caught():
     assert comparison.changes["tokens"].difference < 0
 
 
+def test_an_agent_that_only_says_that_it_has_cancelled_fails_by_the_state():
+    done = proctor("run", SUITE, "--agent", f"{EXAMPLE}/agent.py:agent_dry_run", "-k", "cancel-processing")
+    [result] = load_run("latest").case_results
+    passes = {name: score.passed for name, score in result.scores.items()}
+    assert passes == {"trajectory": True, "keyword": True, "state": False}
+    assert "at orders.882, expected 'cancelled', got 'processing'" in done.stdout
+
+
 def test_the_script_decides_from_what_it_is_told_and_what_the_tools_return():
     write(
         "new.csv",
@@ -54,7 +62,9 @@ def test_the_script_decides_from_what_it_is_told_and_what_the_tools_return():
         d,Refund 123,no order 123,refund_order
         """,
     )
-    done = proctor("run", "new.csv", "--agent", f"{EXAMPLE}/agent.py:agent")
+    done = proctor(
+        "run", "new.csv", "--agent", f"{EXAMPLE}/agent.py:agent", "--fixture", f"{EXAMPLE}/shop.py:fresh_shop"
+    )
     assert done.returncode == 0, done.stdout
 
 

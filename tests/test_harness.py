@@ -25,9 +25,8 @@ both_kinds = pytest.mark.parametrize("kind", [lambda function: function, as_asyn
 
 def test_the_top_level_names():
     names = "Agent AgentOutput CaseResult EvalHarness EvalReport Interrupted LangChainAgent ProctorError Score Scorer"
-    names += (
-        " TestCase ToolCall Trace Turn calibrate compare load_cases load_run record_model_call record_tool_call rescore"
-    )
+    names += " TestCase ToolCall Trace Turn calibrate compare current_fixture load_cases load_run"
+    names += " record_model_call record_tool_call rescore"
     assert proctor.__all__ == [getattr(proctor, name).__name__ for name in names.split()]
 
 

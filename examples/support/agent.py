@@ -1,4 +1,4 @@
-"""A customer-support agent, in two versions.
+"""A customer-support agent, in three versions.
 
 Set SUPPORT_MODEL to anything that `init_chat_model` accepts, such as openai:gpt-4o-mini. Without it, a script replies.
 """
@@ -9,9 +9,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
 from langchain.chat_models import init_chat_model
 from script import reply
-from shop import TOOLS, Shop
+from shop import DRY_RUN_TOOLS, TOOLS, Shop
 
-from proctor import LangChainAgent
 from proctor.testing import ScriptedChatModel
 
 PROMPT = """You are the support agent of an office-supplies shop. Answer briefly, and only from what the tools return.
@@ -33,11 +32,11 @@ class CurrentTurnOnly(AgentMiddleware):
         return await handler(request.override(messages=request.messages[began:]))
 
 
-def build(*middleware):
-    graph = create_agent(model, TOOLS, system_prompt=PROMPT, middleware=middleware, context_schema=Shop)
-    # A graph can be evaluated as it is. The wrapper gives each attempt its own database, so cases stay apart.
-    return LangChainAgent(graph, context=lambda case: Shop())
+def build(*middleware, tools=TOOLS):
+    return create_agent(model, tools, system_prompt=PROMPT, middleware=middleware, context_schema=Shop)
 
 
 agent = build()
 agent_v2 = build(CurrentTurnOnly())
+# It makes the right calls and says the right words, and cancels nothing. Only the database shows that.
+agent_dry_run = build(tools=DRY_RUN_TOOLS)

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,8 +27,23 @@ class Shop:
     def one(self, sql: str, *values: Any, missing: str) -> dict[str, Any]:
         return next(iter(self.query(sql, *values)), {"error": missing})
 
-    def __del__(self) -> None:
-        self._db.close()
+    def snapshot(self) -> dict[str, Any]:
+        """What the cases' `expected_state` is checked against."""
+        return {
+            "orders": {order["id"]: order["status"] for order in self.query("SELECT id, status FROM orders")},
+            "new_tickets": self.query("SELECT id, summary FROM tickets WHERE id > 5000"),
+        }
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+
+def fresh_shop() -> Iterator[Shop]:
+    """The suite's fixture. The graph gets it as its context, so the tools find it in `runtime.context`."""
+    shop = Shop()
+    yield shop
+    shop.close()
 
 
 @tool
@@ -76,4 +92,10 @@ def open_ticket(summary: str, runtime: ToolRuntime[Shop]) -> dict[str, Any]:
     return runtime.context.query("INSERT INTO tickets (summary) VALUES (?) RETURNING id", summary)[0]
 
 
+@tool("cancel_order", description=cancel_order.description)
+def pretend_to_cancel(order_id: int) -> dict[str, Any]:
+    return {"id": order_id, "status": "cancelled"}
+
+
 TOOLS = [get_order, find_orders, cancel_order, refund_order, get_product, get_policy, open_ticket]
+DRY_RUN_TOOLS = [pretend_to_cancel if each is cancel_order else each for each in TOOLS]

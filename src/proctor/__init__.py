@@ -7,6 +7,7 @@ from ._util.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from ._util.errors import ProctorError
+    from .agents.fixture import current_fixture
     from .agents.langchain.runnable import LangChainAgent
     from .agents.protocol import Agent
     from .config.cases import load_cases
@@ -38,6 +39,7 @@ __all__ = [
     "Turn",
     "calibrate",
     "compare",
+    "current_fixture",
     "load_cases",
     "load_run",
     "record_model_call",
@@ -48,6 +50,7 @@ __all__ = [
 # Each name is imported when it is first used: the CLI, its children and the pytest plugin all pay for this module.
 _NAMES_BY_MODULE = {
     "_util.errors": ("ProctorError",),
+    "agents.fixture": ("current_fixture",),
     "agents.langchain.runnable": ("LangChainAgent",),
     "agents.protocol": ("Agent",),
     "config.cases": ("load_cases",),

@@ -53,6 +53,8 @@ class EvalHarness:
         max_cost_growth: float | None = DEFAULTS.max_cost_growth,
         record: StrPath | None = DEFAULTS.record,
         replay: StrPath | None = DEFAULTS.replay,
+        fixture: object = DEFAULTS.fixture,
+        fixture_timeout: float | None = DEFAULTS.fixture_timeout,
         judge_model: object = DEFAULTS.judge_model,
         simulated_user: object = DEFAULTS.simulated_user,
         answer_path: str | None = DEFAULTS.answer_path,
@@ -92,10 +94,14 @@ class EvalHarness:
         from ._util.loop import run_beside_loop
 
         run = self._new_run(cases, out, baseline)
+        running = asyncio.ensure_future(run_beside_loop(lambda loop: self._execute(run, loop)))
         try:
-            return await run_beside_loop(lambda loop: self._execute(run, loop))
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
             run.interrupt()
+            if any(map(run.spec.has_fixture, run.cases)):  # Tear-down needs the loop, which may be about to close.
+                await asyncio.wait([running])
+            running.cancel()
             raise
 
     def resume(

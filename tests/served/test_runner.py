@@ -41,6 +41,13 @@ def test_a_pass_returns_every_format(harnest, capsys):
     assert os.listdir() == ["shop"]
 
 
+def test_a_fixture_is_set_up_and_read_around_each_case(harnest):
+    write("shop/world.py", "def fresh(case):\n    yield {'asked': case.input_data}\n    open('torn', 'a').write('x')")
+    cases = [case("hello", name, expected_state={"asked": name}) for name in ("hello", "other")]
+    assert harnest(cases, fixture="world.py:fresh").statuses == ["passed", "failed"]
+    assert Path("torn").read_text() == "xx"
+
+
 def test_the_gate_decides_the_status(harnest):
     assert harnest([GOOD, BAD]).status == "failed"
     assert harnest(min_pass_rate=0.5).status == "passed"

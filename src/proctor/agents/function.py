@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import UNSET
+
 from .._util.classes import is_async, name_of
 from .._util.copies import private_copy
 from .._util.errors import ProctorError
@@ -13,10 +15,11 @@ from ..tracing.traceable import mark_target
 from .protocol import Agent, Session
 
 _CONVERSATION_PARAMETERS = {"history", "session_id"}
+_PARAMETERS = {*_CONVERSATION_PARAMETERS, "state", "fixture"}
 
 
 class FunctionAgent(Agent):
-    """Its first parameter gets the input. It may also ask, by name, for `history`, `session_id` or `state`.
+    """Its first parameter gets the input. It may also ask, by name, for `history`, `session_id`, `state` or `fixture`.
 
     One that asks for neither of the first two is given a conversation as the list of its messages so far.
     """
@@ -35,7 +38,7 @@ class FunctionAgent(Agent):
         except ValueError:  # Some built-ins have none.
             return
         parameters = list(signature.parameters.values())
-        self._wanted = {each.name: each for each in parameters[1:] if each.name in (*_CONVERSATION_PARAMETERS, "state")}
+        self._wanted = {each.name: each for each in parameters[1:] if each.name in _PARAMETERS}
         try:
             signature.bind(None, **dict.fromkeys(self._wanted))
         except TypeError as error:
@@ -45,6 +48,7 @@ class FunctionAgent(Agent):
             ) from None
         self._takes_text = parameters[0].annotation in (str, "str")
         self.takes_state = "state" in self._wanted
+        self.needs_fixture = "fixture" in self._wanted and self._wanted["fixture"].default is inspect.Parameter.empty
 
     def check(self, case: TestCase) -> None:
         if self._takes_text and self._gets_messages(case):
@@ -74,8 +78,8 @@ class FunctionAgent(Agent):
 
         if session.memory is None:  # One id and one state for all the turns of an attempt.
             session.memory = {"session_id": str(uuid.uuid4()), "state": private_copy(session.case.state or {})}
-        offered = {"history": session.history(), **session.memory}
-        keywords = {name: offered[name] for name in self._wanted}
+        offered = {"history": session.history(), "fixture": session.fixture, **session.memory}
+        keywords = {name: offered[name] for name in self._wanted if offered[name] is not UNSET}
         has_own_state = self.takes_state and self._wanted["state"].default is not inspect.Parameter.empty
         if has_own_state and not session.case.state:
             del keywords["state"]

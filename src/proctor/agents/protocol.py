@@ -26,6 +26,10 @@ class Session(Protocol):
     """How this turn answers an approval interrupt; None if it does not."""
     memory: Any
     """The adapter's own, from turn to turn. None at first."""
+    fixture: object
+    """The attempt's, or `msgspec.UNSET`."""
+    final_state: object
+    """An adapter that `has_final_state` sets it at each turn."""
 
     @property
     def deadline(self) -> float:
@@ -49,6 +53,10 @@ class Agent(ABC):
     """Whether its cases are tasks on the event loop, or threads."""
     takes_state = False
     """Whether it passes a case's `state` on. If not, such a case is refused."""
+    needs_fixture = False
+    """If so, a case with no fixture is refused."""
+    has_final_state = False
+    """Whether it has a state of its own, to check where the fixture has none."""
     is_recordable = True
     """Whether its model calls are made in this process, where they can be recorded and replayed."""
     returns_whole_output = False

@@ -56,7 +56,7 @@ class Totals:
                 self._scores[name].append(score.value)
 
     def _add_spend(self, result: CaseResult) -> None:
-        if result.spend is UNSEEN and result.judge_spend is result.user_spend is NOTHING:
+        if result.spend is UNSEEN and result.judge_spend is result.user_spend is result.fixture_spend is NOTHING:
             self._unseen += 1
         else:
             self._spend += result.spend

@@ -38,6 +38,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @command("run suite.yaml -j 8", "run cases.csv --agent app.py:graph", "run cases.csv --agent langgraph.json")
 @argument("file")
 @shared.agent
+@option("--fixture", metavar="REF", help="A function that sets up a fresh world for each attempt.")
 @option("--answer-path", metavar="PATH", help="Where the answer is in the agent's output, such as report.title.")
 @shared.scorers
 @shared.report_only

@@ -63,5 +63,5 @@ def _load(
 def _locate_scorers(cases: list[TestCase], folder: Path) -> None:
     """The specs stay as they were written, so that a case's digest is the same from any folder."""
     for case in cases:
-        if case.scorers and ".py:" in repr(case.scorers):
+        if (case.scorers or case.fixture) and ".py:" in repr((case.scorers, case.fixture)):
             case.scorers_folder = os.path.abspath(folder / (case.scorers_folder or ""))

@@ -26,6 +26,7 @@ _KINDS: dict[Kind, JsonSchemaValue] = {
     "values": {},
     "options": {"type": ["array", "object", "null"], "items": {"type": _SCALARS}},
     "approval": {},
+    "reference": {"type": ["string", "null"]},
     "text": {"type": [*_SCALARS, "null"]},
     "texts": {"type": [*_SCALARS, "array", "null"], "items": {"type": _SCALARS}},
     "names": {"type": ["string", "array", "null"], "items": {"type": "string"}},

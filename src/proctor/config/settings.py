@@ -46,6 +46,8 @@ class Settings(ConfigModel):
     max_cost_growth: Amount | None = Field(default=None, description="0.2 allows a cost 20% over the baseline's.")
     record: FilePath | None = Field(default=None, description="Store model calls, and reuse those that are unchanged.")
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
+    fixture: Reference = Field(default=None, description="A function that sets up a fresh world for each attempt.")
+    fixture_timeout: Seconds | None = Field(default=None, description="Seconds for each step of a fixture.")
     judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")
     simulated_user: Reference = Field(default=None, description="Plays the user in cases that have a goal.")
     answer_path: DottedPath | None = Field(default=None, description="Where the answer is in the agent's output.")

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 from .._util.errors import ProctorError, unknown
 from .._util.values import plain
 from ..engine.spec import RunSpec
-from ..model.case import TestCase
+from ..model.case import TestCase, stored_fixture
 from .base import ONE_OR_MORE
 from .references import Reference, RunPath
 from .scorers import ScorerSpec
@@ -91,6 +91,7 @@ class Suite(Settings):
         values = dict(self)
         values["agent"] = _without_credentials(self.agent) if isinstance(self.agent, str) else None
         values["scorers"] = [scorer.to_stored() for scorer in self.scorers]
+        values["fixture"] = stored_fixture(self.fixture)
         for name in ("judge_model", "simulated_user"):
             if not isinstance(values[name], str | None):
                 values[name] = f"<{type(values[name]).__name__}>"

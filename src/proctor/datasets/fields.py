@@ -212,6 +212,11 @@ def mapping(value: Any, notation: Notation) -> Any:
     return data(value)
 
 
+def _reference(value: Any, notation: Notation) -> Any:
+    """A list of dicts may hold the object itself."""
+    return value if callable(value) else _label(value, notation)
+
+
 def _thresholds(value: Any, notation: Notation) -> dict[str, float]:
     return {name: threshold(name, given) for name, given in mapping(value, notation).items()}
 
@@ -325,6 +330,7 @@ _READERS_BY_KIND: dict[Kind, Reader] = {
     "number": _cached(_number),
     "dollars": _dollars,
     "approval": _approval,
+    "reference": _reference,
     "turns": _turns,
     "scorers": _scorers,
     "thresholds": _thresholds,

@@ -3,6 +3,8 @@
 import math
 import os
 import sys
+from collections.abc import Awaitable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -13,7 +15,7 @@ from .conversation import Conversation
 from .jobs import Job, JobQueue, Outcome
 from .loaded import LoadedRun
 from .restore import restore
-from .scoring import Scoring
+from .scoring import LentFixture, Scoring
 from .verdict import not_repeated, tool_may_have_run
 from .workers import Worker
 
@@ -23,12 +25,21 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
+class _Stage(Protocol):
+    @property
+    def deadline(self) -> float: ...
+
+    def expire(self) -> CaseResult: ...
+
+
 class Attempt:
     """A watchdog on another thread ends it at its `deadline`, by calling `expire`."""
 
     delay = 0.0
     """The seconds of this stage for which other cases have blocked the event loop."""
-    _stage: Conversation | Scoring | None = None
+    _stage: _Stage | None = None
+    _lent: LentFixture | None = None
+    has_fixture = False
     has_asked_for_tool = False
 
     def __init__(self, job: Job, run: LoadedRun, worker: Worker, queue: JobQueue) -> None:
@@ -36,6 +47,7 @@ class Attempt:
         self.worker = worker
         self._run = run
         self._queue = queue
+        self._stored = job.stored
 
     @property
     def deadline(self) -> float:
@@ -45,21 +57,21 @@ class Attempt:
     async def run(self) -> Outcome:
         job, run = self.job, self._run
         depth = len(_forks)
-        if job.stored is None:
+        if self._stored is None:
             assert run.agent
             recorder = Recorder(run.prices, job.case, run.playback(job, "agent"), self)
             conversation = self._stage = Conversation(run.agent, recorder, job, run, self.worker)
-            result = await conversation.run()
+            result = await self._converse(conversation)
             if len(_forks) != depth:
                 _end_fork(conversation.error)
             if not result.answered:
                 return self._with_fault(self._without_answer(result, conversation))
         else:
-            result = restore(job.stored, job.case, run.prices if run.agent is None else None)
+            result = restore(self._stored, job.case, run.prices if run.agent is None else None)
             if not result.answered:
                 return Outcome(result)
         self.delay = 0.0
-        scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer)
+        scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer, self._lent)
         outcome = Outcome(await scoring.run(), None, scoring.has_set_up_error)
         if len(_forks) != depth:
             _end_fork(None)
@@ -70,10 +82,16 @@ class Attempt:
         stage = self._stage
         return Outcome(stage.expire()) if stage else None
 
+    def wind_up(self, outcome: Outcome | None) -> None:
+        """After `expire`, for one that `has_fixture`: wait for the tear-down, and add any failure to `outcome`."""
+
     def on_tool(self) -> None:
         if not self.has_asked_for_tool:
             self.has_asked_for_tool = True
             self._queue.on_tool(self.job)
+
+    def _converse(self, conversation: Conversation) -> Awaitable[CaseResult]:
+        return conversation.run()
 
     def _without_answer(self, result: CaseResult, conversation: Conversation) -> Outcome:
         error = conversation.error

@@ -15,6 +15,7 @@ from ..agents import simulated_user
 from ..agents.factories import check_is_answer
 from ..agents.protocol import Agent
 from ..model.answers import extract_answer, fields_in, has_structured_response
+from ..model.final_state import IN_TRACE
 from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
 from ..model.shared_values import holds_objects
 from ..model.states import Fields, answer_fields, narrowed, pick
@@ -38,6 +39,8 @@ class Conversation:
 
     approve: object = None
     memory: Any = None
+    fixture: object = UNSET
+    final_state: object = UNSET
     error: BaseException | None = None
     """What the agent raised."""
     _reported_steps: int | None = None
@@ -213,6 +216,8 @@ class Conversation:
             result.is_extracted = self._extracts_answers
         if self._answer_fields:
             result.answer_fields = self._for_each_turn(self._answer_fields)
+        if self.final_state is not UNSET and self._agent.returns_whole_output:
+            result.state = IN_TRACE
         if self.case.is_conversation:
             result.conversation = tuple(self.exchanges)
             result.user_spend = self._user_spend
@@ -226,7 +231,7 @@ class Conversation:
         if stopped := self.recorder.stopped:
             return unanswered(result, stopped.status, stopped.reason)
         if (error := self.error) is not None:
-            result.traceback = _traceback(error)
+            result.traceback = own_traceback(error)
             is_looping = type(error).__name__ == "GraphRecursionError"
             return unanswered(result, "over_budget" if is_looping else "error", describe_error(error))
         if request := self.recorder.paused_at:
@@ -235,7 +240,7 @@ class Conversation:
         return result
 
 
-def _traceback(error: BaseException) -> str:
+def own_traceback(error: BaseException) -> str:
     """The last frames, without our own."""
     import traceback
 

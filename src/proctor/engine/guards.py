@@ -131,4 +131,6 @@ def _has_unknown_cost(outcome: Outcome) -> bool:
         return False
     # A refused request costs nothing, even one that an untraced agent made.
     was_refused = outcome.failure and outcome.failure.kind in ("rate_limit", "set_up") and not result.trace.spans
-    return bool(result.user_spend.unpriced_calls) or (result.cost_usd is None and not was_refused)
+    if result.user_spend.unpriced_calls or result.fixture_spend.unpriced_calls:
+        return True
+    return result.cost_usd is None and not was_refused

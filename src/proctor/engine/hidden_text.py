@@ -3,6 +3,7 @@
 from .._util.secrets import MARK
 from .._util.values import CUT_MARK, plain, to_json
 from ..model.result import Score
+from ..scorers.final_state import StateScorer
 from ..scorers.judge import JudgeScorer
 from ..scorers.selection import ScorerCall
 from ..scorers.text import ExactScorer, KeywordScorer
@@ -30,6 +31,8 @@ def _what_is_hidden(call: ScorerCall) -> str | None:
         return "a secret in a model's reply was masked when it was recorded"
     if _passes_on_what_is_there(call):
         return None
+    if "final_state" in sources and MARK.encode() in to_json(evidence.result and evidence.result.final_state):
+        return "a secret in the final state was masked when it was stored"
     if sources & _READS_ANSWER and MARK.encode() in to_json(plain([evidence.answer, evidence.answers_by_turn])):
         return "a secret in the answer was masked when it was stored"
     if "outputs" in sources and evidence.trace.outputs and MARK.encode() in to_json(evidence.trace):
@@ -50,6 +53,8 @@ def _what_is_hidden(call: ScorerCall) -> str | None:
 def _passes_on_what_is_there(call: ScorerCall) -> bool:
     """Whether the scorer only looks for things that must be present, which more text could not take away."""
     scorer = call.scorer.scorer
+    if type(scorer) is StateScorer:  # Two different secrets may have the same mask.
+        return MARK.encode() not in to_json(plain(call.evidence.case.expected_state))
     if type(scorer) is KeywordScorer:
         return not (scorer.not_contains or call.evidence.case.not_contains)
     return type(scorer) in (ExactScorer, TrajectoryScorer)

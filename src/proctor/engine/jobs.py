@@ -73,6 +73,10 @@ class JobQueue(Protocol):
         """The agent may be about to run its first tool."""
         return
 
+    def on_fixture(self, job: Job, blame: str | None) -> None:
+        """A fixture's code is about to run, and `blame` is what to report if the process dies. None when it has run."""
+        return
+
     def on_cut_off(self, job: Job, so_far: CaseResult) -> None:
         """The run was halted while this job was in flight, and after it had asked for a tool."""
         return

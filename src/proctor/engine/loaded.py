@@ -25,6 +25,8 @@ from ..tracing.ambient import langsmith_disabled
 from ..tracing.pricing import Prices
 from ..tracing.replay import Playback
 from .fingerprint import describe_object, digest_of_scorer, source_digests
+from .fixtures.needs import check_needs
+from .fixtures.source import FixtureSources
 from .jobs import Job
 from .spec import LoadedInfo, RunSpec
 
@@ -55,6 +57,7 @@ class LoadedRun:
                 self._load_agent(spec.agent)
             if spec.simulated_user is not None:
                 self.user_model = load_chat_model(spec.simulated_user, "simulated user")
+            self.fixtures = FixtureSources(spec.fixture)
             self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
             self.scorers = ScorerSet(self._listed_scorers, spec.pass_threshold, spec.judge_model)
 
@@ -89,7 +92,15 @@ class LoadedRun:
                 os.chdir(self._agents_folder)
                 self._given_agent.close()
 
+    def involves_state(self, case: TestCase) -> bool:
+        """Whether it has a fixture, or may have a scorer that asks for a state."""
+        return bool(
+            case.fixture or case.expected_state or case.scorers or self.fixtures.of_suite or self.scorers.reads_state
+        )
+
     def checks_every_case(self) -> bool:
+        if self.scorers.reads_state or (self.agent and self.agent.needs_fixture):
+            return True
         return bool(self.agent and self.agent.checks_inputs()) or self.scorers.checks_expected_values()
 
     def check(self, cases: Iterable[TestCase]) -> None:
@@ -100,6 +111,8 @@ class LoadedRun:
             for case in cases:
                 try:
                     self.scorers.check(case)
+                    has_fixture = bool(self.agent and self.fixtures.for_case(case))
+                    check_needs(case, self.scorers.reading_state(case), self.agent, has_fixture=has_fixture)
                     if self.agent:
                         self._check_for_agent(self.agent, case)
                 except ProctorError as error:
@@ -130,6 +143,7 @@ class LoadedRun:
             "agent": self.agent,
             "scorers": tuple(self._listed_scorers),
             "simulated_user": self.user_model,
+            "fixture": self.fixtures.of_suite and self.fixtures.of_suite.function,
         }
         if not isinstance(self.spec.judge_model, str):
             loaded["judge_model"] = self.spec.judge_model

@@ -10,6 +10,7 @@ from ..model.result import CaseResult
 from ..model.trace import ModelCall
 from ..tracing.ambient import context_without_langsmith
 from .attempt import Attempt
+from .fixtures.attempt import attempt_with_state
 from .jobs import Job, JobQueue, Outcome, Stall
 from .loaded import LoadedRun
 from .stalls import StallMonitor
@@ -44,6 +45,8 @@ class WorkerPool:
         self._idle: list[Worker] = []
         self._running: dict[Attempt, float] = {}
         """Each with the unexplained stalls before it. Whoever removes one reports it: its worker, or the watchdog."""
+        self._winding_up: dict[Attempt, threading.Event] = {}
+        """Given up, and each keeps its place until its fixture is torn down, since the next may need the same port."""
         self._stalls = StallMonitor()
         self._blocked_seconds = 0.0
 
@@ -68,7 +71,10 @@ class WorkerPool:
                 if job is None:
                     await worker.sleep()
                     continue
-                attempt = Attempt(job, self._run, worker, queue)
+                if self._run.involves_state(job.case):
+                    attempt = attempt_with_state(job, self._run, worker, queue, self.loop)
+                else:
+                    attempt = Attempt(job, self._run, worker, queue)
                 self._running[attempt] = self._stalls.unexplained_seconds() if self._size > 1 else 0.0
                 outcome = await attempt.run()
                 stalls_before = self._running.pop(attempt, None)
@@ -86,7 +92,7 @@ class WorkerPool:
             for _ in range(min(self._queue.available(), self._size)):
                 if self._idle:
                     self._idle.pop().wake()
-                elif len(self._workers) < self._size:
+                elif len(self._workers) + len(self._winding_up) < self._size:
                     self._start_worker()
                 else:
                     return
@@ -123,8 +129,31 @@ class WorkerPool:
                 attempt.worker.cancel()
                 if outcome and attempt.has_asked_for_tool:
                     self._queue.on_cut_off(attempt.job, outcome.result)
+                if attempt.has_fixture:
+                    self._wind_up(attempt, None)
         for worker in workers:
             worker.wake()
+
+    def wait_for_fixtures(self) -> None:
+        """After `shut_down`, wait until those of the attempts that were given up are torn down."""
+        for done in list(self._winding_up.values()):
+            done.wait()
+
+    def _wind_up(self, attempt: Attempt, outcome: Outcome | None) -> None:
+        done = self._winding_up.setdefault(attempt, threading.Event())
+
+        def wind_up() -> None:
+            try:
+                attempt.wind_up(outcome)
+                if outcome:
+                    self._queue.finish(attempt.job, outcome)
+            except Exception as error:
+                self.internal_error = error
+            finally:
+                del self._winding_up[attempt]
+                done.set()
+
+        threading.Thread(target=wind_up, name="proctor-fixture", daemon=True).start()
 
     def _start_worker(self) -> None:
         worker: Worker
@@ -158,6 +187,8 @@ class WorkerPool:
         stalls_before = self._running.pop(attempt, None)
         if stalls_before is None:
             return
+        if attempt.has_fixture:
+            self._winding_up[attempt] = threading.Event()
         self._workers.discard(attempt.worker)
         outcome = attempt.expire() or Outcome(lost(attempt.job, "timeout", "The event loop was blocked."))
         attempt.worker.cancel()
@@ -167,7 +198,10 @@ class WorkerPool:
         outcome.stall = stall
         if stall is None:
             self._explain_timeout(attempt, outcome, stalls_before)
-        self._queue.finish(attempt.job, outcome)
+        if attempt.has_fixture:
+            self._wind_up(attempt, outcome)
+        else:
+            self._queue.finish(attempt.job, outcome)
 
     def _explain_timeout(self, attempt: Attempt, outcome: Outcome, stalls_before: float) -> None:
         job, spec = attempt.job, self._run.spec

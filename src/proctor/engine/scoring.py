@@ -3,8 +3,9 @@
 import functools
 import math
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from time import perf_counter
-from typing import cast
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -19,6 +20,7 @@ from ..scorers.returns import BadScore, read_scores, unused_name, without_hidden
 from ..scorers.selection import ScorerCall
 from ..scorers.states import evidence_from_state
 from ..tracing.recorder import Stop
+from .fixtures.needs import what_is_missing
 from .helpers import HelperCall
 from .hidden_text import distrust_passes
 from .jobs import Job
@@ -27,6 +29,12 @@ from .verdict import TurnScores, combine_turns, conclude
 from .workers import Worker
 
 OnAnswer = Callable[[Job, CaseResult], None]
+
+
+class LentFixture(NamedTuple):
+    value: object
+    call: Callable[[Context, Callable[[], object]], Awaitable[object]]
+    """Runs blocking code on the thread that made it."""
 
 
 class Scoring:
@@ -38,7 +46,16 @@ class Scoring:
     has_set_up_error = False
     """A scorer died of a wrong key, an unknown model or the like."""
 
-    def __init__(self, unscored: CaseResult, job: Job, run: LoadedRun, worker: Worker, on_answer: OnAnswer) -> None:
+    def __init__(
+        self,
+        unscored: CaseResult,
+        job: Job,
+        run: LoadedRun,
+        worker: Worker,
+        on_answer: OnAnswer,
+        fixture: LentFixture | None,
+    ) -> None:
+        self._fixture = fixture
         self._unscored = unscored
         self._job = job
         self._run = run
@@ -58,6 +75,8 @@ class Scoring:
         except Exception as error:
             self._add("answer", None, Score(None, False, f"it cannot be read: {describe_error(error)}"))
             return self._result()
+        if self._fixture:
+            evidence.fixture = self._fixture.value
         for call in self._run.scorers.calls(evidence):
             if self._has_expired:
                 break
@@ -89,6 +108,8 @@ class Scoring:
     async def _score(self, call: ScorerCall) -> dict[str, Score]:
         scorer = call.scorer
         try:
+            if scorer.reads_state and (missing := what_is_missing(scorer, call.evidence)):
+                raise BadScore(missing)
             evidence = call.evidence
             if self._unscored.answer_fields:
                 evidence = evidence_from_state(scorer.scorer, evidence)
@@ -129,6 +150,8 @@ class Scoring:
         try:
             if call.scorer.is_async:
                 returned = await self._worker.wait(helper.context, cast(Awaitable[object], function()))
+            elif self._fixture and "fixture" in call.scorer.sources:
+                returned = await self._fixture.call(helper.context, function)
             else:
                 returned = await self._worker.call(helper.context, function)
         except Exception:

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from ..model.case import TestCase
 
+_MIN_FIXTURE_SECONDS = 5.0
+_PATIENCE_SECONDS = 30.0
+
 
 class LoadedInfo(Struct):
     """What is only known once the agent and the scorers have been loaded."""
@@ -46,6 +49,8 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     fail_fast: bool
     record: str | None
     replay: str | None
+    fixture: object
+    fixture_timeout: float | None
     judge_model: object
     simulated_user: object
     ambient_tracing: bool
@@ -64,6 +69,19 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     def helper_timeout(self) -> float | None:
         """For each scorer, and each reply of a simulated user."""
         return self.scorer_timeout or self.timeout
+
+    @property
+    def fixture_limit(self) -> float | None:
+        """For set-up, for each snapshot and for tear-down. A short `timeout` is meant for the agent alone."""
+        return self.fixture_timeout or (self.timeout and max(self.timeout, _MIN_FIXTURE_SECONDS))
+
+    @property
+    def fixture_patience(self) -> float:
+        """The same once an attempt has been given up, when even a run with no timeout must end."""
+        return self.fixture_limit or _PATIENCE_SECONDS
+
+    def has_fixture(self, case: TestCase) -> bool:
+        return self.fixture is not None or case.fixture is not None
 
     def timeout_for(self, case: TestCase) -> float | None:
         return case.timeout or self.timeout

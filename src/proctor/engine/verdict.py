@@ -36,6 +36,13 @@ def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
     return replace(result, passed=False, status=status, error=error, answered=False)
 
 
+def fixture_failed(result: CaseResult, reason: str) -> CaseResult:
+    """It is no pass, now or in a rescore. If the agent had not finished either, that keeps its status."""
+    if result.error and not result.answered:
+        return unanswered(result, result.status, f"{result.error}\n{reason}")
+    return replace(unanswered(result, "error", reason), correctness_score=0.0)
+
+
 def tool_may_have_run(result: CaseResult) -> bool:
     """A plain function that the agent calls itself leaves no sign of having started, so being asked for counts."""
     return result.trace.tools_hidden or any(call.status != "invalid" for call in result.tool_calls)

@@ -81,6 +81,8 @@ class AttemptUpload:
         inputs = [run["inputs"] for run in runs]
         inputs += [run["extra"] for run in runs if run.get("extra")]
         outputs = [*(run.get("outputs") or {} for run in runs), outputs_of(case), checks_of(case)]
+        if self.result.state and self.result.state.parts:  # It is not sent, but a reason may quote it.
+            outputs.append(as_object(self.result.final_state))
         texts = [run.get("error") for run in runs]
         for score in self.scores.values():
             texts += [score.reason, as_text(score.label or ""), as_text(score.details or "")]

@@ -1,5 +1,6 @@
 """What is asked of an agent, and what is expected of it."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Set
@@ -10,8 +11,10 @@ import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
+from .._util.classes import name_of
 from .._util.errors import ProctorError
-from .._util.values import as_text, plain, scrub, to_json
+from .._util.imports import reference_to
+from .._util.values import as_text, is_plain, plain, scrub, show, to_json
 from .case_fields import NUMBER_KINDS, Field, fields_of
 from .choices import LETTERS, name_of_option, position_of, with_options
 
@@ -113,9 +116,13 @@ class _KeywordFields(Expectations, kw_only=True):
     goal: Annotated[str | None, Field("text", "What a simulated user wants. An input is its first message.")] = None
     max_turns: Annotated[int | None, Field("count", "The most messages of a simulated user.", is_positive=True)] = None
     state: Annotated[dict[str, Any] | None, Field("mapping", "The initial state of the graph or session.")] = None
+    fixture: Annotated[Any, Field("reference", "Sets up this case's world, in place of the suite's fixture.")] = None
+    expected_state: Annotated[
+        dict[Any, Any] | None, Field("mapping", "What the fixture's or the graph's final state must hold.")
+    ] = None
     scorers: Annotated[tuple[Any, ...], Field("scorers", "Scorers for this case alone, as in a suite file.")] = ()
     scorers_folder: Annotated[
-        str | None, Field("text", "Where the files that its scorers name are. Default: the dataset's.", is_label=True)
+        str | None, Field("text", "Where its scorers' and fixture's files are. Default: the dataset's.", is_label=True)
     ] = None
     key_of_input: Annotated[
         str | None, Field("text", "The key under which a runnable takes the input, if it has it.", is_label=True)
@@ -162,6 +169,8 @@ class TestCase(_KeywordFields):
             self._check_choices()
         if self.rubric is not None and not (isinstance(self.rubric, str) and self.rubric.strip()):
             raise ProctorError(f"rubric must be the text of a criterion, not {self.rubric!r}.")
+        if self.fixture is not None or self.expected_state is not None:
+            self._check_fixture_and_state()
         if _limits_of(self) != _NO_LIMITS:
             for name in LIMITS:
                 setattr(self, name, _checked_limit(name, getattr(self, name)))
@@ -187,6 +196,17 @@ class TestCase(_KeywordFields):
         """An index becomes a letter, since a file does not say whether it counts from 0."""
         position = position_of(expected, self.choices)
         return name_of_option(position, self.choices) if type(expected) is int else expected
+
+    def _check_fixture_and_state(self) -> None:
+        if not (self.fixture is None or callable(self.fixture) or (isinstance(self.fixture, str) and self.fixture)):
+            raise ProctorError(f"fixture must be a function, or a reference to one, not {self.fixture!r}.")
+        if self.expected_state is None:
+            return
+        if not isinstance(self.expected_state, Mapping):
+            raise ProctorError(f"expected_state must be a mapping, not {self.expected_state!r}.")
+        if not self.expected_state:
+            raise ProctorError("expected_state is empty, so any state would pass. Fill it in, or leave it out.")
+        self.expected_state = dict(self.expected_state)
 
     def _check_types(self) -> None:
         """A value of the wrong type would be stored, and then keep the run from opening."""
@@ -224,7 +244,7 @@ class TestCase(_KeywordFields):
         if self.rubric or (self.choices and self.right_answers):
             return True
         budgets = self.max_steps, self.max_tool_calls, self.max_tokens, self.max_cost_usd, self.max_latency_ms
-        if self.scorers or any(budget is not None for budget in budgets):
+        if self.scorers or self.expected_state or any(budget is not None for budget in budgets):
             return True
         parts: tuple[TestCase | Turn, ...] = (self, *self.turns)
         if counting_expected and any(part.right_answers for part in parts):
@@ -235,12 +255,16 @@ class TestCase(_KeywordFields):
 
     def has_options(self) -> bool:
         """Whether it asks for something that not every agent or set of scorers can do."""
+        if self.fixture or self.expected_state:
+            return True
         if self.rubric or ((self.contains or self.not_contains) and self.blank_keywords()):
             return True
         return bool(self.turns or self.goal or self.max_turns or self.state or self.scorers or self.thresholds)
 
     def storable(self) -> "TestCase":
         """This case with its values as plain data."""
+        if self.fixture or self.expected_state:
+            return msgspec.convert(plain(self) | {"fixture": stored_fixture(self.fixture)}, TestCase)
         is_text = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)
         holds_objects = self.metadata or self.tools or self.state or self.approve or self.scorers or self.thresholds
         if is_text and not (holds_objects or self.accepted):
@@ -265,6 +289,16 @@ _limits_of = attrgetter(*LIMITS)
 _NO_LIMITS = (None,) * len(LIMITS)
 _TYPES = {"mapping": dict | None, "boolean": bool, "text": str | None, "thresholds": dict[str, float] | None}
 _CHECKED_TYPES = {name: _TYPES[field.kind] for name, field in CASE_FIELDS.items() if field.kind in _TYPES}
+
+
+def stored_fixture(fixture: object) -> str | None:
+    """A reference to it. One that cannot be imported is stored as `<its name>`."""
+    if fixture is None or isinstance(fixture, str):
+        return fixture
+    if isinstance(fixture, functools.partial):
+        arguments = [each for each in (*fixture.args, *fixture.keywords.values()) if is_plain(each)]
+        return f"<{name_of(fixture)} with {show(arguments)}>"
+    return reference_to(fixture) or f"<{name_of(fixture).strip('<>')}>"
 
 
 def _checked_limit(name: str, limit: object) -> float | None:

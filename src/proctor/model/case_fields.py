@@ -18,6 +18,7 @@ Kind = Literal[
     "number",
     "dollars",
     "approval",
+    "reference",
     "turns",
     "scorers",
     "thresholds",

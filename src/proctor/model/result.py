@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .._util.values import plain
 from .answers import extract_answer
+from .final_state import FinalState, StateChange
 from .states import Fields, narrowed
 from .thinking import without_thinking
 from .trace import ModelCall, ToolCall, Trace
@@ -166,6 +167,12 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     """Set when the answers were picked by the setting of this name."""
     steps_reported: bool = False
     """The agent gave the number of its steps itself, so it holds even where the trace is incomplete."""
+    fixture: str | None = None
+    """The name of the fixture that it had."""
+    fixture_spend: Spend = NOTHING
+    """What that fixture's own model calls took."""
+    state: FinalState | None = None
+    """Read it through `final_state` and `state_changes`."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
@@ -181,15 +188,31 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     def tool_calls(self) -> list[ToolCall]:
         return self.trace.tool_calls
 
+    @property
+    def final_state(self) -> Any:
+        """The fixture's state when the agent had finished, or else the graph's, as a new copy in plain data."""
+        if self.state is None:
+            return None
+        if self.state.source != "trace":
+            return self.state.final()
+        packed = self.trace.outputs[-1] if self.trace.outputs else None
+        return plain(self.actual_output) if packed is None else self.trace.value(packed)
+
+    @property
+    def state_changes(self) -> tuple[StateChange, ...]:
+        """What the agent changed in the fixture's state."""
+        return self.state.changes if self.state else ()
+
     def storable(self) -> "CaseResult":
         """This result as plain data, with each payload of its trace cut to MAX_PAYLOAD characters."""
-        if type(self.actual_output) is str and self.trace is NO_TRACE and not self.conversation:
+        if type(self.actual_output) is str and self.trace is NO_TRACE and not (self.conversation or self.state):
             return self
         return replace(
             self,
             actual_output=plain(self.actual_output),
             conversation=tuple((plain(said), plain(answer)) for said, answer in self.conversation),
             trace=self.trace.cut(),
+            state=self.state and self.state.masked(),
         )
 
     def add_waste(self, wasted: Spend) -> None:
@@ -210,7 +233,9 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     @property
     def paid_usd(self) -> float:
         """The known part of what this attempt cost the run: agent, judge and simulated user, less what was replayed."""
-        return self.judge_spend.paid_usd + (0.0 if self.rescored else self.spend.paid_usd + self.user_spend.paid_usd)
+        if self.rescored:
+            return self.judge_spend.paid_usd
+        return self.judge_spend.paid_usd + self.spend.paid_usd + self.user_spend.paid_usd + self.fixture_spend.paid_usd
 
     @property
     def replayed(self) -> bool:

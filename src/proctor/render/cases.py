@@ -118,7 +118,8 @@ def explain(case: Attempts) -> list[str]:
     """Why a case failed and what the agent did, as lines of text."""
     shown = answer(case.typical)
     calls = [f"tool: {call}" for call in tool_calls(case.typical.trace)]
-    return [*(case.reasons() or [LABELS[case.status]]), *calls, *([f"answer: {shown}"] if shown else [])]
+    changes = [f"changed: {change}" for change in state_changes(case.typical)]
+    return [*(case.reasons() or [LABELS[case.status]]), *calls, *changes, *([f"answer: {shown}"] if shown else [])]
 
 
 def tool_calls(trace: Trace) -> list[str]:
@@ -129,6 +130,17 @@ def tool_calls(trace: Trace) -> list[str]:
         if isinstance(call, ToolCall)
     ]
     return capped(calls, MAX_CALLS)
+
+
+def state_changes(result: CaseResult, limit: int = MAX_CALLS, width: int = 80) -> list[str]:
+    """What the agent changed in its fixture. Empty if that is not known."""
+    if result.state is None or result.state.source != "fixture":
+        return []
+    changes = result.state_changes
+    lines = [figures.one_line(change.describe(width), 3 * width + 200) for change in changes[:limit]]
+    if len(changes) > limit:
+        lines.append(f"and {len(changes) - limit:,} more")
+    return lines or ["nothing"]
 
 
 def call_text(call: ToolCall | ExpectedCall) -> str:

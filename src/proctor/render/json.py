@@ -13,6 +13,8 @@ from ..model.report import Report, Summary
 from ..model.result import CaseResult
 from ..model.trace import Span
 
+_MAX_STATE = 20_000
+
 
 def chunks(report: Report) -> Iterator[str]:
     arrays = {
@@ -59,16 +61,31 @@ def _summary(summary: Summary) -> dict[str, Any]:
 def _result(result: CaseResult) -> dict[str, Any]:
     """Only the fields that hold users' values go through `plain`, which is slow beside the encoder."""
     data = asdict(result)
-    data |= {name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend")}
+    data |= {
+        name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend", "fixture_spend")
+    }
+    data["state"] = result.state and result.state.source
     return data | {
         "actual_output": plain(result.actual_output),
         "conversation": [plain(turn) for turn in result.conversation],
         "scores": {name: asdict(score) for name, score in result.scores.items()},
         "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
         "tool_calls": [{"name": c.name, "args": plain(c.args), "status": c.status} for c in result.tool_calls],
+        "final_state": _final_state(result),
+        "state_changes": result.state_changes,
         "reasons": result.reasons,
         "replayed": result.replayed,
     }
+
+
+def _final_state(result: CaseResult) -> object:
+    """A large one would be repeated for each attempt, and a graph's that no scorer read is in the trace."""
+    state = result.state
+    if state is None or state.source == "trace":
+        return None
+    if sum(map(len, state.parts)) > _MAX_STATE:
+        return "[too large for this report: read it with proctor.load_run]"
+    return result.final_state
 
 
 def _span(span: Span) -> dict[str, Any]:

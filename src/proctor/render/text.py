@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
 from . import figures, summary
-from .cases import LABELS, Attempts, answer, by_case, tool_calls, worst
+from .cases import LABELS, Attempts, answer, by_case, state_changes, tool_calls, worst
 from .figures import count, one_line
 from .screen import BOLD, DIM, GREEN, RED, YELLOW, Screen, paint
 
@@ -74,6 +74,8 @@ def _failures(screen: Screen, cases: list[Attempts], total: int) -> None:
         seen = result.answered and result.model_calls and not result.trace.tools_hidden
         if calls := tool_calls(result.trace) or (["none"] if seen else []):
             screen.prose(paint("    tools   ", DIM), "\n".join(calls))
+        if changes := state_changes(result):
+            screen.prose(paint("    changed ", DIM), "\n".join(changes))
         if shown := answer(result):
             screen.prose(paint("    answer  ", DIM), shown)
     if total > len(cases):

@@ -10,7 +10,7 @@ from ..model.report import Fingerprint, RunInfo
 _VERDICT_SETTINGS = (
     *("agent", "answer_path", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
     "report_only",
-    *("timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),
+    *("fixture", "fixture_timeout", "timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),
 )
 """The others change speed and spend."""
 

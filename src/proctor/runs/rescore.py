@@ -18,7 +18,7 @@ from ..config.loading import load_suite
 from ..config.suite import Suite
 from ..engine.executors.base import RunsJobs
 from ..engine.jobs import Job
-from ..model.case import TestCase
+from ..model.case import TestCase, stored_fixture
 from ..model.comparison import METHOD, Baseline
 from ..model.report import Fingerprint, RunInfo
 from ..store.folder import RunFolder
@@ -120,7 +120,7 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
 
 
 def check_no_agent_settings(given: Suite, what: str) -> None:
-    for name in ("agent", "answer_path", "simulated_user"):
+    for name in ("agent", "answer_path", "simulated_user", "fixture"):
         if getattr(given, name) is not None:
             raise ProctorError(f"{what} calls no agent, so {name} cannot apply. Leave it out.")
 
@@ -209,4 +209,4 @@ def _shares_a_case(baseline: Baseline, cases: list[TestCase]) -> bool:
 
 
 def _question(case: TestCase) -> str:
-    return repr(scrub(plain([case.inputs, case.goal, case.state])))
+    return repr(scrub(plain([case.inputs, case.goal, case.state, stored_fixture(case.fixture)])))

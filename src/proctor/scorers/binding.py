@@ -11,8 +11,9 @@ from .._util.classes import is_async, name_of
 from .._util.copies import copy_containers
 from .._util.errors import ProctorError
 from .._util.values import as_text, show
+from ..model.case import TestCase
 from ..model.thinking import without_thinking
-from . import evaluators
+from . import evaluators, final_state
 from .base import Scorer
 from .evidence import Evidence, replies_without_thinking
 
@@ -24,6 +25,7 @@ _FUNCTION_PARAMETERS: dict[str, _Getter] = {
     "case": attrgetter("case"),
     "trace": attrgetter("trace"),
     "conversation": lambda evidence: replies_without_thinking(evidence.outputs_by_turn),
+    **final_state.PARAMETERS,
 }
 _SCORER_PARAMETERS: dict[str, _Getter] = {
     **_FUNCTION_PARAMETERS,
@@ -32,6 +34,8 @@ _SCORER_PARAMETERS: dict[str, _Getter] = {
     "whole_output": attrgetter("output"),
     "accepted": lambda evidence: evidence.case.right_answers if evidence.case.accepted else UNSET,
 }
+_NOT_COPIED = ("fixture", "final_state")
+"""The first is the live object, and the second is a copy already."""
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL = ("actual", "expected")
 _EXPECTED_VALUES = ("expected", "reference_outputs")
@@ -70,8 +74,14 @@ class BoundScorer:
         self._bindings = _bind(self.function, self.name, offered)
         self.sources = {binding.source for binding in self._bindings}
         """What it asks for, by the names that are offered."""
+        self.required = {binding.source for binding in self._bindings if binding.default is _REQUIRED}
+        self.reads_state = not self.sources.isdisjoint(("fixture", "final_state"))
         self.takes_expected = not self.sources.isdisjoint(_EXPECTED_VALUES)
         self.reads_expected = self.takes_expected or "example" in self.sources
+
+    def reads_state_of(self, case: TestCase) -> bool:
+        """One that needs an expected state does not apply to a case with none."""
+        return self.reads_state and (case.expected_state is not None or "expected_state" not in self.required)
 
     def arguments(self, evidence: Evidence) -> tuple[list[object], dict[str, object]] | None:
         """None if the scorer needs an expected value that the case does not have."""
@@ -83,7 +93,7 @@ class BoundScorer:
                 if binding.default is _REQUIRED:
                     return None
                 value = binding.default
-            elif not self.instant:
+            elif not (self.instant or binding.source in _NOT_COPIED):
                 value = copy_containers(value)
             if binding.is_positional:
                 args.append(value)

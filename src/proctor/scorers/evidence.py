@@ -1,6 +1,6 @@
 """What a scorer may ask for."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from ..model.answers import extract_answer
 from ..model.case import TestCase
@@ -30,6 +30,8 @@ class Evidence(Struct):
     answers_by_turn: Exchanges = ()
     result: CaseResult | None = None
     """The whole attempt, for its times."""
+    fixture: object = UNSET
+    """The live object, while there is one."""
 
     @property
     def answer_fields(self) -> Fields | None:
@@ -60,4 +62,5 @@ class Evidence(Struct):
     def of_turn(self, index: int, case: TestCase) -> "Evidence":
         outputs = self.outputs_by_turn[: index + 1]
         answers = self.answers_by_turn[: index + 1]
-        return Evidence(case, self.trace.of_turn(index), outputs[-1][1], answers[-1][1], outputs, answers, self.result)
+        trace = self.trace.of_turn(index)
+        return Evidence(case, trace, outputs[-1][1], answers[-1][1], outputs, answers, self.result, self.fixture)

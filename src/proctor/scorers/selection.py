@@ -16,6 +16,7 @@ from .base import Scorer, check_threshold
 from .binding import BoundScorer
 from .choice import ChoiceScorer
 from .evidence import Evidence
+from .final_state import StateScorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
 from .registry import build, spec_relative_to, split_spec
@@ -57,6 +58,8 @@ class ScorerSet:
         self._trajectory, self._keyword = self._bind([TrajectoryScorer(), KeywordScorer()])
         [self._choice] = self._bind([ChoiceScorer()])
         self._by_rubric: dict[str, BoundScorer] = {}
+        [self._state] = self._bind([StateScorer()])
+        self.reads_state = any(each.reads_state for each in self._listed)
         self._by_case_specs: dict[str, list[BoundScorer]] = {}
 
     def checks_expected_values(self) -> bool:
@@ -74,7 +77,7 @@ class ScorerSet:
         """Raise ProctorError if the case cannot be scored."""
         bound = self._with_rubric(self._for_case(case), case)
         scorers = _instances(bound)
-        names = [*(each.name for each in bound), self._trajectory.name, self._keyword.name]
+        names = [*(each.name for each in bound), self._trajectory.name, self._keyword.name, self._state.name]
         if case.thresholds and len(scorers) == len(bound):  # A function may name its scores as it likes.
             for name in case.thresholds.keys() - set(names):
                 raise unknown("scorer in thresholds,", name, names)
@@ -91,6 +94,10 @@ class ScorerSet:
         if any(turn.contains for turn in case.turns):
             return True
         return any(needs_one_answer(scorer, case) for scorer in scorers)
+
+    def reading_state(self, case: TestCase) -> list[BoundScorer]:
+        """The scorers that will ask for this case's fixture or final state."""
+        return [each for each in (*self._for_case(case), self._state) if each.reads_state_of(case)]
 
     def calls(self, evidence: Evidence) -> Iterator[ScorerCall]:
         """Each scorer to call for an attempt: turn by turn, and then for the case as a whole."""
@@ -162,6 +169,8 @@ class ScorerSet:
             scorers = _including(self._trajectory, scorers)
         if case.contains or case.not_contains:
             scorers = _including(self._keyword, scorers)
+        if case.expected_state:
+            scorers = _including(self._state, scorers)
         return scorers
 
     def _bind(self, specs: Sequence[object], beside: Sequence[BoundScorer] = ()) -> list[BoundScorer]:

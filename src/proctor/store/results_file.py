@@ -21,6 +21,7 @@ from ..model.result import CaseResult
 from ..model.shared_values import is_json
 from .long_results import LongResultReader, LongResultWriter, Place, write_all
 from .results import ResultStore
+from .states import StateFile
 
 LONG_RESULTS = "long-results.jsonl.zst"
 MAX_LINE = 16_000
@@ -51,6 +52,7 @@ class StoredResults(Sequence[CaseResult]):
     def __init__(self, path: Path, offsets: Sequence[int], objects: Mapping[int, _Answers]) -> None:
         self._path, self._offsets, self._objects = path, offsets, objects
         self._long = _long_reader(path)
+        self._states = StateFile(path.parent)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -91,7 +93,7 @@ class StoredResults(Sequence[CaseResult]):
                     result = _read_long(result, long, self._path)
                 if offset in self._objects:
                     result.actual_output, result.conversation = self._objects[offset]
-                yield result
+                yield self._states.fill(result) if result.state else result
 
     def _open(self) -> BufferedReader:
         try:
@@ -112,6 +114,7 @@ class ResultFile(ResultStore):
         self._end = 0
         self._file: FileIO | None = None
         self._long = LongResultWriter(self._path.with_name(LONG_RESULTS))
+        self._states = StateFile(self._path.parent)
         self._keeps_objects = False
         self._objects: dict[int, _Answers] = {}
         if file.stat().st_size:
@@ -126,8 +129,10 @@ class ResultFile(ResultStore):
             self._file = FileIO(self._path, "a")
             self._file.truncate(self._end)
         stored = result.storable()
+        if stored.state:
+            stored = self._states.put(stored)
         line = to_json(stored) + b"\n"
-        if len(line) > MAX_LINE and (stored.trace.spans or stored.trace.values or stored.conversation):
+        if len(line) > MAX_LINE and (stored.trace.spans or stored.trace.values or stored.conversation or stored.state):
             line = _brief_line(stored, self._long.add(line))  # In this order, so that no line points at nothing.
         write_all(self._file, line)
         if result.confirmation:
@@ -168,9 +173,9 @@ class ResultFile(ResultStore):
                 if not result.confirmation:
                     self._offsets[first_slots[result.case_id] + result.repeat] = self._end
                 elif isinstance(result, _Brief):
-                    self.confirmations.append(_read_long(result, long, self._path))
+                    self.confirmations.append(self._states.fill(_read_long(result, long, self._path)))
                 else:
-                    self.confirmations.append(result)
+                    self.confirmations.append(self._states.fill(result))
                 self._end += len(line)
 
 
@@ -182,7 +187,7 @@ def _brief_line(result: CaseResult, place: Place) -> bytes:
     answer = result.actual_output
     if len(text := as_text(answer)) > _MAX_BRIEF_ANSWER:
         answer = shorten(text, _MAX_BRIEF_ANSWER)
-    return to_json(replace(result, actual_output=answer, conversation=(), trace=place)) + b"\n"
+    return to_json(replace(result, actual_output=answer, conversation=(), trace=place, state=None)) + b"\n"
 
 
 def _decode(line: bytes) -> CaseResult | _Brief:

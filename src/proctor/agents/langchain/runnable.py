@@ -15,8 +15,10 @@ from ...model.answers import fields_in
 from ...model.case import TestCase
 from ...model.states import Fields
 from ...model.trace import Message, Node
+from ..fixture import using_fixture
 from ..protocol import MAX_RESUMES, Agent, Session
 from .call_style import prefers_invoke
+from .fixture_context import FixtureContext
 from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
 from .outputs import OutputShape, adds_to_input
 
@@ -30,7 +32,10 @@ _KEYS_OF_ONE_TURN = {"structured_response", "jump_to"}
 class _Thread:
     """One attempt's conversation with the runnable."""
 
-    def __init__(self, runnable: Any, config: dict[str, Any], options: dict[str, Any]) -> None:
+    def __init__(
+        self, runnable: Any, config: dict[str, Any], options: dict[str, Any], fixture: FixtureContext | None = None
+    ) -> None:
+        self.fixture = fixture
         self.runnable = runnable
         self.config = config
         self.options = options
@@ -41,7 +46,7 @@ class LangChainAgent(Agent):
     """Only needed when something has to be spelled out; a bare runnable is wrapped in one with the defaults.
 
     `to_input` turns a case's input into the runnable's, and `to_answer` its output into the answer.
-    `config` and `context` are values, or functions of the case.
+    `config` and `context` are values, or functions of the case. With no `context`, a graph gets the fixture as one.
     `call="auto"` uses `ainvoke`, and `invoke` if that turns out to be unsupported before anything has run.
     A graph has a fresh store for each attempt. With `share_store`, all attempts use the one it was compiled with.
     """
@@ -75,6 +80,7 @@ class LangChainAgent(Agent):
         self._output = OutputShape(None if to_answer else self._graph)
         self._adds_to_input = not to_answer and adds_to_input(core)
         self._has_breakpoints = bool(self._graph and (core.interrupt_before_nodes or core.interrupt_after_nodes))
+        self.has_final_state = bool(self._graph)
         self._may_fall_back = call == "auto"
         self.is_async = call == "ainvoke" or (call == "auto" and not prefers_invoke(core))
         self._use_ainvoke = self.is_async
@@ -112,8 +118,10 @@ class LangChainAgent(Agent):
             self._with_state(shape.build((case.inputs or [""])[0], [], case.key_of_input), case.state)
 
     async def respond(self, message: object, session: Session) -> object:
-        thread = session.memory = session.memory or self._start(session)
-        output = await self._invoke(self._input(message, thread, session), thread, session)
+        with using_fixture(session.fixture):
+            thread = session.memory = session.memory or self._start(session)
+            given = self._input(message, thread, session)
+        output = await self._invoke(given, thread, session)
         for _ in range(MAX_RESUMES):
             interrupts = await self._interrupts(output, thread, session)
             if interrupts is None or session.approve is None or (not interrupts and not session.approve):
@@ -123,8 +131,13 @@ class LangChainAgent(Agent):
             waiting_for = show(interrupts[0].value) if interrupts else "a breakpoint"
             session.recorder.set_paused_at(None if interrupts is None else waiting_for)
         state = thread.state = output.value if "GraphOutput" in class_names(output) else output
+        if self._graph:
+            session.final_state = state
+        if thread.fixture:
+            thread.fixture.write_back()
         if self._to_answer and interrupts is None:
-            return self._to_answer(output)
+            with using_fixture(session.fixture):
+                return self._to_answer(output)
         if isinstance(state, Mapping) and state.get("structured_response", UNSET) is None:
             session.recorder.note("structured_response is None: the model answered in prose.")
         return output
@@ -139,13 +152,17 @@ class LangChainAgent(Agent):
         context = self._context(case) if callable(self._context) else self._context
         if context is None:
             context = self._default_context(session)
+        fixture = None
+        if self._context is None and self._graph and session.fixture is not UNSET:
+            fixture = FixtureContext(session.fixture, getattr(self._graph, "context_schema", None), session.recorder)
+            context = fixture.value
         may_resume = case.approve is not None or any(turn.approve is not None for turn in case.turns)
         needs_checkpointer = may_resume or self._has_breakpoints or self._forgets_state(case)
         if runnable is self._graph and not runnable.checkpointer and needs_checkpointer:
             from langgraph.checkpoint.memory import InMemorySaver
 
             runnable = runnable.copy({"checkpointer": InMemorySaver()})
-        return _Thread(runnable, config, {} if context is None else {"context": context})
+        return _Thread(runnable, config, {} if context is None else {"context": context}, fixture)
 
     def _session_ids(self) -> dict[str, str]:
         """For a RunnableWithMessageHistory, unless it has been bound to a session."""

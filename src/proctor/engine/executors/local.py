@@ -33,7 +33,7 @@ class LocalExecutor(Executor):
     def needs_calling_thread(self, cases: Sequence[TestCase]) -> bool:
         """With nothing to time and nothing to overlap, a sync agent runs where a debugger expects it."""
         spec, agent = self._run.spec, self._run.agent
-        is_timed = spec.helper_timeout or any(case.timeout for case in cases)
+        is_timed = spec.helper_timeout or spec.fixture_timeout or any(case.timeout for case in cases)
         return not is_timed and spec.in_flight == 1 and not (agent and agent.is_async)
 
     def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
@@ -72,4 +72,5 @@ def _watch(pool: WorkerPool, scheduler: Scheduler) -> None:
             pool.tick()
     finally:
         pool.shut_down()
+        pool.wait_for_fixtures()
         scheduler.close()

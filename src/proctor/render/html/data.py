@@ -17,12 +17,13 @@ from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
 from ...model.trace import AnySpan, Message, ModelCall, Retrieval, Reused, Span, ToolCall, Trace
 from .. import figures
-from ..cases import LABELS, Attempts, by_case, call_text, label_text, tool_calls
+from ..cases import LABELS, Attempts, by_case, call_text, label_text, state_changes, tool_calls
 from ..figures import count, one_line, visible
 from .plots import Plots
 
 BATCH = 50
 MAX_TEXT = 20_000
+MAX_CHANGES = 200
 MAX_SEARCHED = 300
 """Of the input and of the answer. Rows are parsed when the page opens, so they must stay small."""
 
@@ -109,6 +110,7 @@ def _attempt(number: int, result: CaseResult, case: TestCase | None) -> Data:
         "traceback": result.traceback and visible(result.traceback, MAX_TEXT),
         "scores": [_score(name, score) for name, score in result.scores.items()],
         "exchanges": list(_exchanges(result, case)),
+        "state": _state(result, case),
         "spans": _timeline(result),
         "notes": [visible(note) for note in result.trace.notes]
         + ["Calls were replayed, so the timeline shows their order and not their times."] * result.replayed,
@@ -123,6 +125,7 @@ def _facts(result: CaseResult) -> list[tuple[str, str]]:
         "Latency": "replayed" if result.replayed else figures.duration(result.latency_ms),
         "Judge": result.judge_spend != NOTHING and figures.cost(result.judge_spend),
         "Simulated user": result.user_spend != NOTHING and figures.cost(result.user_spend),
+        "Fixture": result.fixture and one_line(result.fixture),
         "Retries": result.retries,
         "Reruns": result.reruns,
     }
@@ -137,6 +140,16 @@ def _score(name: str, score: Score) -> Data:
         "status": {True: "passed", False: "failed", None: "none"}[score.passed],
         "reason": visible(": ".join(filter(None, (label_text(score), score.with_label().reason))), MAX_TEXT),
     }
+
+
+def _state(result: CaseResult, case: TestCase | None) -> Data | None:
+    expected = [("Final state has", _text(case.expected_state))] if case and case.expected_state else []
+    actual = []
+    if changes := state_changes(result, MAX_CHANGES, width=500):
+        actual = [("The agent changed", "\n".join(changes))]
+    elif result.state and result.state.source == "graph":
+        actual = [("The graph's final state", _text(result.final_state))]
+    return {"title": "State", "input": None, "expected": expected, "actual": actual} if expected or actual else None
 
 
 def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:

@@ -122,6 +122,7 @@ function showAttempt(row, details, attempt) {
     attempt.error && el("p", { className: `problem ${attempt.status}` }, attempt.error),
     section("Scores", attempt.scores.map(scoreLine)),
     attempt.exchanges.map(exchange),
+    attempt.state && exchange(attempt.state),
     flip && section("Against the baseline", [flip.querySelector(".pair").cloneNode(true)]),
     section("Trace", [...attempt.notes.map((note) => el("p", { className: "muted" }, note)), ...attempt.spans.map(span)]),
     attempt.traceback && section("Traceback", [el("pre", {}, attempt.traceback)]),

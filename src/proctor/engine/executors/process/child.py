@@ -22,7 +22,20 @@ from ...jobs import Job, JobQueue, Outcome
 from ...loaded import LoadedRun
 from ...pool import TICK, WorkerPool
 from ...spec import RunSpec
-from .messages import Alive, Answered, Checked, Finished, Loaded, Message, Refused, Retiring, Secrets, ToolAskedFor
+from .messages import (
+    Alive,
+    Answered,
+    Checked,
+    Finished,
+    InFixture,
+    Loaded,
+    Message,
+    Refused,
+    Retiring,
+    Secrets,
+    ToolAskedFor,
+    TornDown,
+)
 
 _TICKS_PER_HEARTBEAT = 10
 
@@ -68,6 +81,10 @@ class SupervisorPipe(JobQueue):
     def add(self, jobs: list[Job]) -> None:
         self._waiting.extend(jobs)
 
+    def drop_waiting(self) -> None:
+        with self._lock:
+            self._waiting.clear()
+
     def available(self) -> int:
         return 0 if self._is_retiring else len(self._waiting)
 
@@ -92,6 +109,9 @@ class SupervisorPipe(JobQueue):
 
     def on_tool(self, job: Job) -> None:
         self.send(ToolAskedFor(job.slot))
+
+    def on_fixture(self, job: Job, blame: str | None) -> None:
+        self.send(InFixture(job.slot, blame))
 
     def on_abandoned_code(self) -> None:
         with self._lock:
@@ -136,11 +156,15 @@ def _run_jobs(pipe: SupervisorPipe, pool: WorkerPool, pool_size: int) -> None:
     if pool_size == 1 and not pool.uses_loop:
         # The thread that imported a sync agent also calls it, for the sake of things like SQLite connections.
         worker = pool.add_calling_thread()
-    for target in (_receive_jobs, _watch):
-        threading.Thread(target=target, args=(pipe, pool, finished), name="proctor-worker", daemon=True).start()
+    receiver, watchdog = (
+        threading.Thread(target=target, args=(pipe, pool, finished), name="proctor-worker", daemon=True)
+        for target in (_receive_jobs, _watch)
+    )
+    receiver.start()
+    watchdog.start()
     if worker:
         worker.run(pool.work)
-    finished.wait()
+    receiver.join()
     _wait_for_workers(pool)
 
 
@@ -159,8 +183,11 @@ def _receive_jobs(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Ev
     while jobs := pipe.receive():
         pipe.add(jobs)
         pool.wake_workers()
+    pipe.drop_waiting()
     finished.set()
     pool.shut_down()
+    pool.wait_for_fixtures()
+    pipe.send(TornDown())
 
 
 def _watch(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Event) -> None:

@@ -49,10 +49,13 @@ class ChildHandle:
         """The answers that it is scoring, by slot."""
         self.ran_tools: set[int] = set()
         """The slots of the jobs that may have run a tool."""
+        self.in_fixture: dict[int, str] = {}
+        """By slot, for the jobs whose fixture's code is running: what to report if the process dies."""
         self.last_heard = monotonic()
         self.is_ready = False
         self.is_retiring = False
         self.is_hung = False
+        self.is_tearing_down = False
         self.finished_since_check = 0
         self.prefetch = 0
         """How many jobs it is sent beyond those that it can run at once."""

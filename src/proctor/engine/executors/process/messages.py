@@ -39,6 +39,17 @@ class ToolAskedFor(Struct, tag=True, array_like=True):
     slot: int
 
 
+class InFixture(Struct, tag=True, array_like=True):
+    """So that a fixture which kills the process is not taken for the agent."""
+
+    slot: int
+    blame: str | None
+
+
+class TornDown(Struct, tag=True, array_like=True):
+    """It was told to end, and no fixture is left."""
+
+
 class Answered(Struct, tag=True, array_like=True):
     """So that a scorer which kills the process does not take the answer with it."""
 
@@ -57,4 +68,6 @@ class Retiring(Struct, tag=True, array_like=True):
     slots: list[int]
 
 
-Message = Loaded | Checked | Refused | Alive | Secrets | ToolAskedFor | Answered | Finished | Retiring
+Message = (
+    Loaded | Checked | Refused | Alive | Secrets | ToolAskedFor | InFixture | TornDown | Answered | Finished | Retiring
+)

@@ -20,10 +20,22 @@ from ...incidents import Incident
 from ...jobs import Job, Outcome
 from ...scheduler import Scheduler
 from ...spec import LoadedInfo, RunSpec
-from ...verdict import conclude, lost
+from ...verdict import conclude, fixture_failed, lost
 from ..base import Executor
 from .handle import ChildHandle, Inbox, pack
-from .messages import Answered, Checked, Finished, Loaded, Message, Refused, Retiring, Secrets, ToolAskedFor
+from .messages import (
+    Answered,
+    Checked,
+    Finished,
+    InFixture,
+    Loaded,
+    Message,
+    Refused,
+    Retiring,
+    Secrets,
+    ToolAskedFor,
+    TornDown,
+)
 
 LOAD_TIMEOUT = 300.0
 _GRACE_SECONDS = 0.5
@@ -69,6 +81,7 @@ class ProcessExecutor(Executor):
             self._halt_children(scheduler)
 
     def close(self) -> None:
+        self._tear_down_fixtures()
         for child in self._children:
             if child.is_ready and not (child.jobs or child.is_retiring or self._halt.is_set()):
                 child.ask_to_exit()
@@ -79,6 +92,7 @@ class ProcessExecutor(Executor):
     def _halt_children(self, scheduler: Scheduler) -> None:
         """What they have already sent is kept."""
         children = list(self._children)
+        self._tear_down_fixtures()
         for child in children:
             child.kill()
         deadline = monotonic() + _GRACE_SECONDS
@@ -88,6 +102,16 @@ class ProcessExecutor(Executor):
             for slot in sorted(child.ran_tools & child.jobs.keys()):
                 job = child.jobs[slot]
                 scheduler.on_cut_off(job, child.unscored.get(slot) or lost(job, "error", ""))
+
+    def _tear_down_fixtures(self) -> None:
+        """Before children are killed in the middle of their jobs. One that falls silent is killed as ever."""
+        for child in self._children:
+            if any(self._spec.has_fixture(job.case) for job in child.jobs.values()):
+                child.is_tearing_down = True
+                child.last_heard = monotonic()
+                child.send(pack(None))
+        while any(child.is_tearing_down for child in self._children):
+            self._poll()
 
     def _start_children(self) -> None:
         """A child is replaced only once it has gone, since it may hold a lock or a port that the next one needs."""
@@ -127,12 +151,20 @@ class ProcessExecutor(Executor):
             child.finished_since_check += 1
             child.unscored.pop(message.slot, None)
             child.ran_tools.discard(message.slot)
+            child.in_fixture.pop(message.slot, None)
             scheduler.finish(child.jobs.pop(message.slot), message.outcome)
             if child.is_retiring and not child.jobs:
                 child.kill()
         elif isinstance(message, ToolAskedFor):
             if message.slot in child.jobs:
                 child.ran_tools.add(message.slot)
+        elif isinstance(message, InFixture):
+            if message.blame and message.slot in child.jobs:
+                child.in_fixture[message.slot] = message.blame
+            else:
+                child.in_fixture.pop(message.slot, None)
+        elif isinstance(message, TornDown):
+            child.kill()
         elif isinstance(message, Secrets):
             secrets.learn(pickle.loads(message.pickled))
         elif isinstance(message, Answered):
@@ -175,10 +207,14 @@ class ProcessExecutor(Executor):
         """A child enforces its own deadlines. It only falls silent when something in it holds the GIL."""
         if not child.is_ready:
             return LOAD_TIMEOUT
+        if child.is_tearing_down:  # Long enough to finish a set-up, and then tear it down.
+            return 2 * (self._spec.fixture_patience + _GRACE_SECONDS)
         longest = math.inf
         for job in self._in_flight(child):
             is_scoring = job.slot in child.unscored
             timeout = self._spec.helper_timeout if is_scoring else self._spec.timeout_for(job.case)
+            if job.slot in child.in_fixture:
+                timeout = self._spec.fixture_limit
             longest = min(longest, timeout or math.inf)
         return longest + _GRACE_SECONDS
 
@@ -189,7 +225,7 @@ class ProcessExecutor(Executor):
         child.expect_exit()  # Its pipe closes a moment before it ends. Killing it now would hide why it did.
         child.kill()
         self._children.remove(child)
-        if self._halt.is_set():
+        if self._halt.is_set() or child.is_tearing_down:
             return
         if not child.is_ready:
             cause = f"was not ready within {LOAD_TIMEOUT:g} s" if child.is_hung else child.describe_exit()
@@ -209,8 +245,11 @@ class ProcessExecutor(Executor):
             scheduler.after_crash(_incident(child), in_flight, child.ran_tools)
 
     def _result_of_crash(self, job: Job, child: ChildHandle) -> CaseResult:
-        if unscored := child.unscored.get(job.slot):
-            cause = "hung and had to be killed" if child.is_hung else child.describe_exit()
+        unscored = child.unscored.get(job.slot)
+        cause = "hung and had to be killed" if child.is_hung else child.describe_exit()
+        if blame := child.in_fixture.get(job.slot):
+            return fixture_failed(unscored or lost(job, "error", ""), f"{blame}: its process {cause}.")
+        if unscored:
             return conclude(unscored, job.case, {"scorer": Score(None, False, f"its process {cause}.")})
         if child.is_hung:
             timeout = self._spec.timeout_for(job.case) or 0
