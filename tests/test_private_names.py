@@ -15,18 +15,23 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
-from langchain_core.callbacks import BaseCallbackHandler
-from langgraph.store.memory import InMemoryStore
+from langchain_core.language_models import FakeListLLM
 from langsmith import Client, run_helpers, traceable
 
+from proctor import EvalHarness, TestCase
 from proctor._util.loop import DaemonExecutor, borrow_running_loop
 from proctor._util.private import running_context, watch_environment
 from proctor.agents.http.private import app_wrapped
-from proctor.agents.langchain.private import copy_of_store, server_runtime
 from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_lookup
 from proctor.pytest_plugin import private as pytest_private
 from proctor.testing import ScriptedChatModel
-from proctor.tracing.langchain.private import current_model_invocation, has_sync_only_tool_middleware
+from proctor.tracing.langchain.private import (
+    Invocation,
+    cache_key,
+    has_sync_only_tool_middleware,
+    identifying_parameters,
+    reported_name,
+)
 from proctor.tracing.private import watch_traceable
 
 from support import ROOT
@@ -52,34 +57,38 @@ def test_they_stay_in_their_modules():
         for path in package.rglob("*.py")
         if any(name[:1] == "_" and name[:2] != "__" and name not in DOCUMENTED for name in private_names(path))
     }
-    owners = ["_util", "agents/http", "agents/langchain", "langsmith", "pytest_plugin", "tracing", "tracing/langchain"]
+    owners = [
+        "_util",
+        "agents/http",
+        "agents/langchain",
+        "langsmith",
+        "pytest_plugin",
+        "tracing",
+        "tracing/langchain",
+        "tracing/wire",
+    ]
     assert users == {f"{owner}/private.py" for owner in owners}
 
 
-def test_langchains_calling_frame():
-    seen = []
+@pytest.mark.parametrize("way", ["invoke", "ainvoke", "stream", "astream"])
+@pytest.mark.parametrize("model", [ScriptedChatModel("hi"), FakeListLLM(responses=["hi"])], ids=["chat", "text"])
+def test_langchains_ways_to_a_model(model, way):
+    async def agent(text):
+        answer = getattr(model, way)(text)
+        if way == "astream":
+            return [each async for each in answer]
+        return await answer if way == "ainvoke" else list(answer)
 
-    class Watcher(BaseCallbackHandler):
-        def on_chat_model_start(self, *args, **kwargs):
-            seen.append(current_model_invocation())
-
-    model = ScriptedChatModel(["hi"], callbacks=[Watcher()])
-    model.invoke("x", flavour="mint")
-    list(model.stream("x"))
-    assert [(each.model, each.is_stream) for each in seen] == [(model, False), (model, True)]
-    assert (seen[0].arguments["flavour"], current_model_invocation()) == ("mint", None)
+    for mode in ("record", "replay"):
+        result = EvalHarness(agent, lambda actual: True, **{mode: "calls.db"}).run_case(TestCase("a", "x"))
+    assert (result.status, result.replayed) == ("passed", True)
 
 
-def test_langgraphs_store_and_server_runtime():
-    embedded = []
-    store = InMemoryStore(index={"dims": 1, "embed": lambda texts: embedded.extend(texts) or [[1.0]] * len(texts)})
-    store.put(("a",), "old", {"text": "x"})
-    other = copy_of_store(store)
-    assert len(embedded) == 1
-    other.put(("a",), "new", {"text": "y"})
-    assert [item.score for item in other.search(("a",), query="z")] == [1.0, 1.0]
-    assert [item.key for item in store.search(("a",))] == ["old"]
-    assert server_runtime(store).execution_runtime.store is store
+def test_langchains_descriptions_of_a_model():
+    chat, text = ScriptedChatModel("hi", model_name="small"), FakeListLLM(responses=["hi"])
+    assert identifying_parameters(chat) == {"model_name": "small"}
+    assert reported_name(Invocation(chat, [], None, {}, [])) == "small"
+    assert all("('stop', ['!'])" in cache_key(Invocation(model, [], ["!"], {}, [])) for model in (chat, text))
 
 
 def test_langchains_tool_middleware():

@@ -1,19 +1,19 @@
 import contextlib
 import re
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
-from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import FakeListLLM
 from langchain_core.tools import tool
 from pydantic import create_model
 
 from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, compare
 from proctor.scorers import JudgeScorer
+from proctor.testing import ScriptedChatModel
 
 from support import write
 from support.agents import lookup, scripted
@@ -58,7 +58,6 @@ def test_a_replay_gives_the_same_run_for_nothing(provider, client, style):
     assert (live.spent_usd, replayed.spent_usd) == (pytest.approx(replayed.total_cost_usd), 0)
     assert replayed.latency_ms == {}
     assert "latency_ms" not in compare(live, replayed).changes
-    assert get_llm_cache() is None
 
 
 def test_only_what_changed_is_paid_for(provider):
@@ -138,32 +137,39 @@ def test_the_judge_and_the_simulated_user_are_recorded():
     assert (report.spent_usd, report.judge_spend.tokens, report.user_spend.tokens) == (0, 110, 220)
 
 
-BYPASSES = {
-    "stream": lambda provider: lambda text: list(provider.openai().stream(text)),
-    "astream": lambda provider: lambda text: anext(provider.openai().astream(text)),
-    "cache=False": lambda provider: provider.openai(cache=False),
-    "own cache": lambda provider: provider.openai(cache=InMemoryCache()),
-    "own thread": lambda provider: lambda text: ThreadPoolExecutor().submit(provider.openai().invoke, text).result(),
-}
+def test_one_ollama_model_does_not_answer_for_another(provider):
+    cases = [TestCase("a", "hi", "hi")]
+    counted(provider, provider.ollama("llama3.2"), cases, **RECORD)
+    assert counted(provider, provider.ollama("llama3.2"), cases, **REPLAY)[0].passed == 1
+    report, requests = counted(provider, provider.ollama("qwen3"), cases, **REPLAY)
+    assert (report.errors, requests) == (1, 0)
+    assert "+model: 'qwen3'" in report.case_results[0].error
 
 
-@pytest.mark.parametrize("bypass", BYPASSES)
-def test_a_call_that_would_bypass_the_recording_is_not_made(provider, bypass):
-    counted(provider, provider.openai(), **RECORD)
-    report, requests = counted(provider, BYPASSES[bypass](provider), **REPLAY)
-    assert (report.errors, requests) == (4, 0)
-    assert "cannot be replayed" in report.case_results[0].error
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_users_own_cache_still_works_and_leaves_no_hole(provider, is_warm):
+    def twice(model):
+        return lambda text: [model.invoke(text).text for _ in "ab"][-1]
+
+    model, cases = provider.openai(cache=InMemoryCache()), [TestCase("a", "hi", "hi")]
+    if is_warm:
+        model.invoke("hi")
+    live, paid = counted(provider, twice(model), cases, **RECORD)
+    assert (live.passed, paid) == (1, 0 if is_warm else 1)
+    for again in (model, provider.openai()):
+        replayed, requests = counted(provider, twice(again), cases, **REPLAY)
+        assert (essentials(replayed), requests) == (essentials(live), 0)
+    assert counted(provider, twice(provider.openai()), cases, **RECORD)[1] == (2 if is_warm else 1)
+    assert counted(provider, twice(provider.openai()), cases, **REPLAY)[0].total_tokens == 220
 
 
-def test_streams_can_be_recorded_when_streaming_is_disabled(provider):
-    def agent(model):
-        return lambda text: "".join(chunk.content for chunk in model.stream(text))
-
-    case = [TestCase("a", "hi", "hi")]
-    assert "not recorded" in counted(provider, agent(provider.openai()), case, **RECORD)[0].notes[0]
-    counted(provider, agent(provider.openai(disable_streaming=True)), case, **RECORD)
-    report, requests = counted(provider, agent(provider.openai(disable_streaming=True)), case, **REPLAY)
-    assert (report.passed, requests) == (1, 0)
+def test_a_call_that_belongs_to_no_attempt_is_not_made():
+    asked = []
+    model = ScriptedChatModel(lambda messages: asked.append(1) or "hi")
+    EvalHarness(model, **RECORD).run_suite(CASES[:1])
+    result = EvalHarness(lambda text: Context().run(model.invoke, text), **REPLAY).run_case(CASES[0])
+    assert (result.status, asked) == ("error", [1])
+    assert "cannot be replayed" in result.error
 
 
 def test_a_failed_try_does_not_shift_the_recording():

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 # These three are part of the format, since the name of a value depends on them.
-NAME_LENGTH = 32
+NAME_LENGTH = 20
 _LONG = 400
 _REFERENCE = "\0"
 
@@ -30,7 +30,7 @@ class Overlap(NamedTuple):
 
 
 def name_of(piece: bytes) -> str:
-    return hashlib.sha256(piece).hexdigest()[:NAME_LENGTH]
+    return hashlib.blake2b(piece, digest_size=NAME_LENGTH // 2).hexdigest()
 
 
 def split(value: object, order: Literal["sorted"] | None = None) -> Split:

@@ -16,8 +16,8 @@ FORMAT = 2
 _APPLICATION_ID = 0x50524F43
 # Format 1 has the table `calls` alone. It stays as it is when such a file is recorded onto.
 _SCHEMA = (
-    "CREATE TABLE exchanges (scope TEXT, asked_at INTEGER, key TEXT, request TEXT, outcome TEXT, reply TEXT,"
-    " PRIMARY KEY (scope, asked_at, key)) WITHOUT ROWID",
+    "CREATE TABLE exchanges (scope TEXT, asked_at INTEGER, request TEXT, outcome TEXT, reply TEXT,"
+    " PRIMARY KEY (scope, asked_at, request)) WITHOUT ROWID",
     # `data` is a short piece as text, or else what its overlap leaves of it, compressed.
     "CREATE TABLE pieces (name TEXT PRIMARY KEY, size INTEGER, at INTEGER, base TEXT, start INTEGER, data BLOB)",
     "CREATE TABLE facts (fact TEXT PRIMARY KEY) WITHOUT ROWID",
@@ -33,7 +33,6 @@ Outcome = Literal["answered", "failed", "timed_out"]
 class Exchange(NamedTuple):
     asked_at: int
     """In nanoseconds. It orders the replies to a request that is made more than once."""
-    key: str
     request: str
     outcome: Outcome
     reply: str
@@ -97,11 +96,11 @@ class Recording:
             for batch in batches:
                 self._write_pieces(batch)
             self.remove(scope, instead_of)
-            self._query("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?, ?, ?)", scope, *exchange)
+            self._query("INSERT OR REPLACE INTO exchanges VALUES (?, ?, ?, ?, ?)", scope, *exchange)
 
     def remove(self, scope: str, exchanges: Iterable[Exchange]) -> None:
         for each in exchanges:
-            self._query("DELETE FROM exchanges WHERE (scope, asked_at, key) = (?, ?, ?)", scope, *each[:2])
+            self._query("DELETE FROM exchanges WHERE (scope, asked_at, request) = (?, ?, ?)", scope, *each[:2])
 
     def knows(self, fact: str) -> bool:
         return fact in self._facts
@@ -113,12 +112,11 @@ class Recording:
                 self._query("INSERT OR IGNORE INTO facts VALUES (?)", fact)
                 self._facts.add(fact)
 
-    def format_1_calls(self, scope: str) -> dict[str, str]:
-        """The JSON of each reply, by its key."""
-        return dict(self._format_1_rows("key, reply", scope))
-
-    def format_1_requests(self, scope: str) -> list[Any]:
-        return [json.loads(request) for (request,) in self._format_1_rows("request", scope)]
+    def format_1_calls(self, scope: str) -> Iterator[tuple[Any, Any]]:
+        """Each request and its reply. A key ends with how often the request had been made before."""
+        rows = self._format_1_rows("key, request, reply", scope)
+        for _, request, reply in sorted(rows, key=lambda row: int(row[0].partition("/")[2])):
+            yield json.loads(request), json.loads(reply)
 
     def has_attempt(self, case_id: str, repeat: int) -> bool:
         scope = scope_of(case_id, repeat, "agent")

@@ -10,7 +10,8 @@ from .._util.values import shorten
 from .request_parts import settings_without_matches, without_matches
 
 OPENING = "A model call is not in the recording."
-_ADD_IT = "Run with --record to add it."
+ADD_IT = "Run with --record to add it."
+TIMED_OUT_BEFORE = "Timed out in a model call when it was recorded. Run with --record to try it again."
 # What dates, times, counters and random ids are made of.
 _VARYING = [re.compile(r"[\w-]*\d[\w-]*|\b(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")]
 _SHOWN = 12
@@ -20,13 +21,13 @@ _CONTEXT = 60
 def explain(asked: dict[str, Any], recorded: Sequence[dict[str, Any]]) -> str:
     """Each request is its settings, with its `messages` among them."""
     if not recorded:
-        return f"{OPENING} It has no call for this case and repeat. {_ADD_IT}"
+        return f"{OPENING} It has no call for this case and repeat. {ADD_IT}"
     lines = _lines(asked)
     nearest = min(recorded, key=lambda request: len(set(_lines(request)) ^ set(lines)))
     changes = list(difflib.unified_diff(_lines(nearest), lines, n=0, lineterm=""))[2:]
     if not changes:
-        return f"{OPENING} This request was recorded, but fewer times than it is now made. {_ADD_IT}"
-    remedy = _ADD_IT
+        return f"{OPENING} This request was recorded, but fewer times than it is now made. {ADD_IT}"
+    remedy = ADD_IT
     if _without_varying(nearest) == _without_varying(asked):
         remedy += " If the difference is new in every run, like a date, give a pattern for it in replay_ignore."
     shown = _shortened([line for line in changes if not line.startswith("@@")][:_SHOWN])

@@ -1,20 +1,19 @@
 """Finds and keeps the replies of one attempt in a recording, whichever source makes the requests."""
 
 import functools
-import hashlib
-import json
 import re
 import threading
 import time
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._util.values import plain, scrub, to_json
-from ..store.pieces import NAME_LENGTH, name_of, split
+from ..store.pieces import NAME_LENGTH, split
 from ..store.recording import Batch, Exchange, Outcome, Recording, scope_of
 from . import misses
+from .outlines import Outline, Outliner, Part, outline_value
 from .request_parts import read_message, settings_without_matches, without_matches
 
 Reply = dict[str, Any]
@@ -31,30 +30,12 @@ class Request(NamedTuple):
     """The JSON of each message, or of each text to embed."""
 
 
-class _Part(NamedTuple):
-    """A message, or a request's settings."""
-
-    name: str
-    loose_name: str
-    """The name that it would have without what `replay_ignore` matches."""
-    ids: list[str]
-    unwritten: dict[str, bytes]
-
-
-class _Asked(NamedTuple):
-    parts: list[_Part]
-    """The settings, and then the messages."""
-    links: str
-    """The ids in them, as numbers in order of first appearance: all that counts is which result answers which call."""
-    key: str
-
-
 @dataclass(eq=False)
 class Lookup:
     """One asking of a request."""
 
     playback: "Playback"
-    asked: _Asked
+    asked: Outline
     asked_at: int
     reply: Reply | None = None
     """What the recording holds for it: a reply, TIMED_OUT, or None."""
@@ -88,8 +69,9 @@ class Playback:
         self._scope = scope_of(case_id, repeat, role)
         self._patterns = list(map(re.compile, ignore))
         self._lock = threading.RLock()
-        self._messages: dict[bytes, _Part] = {}
-        self._settings: dict[bytes, _Part] = {}
+        self._messages: dict[bytes, Part] = {}
+        self._settings: dict[bytes, Part] = {}
+        self._outliner = Outliner()
         self._latest_asked_at = 0
         self._open: dict[Lookup, None] = {}
         self._failures: dict[str, list[_Failure]] = defaultdict(list)
@@ -97,7 +79,6 @@ class Playback:
         self._outlines: deque[tuple[str, bytes]] = deque(maxlen=6)
         self._waits: list[tuple[float, float]] = []
         """When the attempt has been waiting for live calls, in order and with no overlap."""
-        self._format_1_askings: Counter[str] = Counter()
 
     def find(self, request: Request) -> Lookup:
         """A request that is made twice in one attempt has two replies."""
@@ -155,35 +136,40 @@ class Playback:
             return misses.explain(asked, [self._compared(each[0], each[1:]) for each in nearest])
         return misses.OPENING
 
+    def has_requests(self) -> bool:
+        """Whether anything is recorded in today's format."""
+        with self._lock, self.recording.noting_faults():
+            return bool(self._unused)
+        return False
+
     def report_damage(self, error: Exception) -> None:
         """For a reply that its source cannot read."""
         self.recording.report_fault(error)
 
     # Requests
 
-    def _read(self, request: Request) -> _Asked:
+    def _read(self, request: Request) -> Outline:
         known = self._messages.get
-        parts = [self._read_settings(request.settings)]
-        parts += [known(message) or self._read_message(message) for message in request.messages]
-        numbers: dict[str, str] = {}
-        ids = [each for part in parts for each in part.ids]
-        links = " ".join([numbers.get(each) or numbers.setdefault(each, str(len(numbers))) for each in ids])
-        return _Asked(parts, links, _key([part.loose_name for part in parts], links))
+        return self._outliner.outline(
+            self._read_settings(request.settings),
+            request.messages,
+            lambda message: known(message) or self._read_message(message),
+        )
 
-    def _read_settings(self, settings: dict[str, Any]) -> _Part:
+    def _read_settings(self, settings: dict[str, Any]) -> Part:
         json = to_json(settings)
         if json not in self._settings:
             self._settings[json] = self._part(scrub(plain(settings)), [], settings_without_matches)
         return self._settings[json]
 
-    def _read_message(self, message: bytes) -> _Part:
+    def _read_message(self, message: bytes) -> Part:
         part = self._messages[message] = self._part(*read_message(message), without_matches)
         return part
 
-    def _part(self, value: object, ids: list[str], leave_out: _LeaveOut) -> _Part:
+    def _part(self, value: object, ids: list[str], leave_out: _LeaveOut) -> Part:
         name, pieces = split(value, "sorted")
         loose_name = self._loose_name(value, leave_out) if self._patterns else name
-        return _Part(name, loose_name, ids, {} if self.is_offline else pieces)
+        return Part(name, loose_name, ids, {} if self.is_offline else pieces)
 
     def _loose_name(self, value: object, leave_out: _LeaveOut) -> str:
         return split(leave_out(value, self._patterns), "sorted").name
@@ -196,22 +182,22 @@ class Playback:
         unused = defaultdict(list)
         loose_names: dict[str, str] = {}
         for exchange in self.recording.exchanges(self._scope):
-            unused[self._loose_key(exchange, loose_names) if self._patterns else exchange.key].append(exchange)
+            unused[self._loose_key(exchange, loose_names) if self._patterns else exchange.request].append(exchange)
         for exchanges in unused.values():
             # A mark may be that of a try which the agent gave up, so a reply comes first.
             exchanges.sort(key=lambda exchange: exchange.outcome == "timed_out")
         return unused
 
     def _loose_key(self, exchange: Exchange, loose_names: dict[str, str]) -> str:
-        """Stored keys take no account of patterns, so that patterns can change without a new recording."""
-        names, links = self._outline(exchange)
+        """Stored requests take no account of patterns, so that patterns can change without a new recording."""
+        names, links = self._read_outline(exchange)
         for index, name in enumerate(names):
             if name not in loose_names:
                 leave_out = without_matches if index else settings_without_matches
                 loose_names[name] = self._loose_name(self.recording.value(name), leave_out)
-        return _key([loose_names[name] for name in names], links)
+        return outline_value(map(loose_names.__getitem__, names), links).name
 
-    def _outline(self, exchange: Exchange) -> tuple[list[str], str]:
+    def _read_outline(self, exchange: Exchange) -> tuple[list[str], str]:
         names, links = self.recording.value(exchange.request)
         return [names[start : start + NAME_LENGTH] for start in range(0, len(names), NAME_LENGTH)], links
 
@@ -228,54 +214,55 @@ class Playback:
         return self._unused.pop(key, [])
 
     def _write(self, lookup: Lookup, reply: Reply, outcome: Outcome, tries: list[Exchange]) -> Exchange:
-        parts, links, key = lookup.asked
-        names = [part.name for part in parts]
-        # As one text, the names of a long conversation are stored by what each request adds to an earlier one.
-        outline, stored_reply = split(["".join(names), links]), split(scrub(reply))
-        new = [part.unwritten for part in parts if part.unwritten]
-        batches = [Batch(pieces, self._texts) for pieces in (*new, stored_reply.pieces)]
-        batches.append(Batch(outline.pieces, self._outlines))
-        asked_at = tries[0].asked_at if tries else lookup.asked_at
-        exact_key = _key(names, links) if self._patterns else key
-        exchange = Exchange(asked_at, exact_key, outline.name, outcome, stored_reply.name)
-        own_mark = exchange._replace(asked_at=lookup.asked_at)
-        self.recording.add(self._scope, exchange, batches, [*tries, own_mark, *self._take_outdated(key)])
-        for pieces in new:
+        asked, stored_reply = lookup.asked, split(scrub(reply))
+        batches = [Batch(pieces, self._texts) for pieces in (*asked.unwritten, stored_reply.pieces)]
+        batches.append(Batch(asked.value.pieces, self._outlines))
+        own_mark = Exchange(lookup.asked_at, asked.value.name, outcome, stored_reply.name)
+        exchange = own_mark._replace(asked_at=tries[0].asked_at) if tries else own_mark
+        self.recording.add(self._scope, exchange, batches, [*tries, own_mark, *self._take_outdated(asked.key)])
+        for pieces in asked.unwritten:
             pieces.clear()
         return exchange
 
-    def _nearest(self, asked: _Asked) -> list[list[Any]]:
+    def _nearest(self, asked: Outline) -> list[list[Any]]:
         """The settings and messages of the few requests that have the most in common with this one."""
-        wanted = {part.name for part in asked.parts}
+        wanted = set(asked.names)
         exchanges = self.recording.exchanges(self._scope)
-        exchanges.sort(key=lambda exchange: len(wanted.symmetric_difference(self._outline(exchange)[0])))
-        return [list(map(self.recording.value, self._outline(exchange)[0])) for exchange in exchanges[:5]]
+        exchanges.sort(key=lambda exchange: len(wanted.symmetric_difference(self._read_outline(exchange)[0])))
+        return [list(map(self.recording.value, self._read_outline(exchange)[0])) for exchange in exchanges[:5]]
 
     def _compared(self, settings: dict[str, Any], messages: list[Any]) -> dict[str, Any]:
         patterns = self._patterns
         return {**settings_without_matches(settings, patterns), "messages": without_matches(messages, patterns)}
 
-    # Format 1, whose requests are LangChain's, as JSON text
+    # Format 1, whose requests are LangChain's: a `model` and its `messages`
 
     @functools.cached_property
-    def format_1_calls(self) -> dict[str, str]:
+    def format_1_calls(self) -> dict[str, list[Reply]]:
+        calls = defaultdict(list)
         with self.recording.noting_faults():
-            return self.recording.format_1_calls(self._scope)
-        return {}
+            # A call that timed out is tried again by --record, which stores the outcome in today's format.
+            times_out = self.is_offline and not self.has_requests()
+            for request, reply in self.recording.format_1_calls(self._scope):
+                if times_out or reply != TIMED_OUT:
+                    calls[self._format_1_key(request)].append(dict(reply))
+        return calls
 
-    def find_format_1(self, request: str) -> Reply | None:
-        digest = hashlib.sha256(request.encode()).hexdigest()
-        with self._lock, self.recording.noting_faults():
-            stored = self.format_1_calls.get(f"{digest}/{self._format_1_askings[digest]}")
-            self._format_1_askings[digest] += 1
-            reply = None if stored is None else dict(json.loads(stored))
-            return None if reply == TIMED_OUT and not self.is_offline else reply
-        return None
+    def find_format_1(self, request: dict[str, Any]) -> Reply | None:
+        with self._lock:
+            replies = self.format_1_calls.get(self._format_1_key(request))
+            return replies.pop(0) if replies else None
 
-    def explain_format_1_miss(self, request: str) -> str:
+    def explain_format_1_miss(self, request: dict[str, Any]) -> str:
         with self.recording.noting_faults():
-            return misses.explain(json.loads(request), self.recording.format_1_requests(self._scope))
+            recorded = [
+                self._compared(each, each["messages"]) for each, _ in self.recording.format_1_calls(self._scope)
+            ]
+            return misses.explain(self._compared(request, request["messages"]), recorded)
         return misses.OPENING
+
+    def _format_1_key(self, request: dict[str, Any]) -> str:
+        return split(self._compared(request, request["messages"]), "sorted").name
 
     def _new_wait(self, start: float, end: float) -> float:
         """The part of a wait that no earlier call shared, so that calls made in parallel add up to the true time."""
@@ -287,7 +274,3 @@ class Playback:
             earliest = min(earliest, other_start)
         self._waits.append((earliest, end))
         return max(0.0, end - start - shared)
-
-
-def _key(names: list[str], links: str) -> str:
-    return name_of(f"{''.join(names)} {links}".encode())

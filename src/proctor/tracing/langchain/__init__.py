@@ -1,1 +1,1 @@
-"""LangChain as a source of traces: its callbacks fill the recorder, and its cache replays model calls."""
+"""LangChain as a source of traces: its callbacks fill the recorder, and models that use no HTTP are replayed here."""

@@ -22,8 +22,7 @@ from ..private import close_waiting_callbacks
 from ..prompts import MessagePool
 from ..recorder import Recorder, Stop, depth_inside
 from ..wire.tools import WireTools
-from .cache import check_recordable
-from .model_run import ModelRun
+from .model_run import ModelRun, replayed_runs
 from .parameters import decode_parameters, encode_parameters
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer
@@ -176,8 +175,6 @@ class TraceHandler(BaseCallbackHandler):
     def _start_model(
         self, prompt: list[Message], run_id: UUID, parent_run_id: UUID | None = None, **event: Any
     ) -> None:
-        if playback := self._recorder.playback:
-            check_recordable(self._recorder, playback)
         run = ModelRun(prompt, event, _claim_for(event.get("batch_size", 1)))
         if run.parameters:
             json = encode_parameters(run.parameters)
@@ -229,6 +226,8 @@ class TraceHandler(BaseCallbackHandler):
     def _finish_model(self, run: ModelRun, run_id: UUID) -> ModelRun:
         """Return the run that stands for this one in the trace: itself, or the inner run that it only relayed."""
         self._last_model = run
+        if self._recorder.playback and (ms := self._recorder.source(replayed_runs).pop(run_id, None)) is not None:
+            run.call.replayed, run.call.recorded_ms = True, ms
         if run.only_relays:
             del self._enclosing[run_id]
             self._recorder.discard(run.call)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
@@ -13,11 +14,14 @@ from ...model.trace import Message, ModelCall, Usage
 from ..claims import Claim, Seen
 from .replies import billed_cost, read_raw_usage, read_usage, to_message
 
-REPLAYED = "proctor_replayed"
-"""The key in `generation_info` by which a recording marks its replies. Its value is how long they took, in ms."""
 _SETTINGS = ("ls_model_type", "ls_temperature", "ls_max_tokens", "ls_stop")
 _TRUNCATED = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
 _CUT_OFF = {"APITimeoutError", "TimeoutError", "TimeoutException", "ReadError", "RemoteProtocolError"}
+
+
+def replayed_runs(recorder: object) -> dict[UUID, float]:
+    """An attempt's open model runs that a recording has answered, and the milliseconds that each took then."""
+    return {}
 
 
 class ModelRun:
@@ -78,8 +82,7 @@ class ModelRun:
         call.output = to_message(message) if message else {"role": "assistant", "content": generation.text}
         self.message_id = getattr(message, "id", None) or str(id(self))
         metadata = getattr(message, "usage_metadata", None) or {}
-        call.replayed, call.recorded_ms = REPLAYED in details, details.get(REPLAYED, 0.0)
-        call.cached = metadata.get("total_cost") == 0 and not call.replayed  # How LangChain marks a cache hit.
+        call.cached = metadata.get("total_cost") == 0  # How LangChain marks a cache hit.
         call.usage = Usage() if call.cached else read_usage(metadata) or read_raw_usage(details.get("token_usage"))
 
         if len(self._chunk_usages) > 1:

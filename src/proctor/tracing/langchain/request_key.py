@@ -1,77 +1,201 @@
-"""Describes a model request so that it is the same from run to run, and differs whenever the reply might."""
+"""Describes the call of a LangChain model, for a recording. Whatever chooses the model is part of it."""
 
-import ast
+import contextlib
+import enum
 import functools
-import json
+import inspect
+import itertools
+import operator
+import os
 import re
-from typing import Any
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType
+from typing import Any, NamedTuple
 
-from langchain_core.utils.function_calling import convert_to_json_schema
+from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
+from pydantic import BaseModel
 
-from ..._util.values import plain, scrub
-from .private import current_model_invocation
+from ..._util.copies import copy_containers
+from ..._util.values import plain, to_json
+from ...store.pieces import name_of
+from .private import Invocation, Model, identifying_parameters
 
-# How a model is reached, as opposed to what it is asked. CI has other addresses, and no keys.
+# How a model is reached and watched, as opposed to what it is asked. CI has other addresses, and no keys.
 _TRANSPORT = re.compile(
-    r"api_key|(^|api_?|auth_|access_|session_|ad_)token$|secret|password|credential|base_url|api_base|api_url|endpoint|proxy"
-    r"|headers|organization|timeout|max_retries|client$|^metadata$|^tags$"
-    r"|^callbacks$|^cache$|^verbose$|^rate_limiter$|^profile$"
+    r"api_key|(^|api_?|auth_|access_|session_|ad_)token$|secret|password|credential|base_url|api_base|api_url|proxy"
+    r"|api_endpoint|headers|organization|timeout|max_retries"
+    r"|^(metadata|tags|callbacks|cache|verbose|rate_limiter|profile|streaming|disable_streaming|stream)$"
 )
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_CHOOSES_A_MODEL = re.compile(r"model|path|checkpoint|deployment|revision|adapter")
+# Usage and timings differ between a live reply and its replay, and are never sent to the model.
+_UNSENT = ("id", "response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position")
+_INCOMPARABLE = (TypeError, ValueError, RuntimeError)  # What == raises for an artifact that is an array.
+_LONGEST_SETTING = 2_000
+_DEEPEST_OBJECT = 3
 
 
-def describe_request(prompt: str, llm_string: str) -> str:
-    return json.dumps(scrub({"model": _parameters(llm_string), "messages": _messages(prompt)}), sort_keys=True)
+class ModelSettings:
+    """A model's fields. Those that its own calls change, such as a counter, keep the value that they had at first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running = 0
+        self._contents: dict[str, list[object]] = {}
+        self._described: dict[str, object] = {}
+
+    def describe(self, model: Model) -> dict[str, object]:
+        with self._lock:
+            if not self._running:
+                fields = _fields(model)
+                for name, value in fields.items():
+                    now, before = _contents(value), self._contents.get(name)
+                    if before is None or len(now) != len(before) or not all(map(operator.is_, now, before)):
+                        self._contents[name], self._described[name] = now, _brief(_describe(value))
+            settings = {name: value for name, value in self._described.items() if value is not None}
+            return {**settings, "class": type(model).__qualname__}
+
+    @contextlib.contextmanager
+    def running(self, model: Model) -> Iterator[None]:
+        with self._lock:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+                self._contents = {name: _contents(value) for name, value in _fields(model).items()}
 
 
-def _parameters(llm_string: str) -> Any:
-    """LangChain gives the model's JSON and `---`, if it has any, then the repr of a list of pairs."""
-    parameters: dict[str, Any] = {}
-    if llm_string.startswith("{"):
-        model, end = json.JSONDecoder().raw_decode(llm_string)
-        parameters = {"class": model["id"][-1], **model.get("kwargs", {})}
-        llm_string = llm_string[end + len("---") :]
-    parameters.update(_read_pairs(_ADDRESS.sub("", llm_string)))
-    if "<class " in llm_string:
-        parameters["schemas"] = _schemas()
-    return {name: value for name, value in parameters.items() if not _TRANSPORT.search(name)}
+_by_model: dict[int, ModelSettings] = {}
 
 
-@functools.lru_cache(maxsize=64)
-def _read_pairs(text: str) -> Any:
+def settings_of(model: Model) -> ModelSettings:
+    new = ModelSettings()
+    if (settings := _by_model.setdefault(id(model), new)) is new:
+        weakref.finalize(model, _by_model.pop, id(model), None)
+    return settings
+
+
+def describe_options(invocation: Invocation) -> dict[str, object]:
+    options = {"stop": invocation.stop, **invocation.options}
+    return {name: _describe(value) for name, value in options.items() if not _TRANSPORT.search(name)}
+
+
+def _fields(model: Model) -> dict[str, object]:
+    private = {
+        name: value for name, value in (model.__pydantic_private__ or {}).items() if _CHOOSES_A_MODEL.search(name)
+    }
+    fields = {**identifying_parameters(model), **private, **dict(model)}
+    return {name: value for name, value in fields.items() if not _TRANSPORT.search(name)}
+
+
+def _contents(value: object) -> list[object]:
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    return list(value) if isinstance(value, list) else [value]
+
+
+def _brief(value: object) -> object:
+    json = to_json(value)
+    return value if len(json) <= _LONGEST_SETTING else f"digest {name_of(json)}"
+
+
+def _describe(value: object, depth: int = 0) -> object:
+    """Plain data that holds no memory address. `depth` counts the objects around `value`."""
+    if value is None or isinstance(value, str | int | float | bytes | enum.Enum | os.PathLike | set | frozenset):
+        return plain(value)
+    if isinstance(value, Mapping):
+        return {str(name): _describe(item, depth) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_describe(item, depth) for item in value]
+    if isinstance(value, BaseTool):
+        return plain(convert_to_openai_tool(value))
+    if isinstance(value, type):
+        return _describe_class(value)
+    if inspect.isfunction(function := getattr(value, "__func__", value)):
+        cells = inspect.getclosurevars(function).nonlocals.values() if function.__closure__ else ()
+        texts = [each for each in (*cells, *(function.__defaults__ or ())) if isinstance(each, str)]
+        return {"code": _code_digest(function.__code__), "texts": texts}
+    if isinstance(value, functools.partial):
+        return _describe([value.func, value.args, value.keywords], depth)
+    if isinstance(value, BaseException):
+        return f"{type(value).__qualname__}: {plain(value)}"
+    return {**_describe_attributes(value, depth + 1), "class": type(value).__qualname__}
+
+
+def _describe_attributes(value: object, depth: int) -> dict[str, object]:
+    """All the fields of a pydantic model. Of a pipeline or a client, only the names and paths of what it has loaded."""
+    if depth > _DEEPEST_OBJECT:
+        return {}
+    if isinstance(value, BaseModel):
+        attributes = dict(value)
+    else:
+        chosen = {name: item for name, item in getattr(value, "__dict__", {}).items() if _CHOOSES_A_MODEL.search(name)}
+        attributes = {name: item for name, item in chosen.items() if not isinstance(item, dict | list | set | int)}
+    described = {name: _describe(item, depth) for name, item in attributes.items() if not _TRANSPORT.search(name)}
+    return {name: item for name, item in described.items() if item is not None}
+
+
+def _describe_class(value: type) -> object:
+    """A response format, whose name alone would let an edit to its fields go unseen."""
     try:
-        return plain(dict(ast.literal_eval(text)))
-    except (ValueError, SyntaxError):
-        return {"call": text}
+        return plain(convert_to_json_schema(value))
+    except Exception:
+        return value.__qualname__
 
 
-def _schemas() -> list[Any]:
-    """A response format given as a class shows only its name in a repr, so an edit to its fields would go unseen."""
-    invocation = current_model_invocation()
-    arguments = invocation.arguments if invocation else {}
-    return [convert_to_json_schema(value) for _, value in sorted(arguments.items()) if isinstance(value, type)]
-
-
-def _messages(prompt: str) -> Any:
+@functools.lru_cache(maxsize=256)
+def _code_digest(code: CodeType) -> str:
     try:
-        messages = [message["kwargs"] for message in json.loads(prompt)]
-    except (ValueError, TypeError, KeyError):  # A text-completion model's prompt.
-        return prompt
-    ids: dict[str, str] = {}
-    # Usage and timings differ between a live reply and its replay, and are never sent to the model.
-    unsent = ("id", "response_metadata", "usage_metadata", "artifact")
-    return [_number_ids({key: value for key, value in each.items() if key not in unsent}, ids) for each in messages]
+        return name_of(to_json(inspect.getsource(code).split()))
+    except (OSError, SyntaxError):
+        return name_of(to_json([code.co_code.hex(), [each for each in code.co_consts if isinstance(each, str)]]))
 
 
-def _number_ids(value: Any, ids: dict[str, str]) -> Any:
-    """Replace call and block ids by their order of appearance. An `id` among a tool's arguments is data."""
-    if isinstance(value, list):
-        return [_number_ids(item, ids) for item in value]
-    if not isinstance(value, dict):
-        return value
-    numbered = {key: item if key in ("args", "input") else _number_ids(item, ids) for key, item in value.items()}
-    is_call = value.get("type") in ("tool_call", "function", "tool_use", "function_call", "invalid_tool_call", "text")
-    for key in ("tool_call_id", "call_id", *(["id"] if is_call else [])):
-        if isinstance(value.get(key), str):
-            numbered[key] = ids.setdefault(value[key], f"#{len(ids)}")
-    return numbered
+class _Encoded(NamedTuple):
+    fields: dict[str, Any]
+    """A copy, which shows whether the message has been changed in place."""
+    json: bytes
+
+
+class MessageEncoder:
+    """Each prompt repeats the one before it. A message that has not changed is not encoded again."""
+
+    def __init__(self, recorder: object) -> None:
+        self._known: dict[object, _Encoded] = {}
+        self._latest_fields: list[dict[str, Any]] = []
+        self._latest_json: list[bytes] = []
+        self._lock = threading.Lock()
+
+    def encode(self, prompt: Sequence[Any]) -> list[bytes]:
+        if prompt and isinstance(prompt[0], str):
+            return list(map(to_json, prompt))
+        with self._lock:
+            fields, json = self._latest_fields, self._latest_json
+            del fields[len(prompt) :], json[len(prompt) :]
+            try:
+                changed = list(itertools.compress(itertools.count(), map(operator.ne, fields, map(vars, prompt))))
+            except _INCOMPARABLE:
+                changed = list(range(len(fields)))
+            for index in changed:
+                fields[index], json[index] = self._encode(prompt[index], index)
+            for index in range(len(fields), len(prompt)):
+                encoded = self._encode(prompt[index], index)
+                fields.append(encoded.fields)
+                json.append(encoded.json)
+            return json.copy()
+
+    def _encode(self, message: BaseMessage, index: int) -> _Encoded:
+        fields, content = message.__dict__, message.content
+        place = content if content and type(content) is str else index, message.id, fields.get("tool_call_id")
+        with contextlib.suppress(*_INCOMPARABLE):
+            if (known := self._known.get(place)) and known.fields == fields:
+                return known
+        sent = {name: value for name, value in fields.items() if name not in _UNSENT and (value or name == "content")}
+        sent["type"] = message.type.removesuffix("MessageChunk").lower()
+        known = self._known[place] = _Encoded(copy_containers(fields), to_json(plain(sent)))
+        return known

@@ -23,7 +23,7 @@ from ...spec import LoadedInfo, RunSpec
 from ...verdict import lost, not_repeated, tool_may_have_run
 from ..base import Executor
 from ..process.supervisor import LOAD_TIMEOUT
-from .worker import Request, close_run, prepare, run_batch
+from .worker import WorkOrder, close_run, prepare, run_batch
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -66,7 +66,7 @@ class DaskExecutor(Executor):
         loading = {}
         for worker in workers:
             to_check = list(cases) if worker == workers[0] else []
-            loading[worker] = self._submit(worker, prepare, Request(self._run_id, self._spec, cases=to_check))
+            loading[worker] = self._submit(worker, prepare, WorkOrder(self._run_id, self._spec, cases=to_check))
         self._wait_until(
             lambda: all(each.done() for each in loading.values()), LOAD_TIMEOUT, "has not loaded the agent"
         )
@@ -138,7 +138,7 @@ class DaskExecutor(Executor):
         except Exception as error:
             raise ProctorError(f"The Dask scheduler was lost: {describe_error(error)}") from None
 
-    def _submit(self, worker: str, function: Callable[[Request], T], request: Request) -> "Future[T]":
+    def _submit(self, worker: str, function: Callable[[WorkOrder], T], request: WorkOrder) -> "Future[T]":
         future: Future[T] = self._client.submit(function, request, workers=[worker], pure=False)
         future.add_done_callback(lambda _: self._a_future_is_done.set())
         return future
@@ -153,7 +153,7 @@ class DaskExecutor(Executor):
             if jobs := scheduler.take_many(size, _MAX_BATCH * len(workers)):
                 # This scheduler adds a job's earlier tries to its outcome, so the worker's must not add them too.
                 bare = [replace(job, retries=0, reruns=0, wasted=NOTHING) for job in jobs]
-                future = self._submit(worker, run_batch, Request(self._run_id, self._spec, jobs=bare))
+                future = self._submit(worker, run_batch, WorkOrder(self._run_id, self._spec, jobs=bare))
                 self._batches[worker] = _Batch(jobs, future, monotonic())
 
     def _collect(self, scheduler: Scheduler, workers: list[str]) -> None:

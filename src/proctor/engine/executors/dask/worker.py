@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _IDLE_SECONDS = 30.0
 
 
-class Request(Struct):
+class WorkOrder(Struct):
     """All in one object, so that Dask does not look inside."""
 
     run_id: str
@@ -48,7 +48,7 @@ class _RunOnWorker:
 _runs: dict[tuple[str, str], _RunOnWorker] = {}
 
 
-def prepare(request: Request) -> tuple[LoadedInfo, Fingerprint] | ProctorError:
+def prepare(request: WorkOrder) -> tuple[LoadedInfo, Fingerprint] | ProctorError:
     try:
         with _using(request) as run:
             return run.executor.prepare(request.cases), run.executor.fingerprint()
@@ -56,7 +56,7 @@ def prepare(request: Request) -> tuple[LoadedInfo, Fingerprint] | ProctorError:
         return error
 
 
-def run_batch(request: Request) -> dict[int, Outcome] | ProctorError:
+def run_batch(request: WorkOrder) -> dict[int, Outcome] | ProctorError:
     outcomes: dict[int, Outcome] = {}
 
     def keep(job: Job, outcome: Outcome) -> None:
@@ -78,7 +78,7 @@ def close_run(run_id: str, dask_worker: "Worker") -> None:
 
 
 @contextlib.contextmanager
-def _using(request: Request) -> Iterator[_RunOnWorker]:
+def _using(request: WorkOrder) -> Iterator[_RunOnWorker]:
     from distributed import get_worker
 
     run = _runs.setdefault((request.run_id, get_worker().address), _RunOnWorker(request.spec))

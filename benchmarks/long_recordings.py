@@ -1,0 +1,84 @@
+"""What the recording of a long conversation takes on disk and in CPU time, beside the text that is distinct in it.
+
+The text is random, so that compression alone gains next to nothing. The models answer at once and use no HTTP.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from long_traces import SIZE, cpu_seconds, graph, noise
+from measure import print_header, print_row, whole_process
+
+from proctor import EvalHarness, TestCase
+
+
+def replies(steps):
+    """A model whose own replies are long, under a system prompt that changes each step"""
+    from langchain_core.messages import HumanMessage
+
+    from proctor.testing import ScriptedChatModel
+
+    model = ScriptedChatModel(lambda messages: noise(len(messages) // 2 - 1), model_name="gpt-4o", usage=(100, 10))
+
+    def agent(text):
+        history = []
+        for step in range(steps):
+            history.append(HumanMessage(text))
+            history.append(model.invoke([("system", f"You have used {step} steps."), *history]))
+        return "Done."
+
+    return agent
+
+
+def one_message(steps):
+    """A history that is kept in one growing message"""
+    from proctor.testing import ScriptedChatModel
+
+    model = ScriptedChatModel(lambda messages: "Done.", model_name="gpt-4o", usage=(100, 10))
+
+    def agent(text):
+        for step in range(steps):
+            text += f"\nObservation: {noise(step)}"
+            reply = model.invoke(f"You have used {step} steps. {text}\nThought:")
+        return reply.content
+
+    return agent
+
+
+AGENTS = {agent.__name__: agent for agent in (graph, replies, one_message)}
+
+
+def measure(name, steps):
+    def run(agent, **mode):
+        assert EvalHarness(agent, timeout=None, **mode).run_case(TestCase("a", "Go.", "Done.")).passed
+
+    run(AGENTS[name](2), record="warm-up.db")
+    agent = AGENTS[name](steps)
+    for step in range(steps + 1):
+        noise(step)
+    rounds = [
+        (
+            cpu_seconds(lambda: agent("Go.")),
+            cpu_seconds(lambda: run(agent)),
+            cpu_seconds(lambda path=path: run(agent, record=path)),
+            cpu_seconds(lambda path=path: run(agent, replay=path)),
+        )
+        for path in (f"{number}.db" for number in range(max(1, 300 // steps)))
+    ]
+    print(json.dumps([Path("0.db").stat().st_size / (steps * SIZE), *map(min, zip(*rounds, strict=True))]))
+
+
+def main():
+    print_header("Agent", "Steps of 20 kB", "Recording / distinct text", "Bare", "Traced", "Recorded", "Replayed")
+    for name, agent in AGENTS.items():
+        for steps in (100,) if agent is one_message else (100, 1000):
+            measured = whole_process([sys.executable, Path(__file__).absolute(), name, steps])
+            ratio, bare, *others = json.loads(measured.output)
+            print_row(
+                agent.__doc__, f"{steps:,}", f"{ratio:.2f}", f"{bare:.3f} s", *(f"{s / bare:.2f}x" for s in others)
+            )
+
+
+if __name__ == "__main__":
+    measure(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else main()
