@@ -18,9 +18,11 @@ from support.provider import Provider, Reply, call
 from support.runs import lines_in
 
 SECRET = "sk-made-up-4711"
-AGENTS = ["graph", "function", "coroutine"]
+AGENTS = ["graph", "function", "coroutine", "project"]
 SOURCE = """
-import time
+import contextlib, time
+from typing import TypedDict
+from langgraph.graph import StateGraph
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
@@ -36,6 +38,17 @@ def function(question):
 
 async def coroutine(question):
     return (await graph.ainvoke({"messages": [question]}))["messages"][-1]
+
+class State(TypedDict):
+    question: str
+    answer: str
+
+@contextlib.asynccontextmanager
+async def project(config):
+    async def reply(state):
+        return {"answer": await coroutine(state["question"])}
+
+    yield StateGraph(State).add_node(reply).set_entry_point("reply")
 """
 # By kind: the number of tool calls before the reply, the reply, the case's checks, and whether it must pass.
 KINDS = {
@@ -106,6 +119,9 @@ def test_one_verdict_for_each_case(seed, name, monkeypatch):
     chance.shuffle(kinds)
     rows = [{"id": f"{kind}-{n}", "input": f"{kind}-{n}", **KINDS[kind][2]} for n, kind in enumerate(kinds)]
     agent = f"{write(f'shop_{name}.py', SOURCE)}:{name}"
+    if name == "project":
+        write("app/langgraph.json", json.dumps({"graphs": {"shop": f"../{agent}"}}))
+        agent = "app/langgraph.json"
     write("suite.yaml", json.dumps({"agent": agent, "cases": rows}))
     with Server() as server:
         for variable, value in {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "unused", "SHOP_KEY": SECRET}.items():

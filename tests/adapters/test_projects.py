@@ -1,6 +1,7 @@
 """A LangGraph project runs from its langgraph.json, and its factories are built once and closed."""
 
 import asyncio
+import contextlib
 import gc
 import json
 import os
@@ -197,11 +198,25 @@ def test_an_async_factory_runs_on_the_loop_of_the_cases_and_ends_with_it():
     assert events == [first, "closed", second, "closed"]
 
 
+async def yielding_factory():
+    yield agent_of("hi")
+
+
 async def async_factory(name):
     return agent_of("hi")
 
 
-@pytest.mark.parametrize("factory", [lambda config: agent_of("hi"), lambda name: agent_of("hi").builder, async_factory])
+@pytest.mark.parametrize(
+    "factory",
+    [
+        lambda config: agent_of("hi"),
+        lambda name: agent_of("hi").builder,
+        async_factory,
+        lambda name: lambda text: text,
+        lambda name: contextlib.asynccontextmanager(yielding_factory)(),
+        lambda text: agent_of("hi").stream({"messages": [text]}),
+    ],
+)
 def test_a_graph_is_never_an_answer(factory):
     result = attempt(factory, not_contains="sorry")
     assert (result.status, "which is no answer" in result.error) == ("error", True)

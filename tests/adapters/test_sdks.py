@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from proctor import ProctorError, Turn
+from proctor import EvalHarness, ProctorError, TestCase, Turn, rescore
 
 from support.agents import attempt, calls
 from support.provider import Provider, Reply, call
@@ -90,6 +90,18 @@ def test_a_structured_output_is_the_answer(build):
         result = attempt(build(provider, output=Triage), contains="urgent")
     assert (result.status, result.answer) == ("failed", Triage(urgent=False))
     assert (result.model_calls, result.tool_calls) == (1, [])
+
+
+@each_sdk
+def test_of_the_result_that_a_function_returns_only_the_output_is_the_answer(build):
+    async def function(question):
+        return await (agent.run(question) if build is pydantic_agent else agents.Runner.run(agent, question))
+
+    with Provider(["No idea."]) as provider:
+        agent = build(provider)
+        live = EvalHarness(function).run_suite([TestCase("a", "Is it Lima?", contains="Lima")], out="run")
+    for report in (live, rescore("run")):
+        assert [(result.status, result.answer) for result in report.case_results] == [("failed", "No idea.")]
 
 
 def test_traces_go_to_openai_only_on_request(monkeypatch):

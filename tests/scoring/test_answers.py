@@ -70,7 +70,8 @@ def test_the_question_never_passes_for_the_answer(agent):
         ({"question": "Is it Lima?"}, "Lima", "failed"),
         ("Is it Lima?", "idea", "passed"),
         ("A-881", "A-881", "failed"),
-        ({"order": "A-881"}, "A-881", "passed"),
+        ({"order": "A-881"}, "A-881", "failed"),
+        ({"order": "A-881", "status": None}, "idea", "passed"),
     ],
 )
 def test_a_question_that_a_chain_returns_beside_its_reply_is_not_searched(given, wanted, status):

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 BUILD_SECONDS = 120.0
 _GRAPH_CLASSES = {"Runnable", "StateGraph"}
-_CONTEXT_MANAGERS = {"_GeneratorContextManager", "_AsyncGeneratorContextManager"}
+_CONTEXT_MANAGERS = {"_GeneratorContextManager", "AbstractAsyncContextManager"}
 _GRAPH_TYPE = re.compile(r"\b(Compiled(State)?Graph|StateGraph|Pregel|Runnable)\b")
 
 
@@ -42,7 +43,9 @@ def check_is_answer(output: object) -> None:
     """Raise ProctorError for what a factory returns. Its repr would pass any check for what must be absent."""
     if type(output) in (dict, list, int, float, bool):
         return
-    if class_names(output) & (_GRAPH_CLASSES | _CONTEXT_MANAGERS) or is_sdk_agent(output):
+    if inspect.isgenerator(output) or inspect.isasyncgen(output):
+        raise ProctorError("The agent returned a generator, which is no answer. Read it to its end, and return that.")
+    if _is_built(output) or inspect.isfunction(output) or class_names(output) & _CONTEXT_MANAGERS:
         raise ProctorError(
             f"The agent returned a {type(output).__name__}, which is no answer. If it builds the agent, pass what it "
             "returns, or let it take either nothing or `config: RunnableConfig`."
@@ -68,27 +71,23 @@ class GraphFactory(Agent):
         self._adapt = adapt
         self._held: Held[object] | None = None
         self._agent: Agent | None = None
+        self._lock = threading.Lock()
 
     def build(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
         """Once, unless the cases move to another event loop: what a factory opens is tied to its own."""
-        from .._util.held import Held
         from .._util.loop import shared_loop
 
         loop = loop or shared_loop()
-        if self._agent and (self._held is None or self._held.is_open_on(loop)):
-            return self._agent
-        self.close()
-        try:
-            built = self._call()
-            if not _is_built(built):
-                self._held = Held(_opened(built), loop)
-                weakref.finalize(self, self._held.release)
-                built = self._held.wait(BUILD_SECONDS)
-            self._agent = self._adapter(built)
-        except (Exception, SystemExit) as error:
+        with self._lock:
+            if self._agent and (self._held is None or self._held.is_open_on(loop)):
+                return self._agent
             self.close()
-            raise ProctorError(f"Cannot build the agent with {self.name}: {describe_failure(error)}") from None
-        return self._agent
+            try:
+                self._agent = self._adapter(self._open(self._call(), loop))
+            except (Exception, SystemExit) as error:
+                self.close()
+                raise ProctorError(f"Cannot build the agent with {self.name}: {describe_failure(error)}") from None
+            return self._agent
 
     def close(self) -> None:
         held, self._held, self._agent = self._held, None, None
@@ -97,6 +96,15 @@ class GraphFactory(Agent):
 
     async def respond(self, message: object, session: Session) -> object:
         raise ProctorError(f"The graph of {self.name} has not been built.")
+
+    def _open(self, made: object, loop: "asyncio.AbstractEventLoop") -> object:
+        from .._util.held import Held
+
+        if _is_built(made):
+            return made
+        self._held = Held(_opened(made), loop)
+        weakref.finalize(self, self._held.release)
+        return self._held.wait(BUILD_SECONDS)
 
     def _call(self) -> object:
         arguments = {}

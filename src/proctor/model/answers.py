@@ -9,6 +9,8 @@ from .._util.values import as_text
 _ROLES = ("system", "user", "human", "assistant", "ai", "tool")
 _EXECUTOR_KEYS = {"input", "chat_history", "intermediate_steps"}
 """What an `AgentExecutor` returns beside its `output`: the inputs that it was given, and its steps."""
+_RUN_RESULTS = (("final_output", "new_items"), ("output", "_state"))
+"""For the OpenAI Agents SDK and pydantic-ai: the field of a run's result with its answer, and one that marks it."""
 
 
 def extract_answer(output: object) -> object:
@@ -23,6 +25,9 @@ def extract_answer(output: object) -> object:
         return str.__str__(output)
     output = graph_value(output)
     fields = fields_in(output)
+    for answer, mark in _RUN_RESULTS:
+        if answer in fields and mark in fields:
+            return fields[answer]
     if isinstance(output, list) and len(output) == 1 and _is_executor_result(fields_in(output[0])):  # From `batch`.
         fields = fields_in(output[0])
     if _is_executor_result(fields):
@@ -43,7 +48,8 @@ def extract_answer(output: object) -> object:
 
 
 def has_structured_response(output: object) -> bool:
-    return fields_in(graph_value(output)).get("structured_response") is not None
+    fields = fields_in(graph_value(output))
+    return fields.get("structured_response") is not None or any(fields.keys() >= set(each) for each in _RUN_RESULTS)
 
 
 def graph_value(output: object) -> object:

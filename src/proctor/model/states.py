@@ -41,10 +41,12 @@ def answer_fields(output: object, given: object, state: Mapping[str, object] | N
     echoes = [name for name in data if _is_echo(name, data[name], plain(given), started_with)]
     material = [name for name in data if _holds_material(data[name])]
     has_named_material = bool(_named_answers(data)) and any(map(_MATERIAL_NAME.fullmatch, data))
-    if not (is_state or has_named_material or QUESTION_NAMES.intersection(echoes) or _has_documents(data)):
-        return None
     own = [name for name in data if name not in echoes and name not in material]
-    return likely_answers(own)
+    only_adds_answer = bool(echoes) and len(own) == 1 and bool(_named_answers(own))
+    repeats_question = only_adds_answer or bool(QUESTION_NAMES.intersection(echoes))
+    if is_state or repeats_question or has_named_material or _has_documents(data):
+        return likely_answers(own)
+    return None
 
 
 def likely_answers(names: Collection[str]) -> Fields:

@@ -1,6 +1,7 @@
 """A graph's long-term memory, which is fresh for each attempt so that no case depends on another."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 from langgraph.store.base import BaseStore, Op, Result
@@ -38,11 +39,12 @@ class AttemptStore(BaseStore):
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
     """A copy of a graph, or of a wrapper round one. `default` is for a graph that was compiled with no store."""
+    other = copy(runnable)
     if not is_graph(runnable):
         inner = "bound" if "bound" in vars(runnable) else "runnable"
-        return runnable.model_copy(update={inner: with_fresh_stores(getattr(runnable, inner), default)})
-    if isinstance(runnable.store, InMemoryStore):
-        return runnable.copy({"store": AttemptStore(runnable.store)})
-    if runnable.store is None:
-        return runnable.copy({"store": default or AttemptStore(InMemoryStore())})
-    return runnable  # A database, which only its owner can reset.
+        vars(other)[inner] = with_fresh_stores(getattr(runnable, inner), default)
+    elif runnable.store is None:
+        other.store = default or AttemptStore(InMemoryStore())
+    elif isinstance(runnable.store, InMemoryStore):  # Only its owner can reset a database.
+        other.store = AttemptStore(runnable.store)
+    return other
