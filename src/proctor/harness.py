@@ -53,6 +53,7 @@ class EvalHarness:
         max_cost_growth: float | None = DEFAULTS.max_cost_growth,
         record: StrPath | None = DEFAULTS.record,
         replay: StrPath | None = DEFAULTS.replay,
+        replay_ignore: str | list[str] = DEFAULTS.replay_ignore,
         fixture: object = DEFAULTS.fixture,
         fixture_timeout: float | None = DEFAULTS.fixture_timeout,
         judge_model: object = DEFAULTS.judge_model,

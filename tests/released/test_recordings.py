@@ -50,3 +50,9 @@ def test_a_key_that_lacks_the_models_name_answers_for_no_other_model(provider):
     result = EvalHarness(provider.ollama("llama3"), replay="calls.db").run_case(case("ollama"))
     assert (result.status, provider.requests) == ("error", [])
     assert "not in the recording" in result.error
+
+
+def test_patterns_apply_to_it(provider):
+    agent, later = agents(provider.url)["tools"], case("tools").replace(input_data="Where is order 7 on 2027-01-04?")
+    assert "replay_ignore" in EvalHarness(agent, replay="calls.db").run_case(later).error
+    assert EvalHarness(agent, replay="calls.db", replay_ignore=r"\d{4}-\d\d-\d\d").run_case(later).passed

@@ -1,10 +1,12 @@
 """How a run is carried out and judged. Python keywords, flags and suite files are all checked by this model."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from .._util.errors import ProctorError
+from .._util.values import show
 from ..tracing.pricing import Prices
 from .base import NOT_BOOL, ONE_OR_MORE, ConfigModel
 from .references import FilePath, Reference
@@ -46,6 +48,7 @@ class Settings(ConfigModel):
     max_cost_growth: Amount | None = Field(default=None, description="0.2 allows a cost 20% over the baseline's.")
     record: FilePath | None = Field(default=None, description="Store model calls, and reuse those that are unchanged.")
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
+    replay_ignore: Names = Field(default=[], description="Patterns for text that may differ from the recording.")
     fixture: Reference = Field(default=None, description="A function that sets up a fresh world for each attempt.")
     fixture_timeout: Seconds | None = Field(default=None, description="Seconds for each step of a fixture.")
     judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")
@@ -58,6 +61,16 @@ class Settings(ConfigModel):
     def _check_rates(cls, pricing: dict[str, object] | None) -> dict[str, object] | None:
         Prices(pricing)
         return pricing
+
+    @field_validator("replay_ignore")
+    @classmethod
+    def _check_patterns(cls, patterns: list[str]) -> list[str]:
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ProctorError(f"replay_ignore: {show(pattern)} is not a regular expression: {error}.") from None
+        return patterns
 
     @model_validator(mode="after")
     def _check_recording(self) -> Self:

@@ -22,6 +22,7 @@ from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
 from ..tracing import sources, strays
 from ..tracing.ambient import langsmith_disabled
+from ..tracing.langchain import replay_hook
 from ..tracing.pricing import Prices
 from ..tracing.replay import Playback
 from .fingerprint import describe_object, digest_of_scorer, source_digests
@@ -127,12 +128,10 @@ class LoadedRun:
             if "langchain_core" in sys.modules:
                 self._warm_up()
             if path := self.spec.record or self.spec.replay:
-                from ..tracing.langchain import cache
-
+                replay_hook.install()
                 self._recording = Recording(os.path.join(self._home, path), offline=bool(self.spec.replay))
                 stack.callback(self._recording.close)
-                stack.enter_context(cache.installed(self._recording))
-            if self.agent and self.agent.is_recordable:
+            if self.is_recording or (self.agent and self.agent.is_recordable):
                 stack.enter_context(strays.watched(is_replay=bool(self.spec.replay)))
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
@@ -153,7 +152,7 @@ class LoadedRun:
     def playback(self, job: Job, role: str) -> Playback | None:
         if self._recording is None:
             return None
-        return Playback(self._recording, job.case.case_id, job.repeat, role)
+        return Playback(self._recording, job.case.case_id, job.repeat, role, self.spec.replay_ignore)
 
     @contextlib.contextmanager
     def _agents_environment(self) -> Iterator[None]:

@@ -49,6 +49,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     fail_fast: bool
     record: str | None
     replay: str | None
+    replay_ignore: list[str]
     fixture: object
     fixture_timeout: float | None
     judge_model: object

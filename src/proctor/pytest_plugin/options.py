@@ -14,7 +14,7 @@ from ..config.suite import Suite
 from ..model.case import check_ids
 from .runner import CollectedSuite
 
-_LISTS = ("scorers", "report_only", "match", "categories")
+_LISTS = ("scorers", "report_only", "match", "categories", "replay_ignore")
 
 
 def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, object], folder: Path) -> CollectedSuite:
