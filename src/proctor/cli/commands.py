@@ -43,6 +43,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.scorers
 @shared.report_only
 @shared.fields
+@shared.encoding
 @shared.concurrency
 @shared.processes
 @option("--dask", metavar="ADDRESS", help="A Dask scheduler, or local.")
@@ -182,6 +183,7 @@ def baseline(run: str, output: Path | None) -> None:
 @shared.report_only
 @option("--cases", metavar="FILE", help="Corrected cases. A suite file also gives its scorers and prices.")
 @shared.fields
+@shared.encoding
 @option("--pricing", type=shared.read_json, metavar="JSON", help='Such as {"input": 0.001, "output": 0.004}.')
 @shared.judge_model
 @shared.concurrency
@@ -234,6 +236,7 @@ def rescore(
 @argument("file")
 @option("--scorer", required=True, metavar="NAME", help="A built-in scorer, or module:attr.")
 @shared.fields
+@shared.encoding
 @shared.judge_model
 @shared.concurrency
 @shared.repeats

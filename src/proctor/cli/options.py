@@ -53,6 +53,7 @@ scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )
 report_only = option("--report-only", multiple=True, metavar="SCORE", help="Show it, and let it decide no case.")
+encoding = option("--encoding", metavar="NAME", help="Of a CSV or TSV file, such as cp1252. Default: detected.")
 fields = option(
     "--field", "fields", multiple=True, callback=_read_fields, metavar="FIELD=COLUMN", help="Where a field is found."
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._util.errors import ProctorError
 from ..datasets import read_file
+from ..datasets.loaded import with_notes_of
 from ..datasets.rows import cases_from_rows
 from ..model.case import TestCase
 
@@ -17,10 +18,15 @@ CaseSource = str | os.PathLike[str] | Iterable[CaseLike]
 _LANGSMITH = "langsmith://"
 
 
-def load_cases(source: CaseSource, *, fields: Mapping[str, str] | None = None) -> list[TestCase]:
-    """The cases of a dataset, a suite or a list of dicts. `fields` names a field's column: `{"input": "ticket"}`."""
+def load_cases(
+    source: CaseSource, *, fields: Mapping[str, str] | None = None, encoding: str | None = None
+) -> list[TestCase]:
+    """The cases of a dataset, a suite or a list of dicts.
+
+    `fields` names a field's column: `{"input": "ticket"}`. `encoding` is that of a CSV or TSV file.
+    """
     if isinstance(source, str | os.PathLike):
-        return load_file(source, fields)[1]
+        return load_file(source, fields, encoding)[1]
     return as_cases(source, fields)
 
 
@@ -30,25 +36,25 @@ def as_cases(cases: Iterable[CaseLike], fields: Mapping[str, str] | None = None)
     given = list(cases)
     ready = [case for case in given if isinstance(case, TestCase)]
     if len(ready) == len(given):
-        return ready
+        return with_notes_of(cases, ready)
     return cases_from_rows(given, "the cases", fields)
 
 
 def load_file(
-    source: str | os.PathLike[str], fields: Mapping[str, str] | None = None
+    source: str | os.PathLike[str], fields: Mapping[str, str] | None = None, encoding: str | None = None
 ) -> tuple[dict[str, object], list[TestCase]]:
     """A suite's settings, not yet validated, and its cases. A dataset has no settings."""
-    return _load(os.fspath(source), fields or {}, visited=())
+    return _load(os.fspath(source), fields or {}, encoding, visited=())
 
 
 def _load(
-    source: str, fields: Mapping[str, str], visited: tuple[Path, ...]
+    source: str, fields: Mapping[str, str], encoding: str | None, visited: tuple[Path, ...]
 ) -> tuple[dict[str, object], list[TestCase]]:
     if source.startswith(_LANGSMITH):
         from ..langsmith.pull import pull
 
         return {}, pull(source, fields or None)
-    settings, cases, fields = read_file(source, fields)
+    settings, cases, fields = read_file(source, fields, encoding)
     if not isinstance(cases, str):
         _locate_scorers(cases, Path(source).expanduser().parent)
         return settings, cases
@@ -57,7 +63,9 @@ def _load(
         raise ProctorError(f"{source}: its cases lead back to itself. Point `cases` at a dataset.")
     if not cases.startswith(_LANGSMITH):
         cases = str(suite.parent / os.path.expanduser(cases))
-    return settings, _load(cases, fields, (*visited, suite.resolve()))[1]
+    if encoding is None and settings.get("encoding") is not None:
+        encoding = str(settings["encoding"])
+    return settings, _load(cases, fields, encoding, (*visited, suite.resolve()))[1]
 
 
 def _locate_scorers(cases: list[TestCase], folder: Path) -> None:

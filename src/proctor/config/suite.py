@@ -35,6 +35,7 @@ class Suite(Settings):
     match: Texts = Field(default=[], description="Only cases with one of these texts in their id.")
     categories: Texts = Field(default=[], description="Only cases of these categories.")
     fields: dict[str, str] = Field(default={}, description="By field of a case, the column that holds it.")
+    encoding: str | None = Field(default=None, description="Of a CSV or TSV dataset. Default: detected.")
     source: str | None = Field(default=None, description="The file that the suite was loaded from.")
 
     def overridden_by(self, other: "Suite") -> Self:

@@ -11,8 +11,11 @@ from .files import reading
 SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx")
 
 
-def read_file(source: str, fields: Mapping[str, str]) -> Document:
-    """A dataset or a suite. `fields` names the column that holds a field, and a workbook may end in `#SHEET`."""
+def read_file(source: str, fields: Mapping[str, str], encoding: str | None = None) -> Document:
+    """A dataset or a suite. `fields` names the column that holds a field, and a workbook may end in `#SHEET`.
+
+    `encoding` is that of a CSV or TSV file. The other formats say what theirs is.
+    """
     name, mark, sheet = source.partition(".xlsx#")
     path = Path(os.path.expanduser(f"{name}.xlsx" if mark else source))
     suffix = path.suffix.lower()
@@ -26,5 +29,5 @@ def read_file(source: str, fields: Mapping[str, str]) -> Document:
         if suffix in (".csv", ".tsv"):
             from .tables import read_csv
 
-            return Document({}, read_csv(path, fields), fields)
+            return Document({}, read_csv(path, fields, encoding), fields)
         return read_document(path, fields)

@@ -8,37 +8,31 @@ from typing import Any, NamedTuple
 
 from .._util.errors import ProctorError, unknown
 from .._util.values import show
+from . import assertions, foreign
 from .fields import (
     FIELD_NAMED,
     READERS,
     SHORT_NAMES,
     Notation,
     Reader,
+    Unsupported,
     as_typed,
     exported,
     only_key,
     squeezed,
     unwrapped,
 )
+from .names import ALIASES, ANY_OF, PLURALS, RIGHT_OPTION, field_named, holds_a_check, likely_field
+from .options import option_columns
 
-_COMMON_NAMES = {
-    "case_id": "test_id test_case_id question_id example_id sample_id task_id",
-    "input_data": "inputs question prompt query instruction problem user_input user_query user_message",
-    "expected_output": "outputs output answer reference ideal target ground_truth gold gold_answer golden_answer "
-    "correct_answer ideal_answer reference_answer reference_output reference_outputs expected_answer "
-    "expected_response expected_result expected_value",
-    "tools": "expected_tools expected_tool expected_tool_calls expected_tool_use",
-    "contains": "must_contain should_contain expected_contains",
-    "not_contains": "must_not_contain should_not_contain",
-    "timeout": "timeout_s timeout_seconds",
-}
-_FIELD_ALIASED = {squeezed(name): field for field, names in _COMMON_NAMES.items() for name in names.split()}
 _WRAPPERS = ("inputs", "outputs", "referenceoutputs")
 _DOTTED = re.compile(r"(inputs?|outputs?|expected|metadata)\.(\S.*)", re.IGNORECASE | re.ASCII)
 _EXPORTED = re.compile(r"(input|output|metadata)[_ ](?!tokens|length)(\S.*)", re.IGNORECASE | re.ASCII)
 _WRAPPED = re.compile(r"(in|out)put(s\.|_| )", re.IGNORECASE)
 _PREFIXES = {"input": "input_data", "output": "expected_output", "expected": "expected_output", "metadata": "metadata"}
-_NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn")
+_NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn", "options")
+_ASSERTION_CELLS = re.compile(r"__expected\d*")
+_PROMPTFOO_LABELS = ("__description", "__metadata", "__metric")
 QUESTION_FIELDS = frozenset(("input_data", "turns", "goal"))
 
 
@@ -72,28 +66,35 @@ class Columns:
         self._chosen_names = {squeezed(part) for name in fields.values() for part in (name, name.split(".")[0])}
         self._unseen = dict(self._chosen)
         self._seen: dict[Any, str] = {}
+        self.extras: dict[str, None] = {}
+        """The columns that became metadata without being asked to."""
 
     def recognises(self, name: str) -> bool:
         plain = squeezed(name)
-        known = plain in FIELD_NAMED or plain in _FIELD_ALIASED or (bool(plain) and plain in self._chosen_names)
+        known = plain in FIELD_NAMED or plain in ALIASES or (bool(plain) and plain in self._chosen_names)
+        known = known or bool(_ASSERTION_CELLS.fullmatch(name))
         return known or bool(_part(name) or _part(name, _EXPORTED))
 
     def asks(self, name: str) -> bool:
         """Whether a column of this name could hold what the agent is asked."""
         plain = squeezed(name)
-        return FIELD_NAMED.get(plain, _FIELD_ALIASED.get(plain)) in QUESTION_FIELDS or plain in self._chosen_names
+        return field_named(name) in QUESTION_FIELDS or plain in self._chosen_names
 
     def match(self, names: Sequence[Any]) -> list[Column]:
         columns = self._chosen_columns(names)
-        for step in (self._own_names, _common_names, _parts):
+        for step in (_tools_own_names, self._own_names, _common_names, _multiple_choice, _parts):
             taken = {column.name for column in columns}
             filled = {column.field for column in columns} | {field for field, key in self._chosen if key is None}
             columns += step([name for name in names if name not in taken], filled)
         taken, filled = {column.name for column in columns}, {column.field for column in columns}
         others = [name for name in names if name not in taken]
-        columns += [Column(name, "metadata", as_typed, str(name)) for name in others]
-        reasons = [*_near_misses(others, filled), *self._changes_of_meaning(columns)]
-        if not reasons and not filled & QUESTION_FIELDS:
+        columns += [Column(name, "metadata", _extra(name), str(name)) for name in others]
+        self.extras |= dict.fromkeys(map(str, others))
+        if foreign.OPTIONS_OR_SETTINGS in filled:
+            self.extras["options"] = None
+        unchecked = [name for name in others if not _is_refused(name, filled)]
+        reasons = [*_near_misses(unchecked, filled), *self._changes_of_meaning(columns)]
+        if not reasons and not filled & {*QUESTION_FIELDS, foreign.VARIABLES}:
             reasons.append(f"none of {_listing(names)} is the input. Rename one to input, or use --field input=COLUMN.")
         if reasons:
             raise Mismatch(*reasons)
@@ -131,7 +132,7 @@ class Columns:
             if first != column.field and column.name not in self._chosen.values() and not column.path:
                 field = column.field if first == "metadata" else first
                 yield (
-                    f"{column.name!r} is the {SHORT_NAMES[field]} in some cases and an extra in others. "
+                    f"{column.name!r} is the {SHORT_NAMES.get(field, field)} in some cases and an extra in others. "
                     "Use the same names throughout, or choose with --field."
                 )
 
@@ -154,8 +155,93 @@ def _reader(name: Any, field: str, for_wrapper: Reader) -> Reader:
     return for_wrapper if squeezed(name) in _WRAPPERS and READERS[field] is as_typed else READERS[field]
 
 
+def _tools_own_names(names: list[Any], filled: set[str]) -> list[Column]:
+    """Those by which promptfoo and pydantic-evals hold their checks."""
+    columns = [
+        Column(name, foreign.ASSERTIONS, assertions.read_cell, name)
+        for name in names
+        if _ASSERTION_CELLS.fullmatch(str(name))
+    ]
+    has_cells = bool(columns)
+    if "assert" in names:
+        columns.append(Column("assert", foreign.ASSERTIONS, assertions.read_assertions, "assert"))
+    if "evaluators" in names:
+        columns.append(Column("evaluators", foreign.EVALUATORS, assertions.read_evaluators))
+    questions = [name for name in names if field_named(name) in QUESTION_FIELDS]
+    is_chosen = bool(filled & QUESTION_FIELDS)
+    if "vars" in names and not (is_chosen or questions):
+        columns.append(Column("vars", foreign.VARIABLES, foreign.read_variables))
+    elif has_cells and not is_chosen and all(map(foreign.is_variable, questions)):
+        columns += [Column(name, foreign.VARIABLES, as_typed, name) for name in names if foreign.is_variable(name)]
+    if any(column.field != foreign.EVALUATORS for column in columns):
+        options = [name for name in names if name in ("options", "threshold", "provider", "providerOutput")]
+        columns += [Column(name, "metadata", _refusal(name), name) for name in options if not has_cells]
+    return columns
+
+
 def _common_names(names: list[Any], filled: set[str]) -> list[Column]:
-    return _named(names, _FIELD_ALIASED, filled | {"input_data"} if "turns" in filled else filled)
+    columns = _named(names, ALIASES, filled | {"input_data"} if "turns" in filled else filled)
+    return [column._replace(read=_reader_of_alias(column)) for column in columns]
+
+
+def _reader_of_alias(column: Column) -> Reader:
+    name = squeezed(column.name)
+    if name in _WRAPPERS:
+        return column.read
+    if column.field == "input_data":
+        return foreign.read_question
+    if column.field != "expected_output":
+        return column.read
+    if name in PLURALS:
+        return foreign.read_plural
+    return foreign.read_any_of if name in ANY_OF else foreign.read_reference
+
+
+def _multiple_choice(names: list[Any], filled: set[str]) -> list[Column]:
+    columns = []
+    if "choices" not in filled:
+        series = option_columns(names)
+        columns = [Column(name, foreign.OPTIONS, foreign.read_option, squeezed(name)[-1].upper()) for name in series]
+        if not series and (name := _find("options", names)):
+            columns = [Column(name, foreign.OPTIONS_OR_SETTINGS, foreign.read_options)]
+    if (columns or "choices" in filled) and not filled & {"expected_output", "accepted"}:
+        # In a file for calibration, `label` is the verdict on the answer in `actual`.
+        found = (_find(each, names) for each in RIGHT_OPTION if each != "label" or "actual" not in names)
+        if name := next(filter(None, found), None):
+            columns.append(Column(name, "expected_output", as_typed))
+    return columns
+
+
+def _is_refused(name: Any, filled: set[str]) -> bool:
+    """One that begins like `expected` is a near miss for it while no other column holds it."""
+    is_near_miss = _likely_field(squeezed(name), frozenset(filled)) and not likely_field(name)
+    is_near_miss = is_near_miss and not str(name).startswith("__")
+    return _holds_a_check(name) and not is_near_miss
+
+
+def _holds_a_check(name: Any) -> bool:
+    return holds_a_check(name) or (str(name).startswith("__") and not name.startswith((*_PROMPTFOO_LABELS, "__index")))
+
+
+def _extra(name: Any) -> Reader:
+    return _refusal(name) if _holds_a_check(name) else as_typed
+
+
+def _refusal(name: Any) -> Reader:
+    """Exports have every column, so one that holds a check is refused only where it is filled in."""
+    field = likely_field(name)
+    if field in SHORT_NAMES:
+        remedy = f"Did you mean {field!r}? Rename it,"
+    else:
+        remedy = "Write it as a `rubric` or a scorer,"
+
+    def refuse(value: Any, notation: Notation) -> Any:
+        if value not in (None, "", [], {}, "[]"):
+            keep = f"--field 'metadata.{name}={name}'"
+            raise Unsupported(f"it holds a check that would not be made. {remedy} or keep it unchecked with {keep}.")
+        return value
+
+    return refuse
 
 
 def _named(names: list[Any], known: Mapping[str, str], filled: set[str]) -> list[Column]:
@@ -209,11 +295,11 @@ def _near_misses(names: list[Any], filled: set[str]) -> Iterable[str]:
 
 @lru_cache(maxsize=1024)
 def _likely_field(name: str, filled: frozenset[str]) -> str | None:
-    if name in FIELD_NAMED or name in _FIELD_ALIASED or name in _NOT_TYPOS:
+    if name in FIELD_NAMED or name in ALIASES or name in _NOT_TYPOS:
         return None
     from rapidfuzz.distance import OSA
 
-    candidates = {**FIELD_NAMED, **{alias: field for alias, field in _FIELD_ALIASED.items() if field not in filled}}
+    candidates = {**FIELD_NAMED, **{alias: field for alias, field in ALIASES.items() if field not in filled}}
     for known, field in sorted(candidates.items(), key=lambda item: OSA.distance(name, item[0], score_cutoff=2)):
         slips = 2 if len(known) >= 8 and name[:2] == known[:2] else 1 if len(known) >= 4 else 0
         is_cut_short = len(name) >= 7 and known in FIELD_NAMED and known.startswith(name) and field not in filled

@@ -1,6 +1,8 @@
 """JSON, JSON Lines and YAML files: what shape a document has, and where its cases are."""
 
+import re
 from collections.abc import Mapping
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +11,15 @@ from .._util.values import show
 from ..model.case import TestCase
 from .columns import Columns
 from .fields import FIELD_NAMED, data, squeezed
+from .files import check_not_fenced, open_unicode
+from .foreign import share_checks
 from .json_text import add_json_lines, holds_an_array, parse_json
+from .names import field_of_check, holds_a_check
 from .rows import CaseList
 
-_LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests", "testcases", "questions")
+_LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests", "testcases", "questions", "goldens")
+_BEGINS_DATA = re.compile(r"\s*([\[{]|- |\w+: )")
+_NO_BREAK_SPACE = re.compile(r"[ -]*(\w+:)?\u00a0")
 
 
 class Document(NamedTuple):
@@ -25,6 +32,27 @@ class Document(NamedTuple):
 
 
 def read_document(path: Path, fields: Mapping[str, str]) -> Document:
+    try:
+        return _read_document(path, fields)
+    except ProctorError:
+        _check_not_pasted(path)
+        raise
+
+
+def _check_not_pasted(path: Path) -> None:
+    """What a chat or a web page leaves in a file is refused by the parsers for some other reason."""
+    with open_unicode(path) as lines:
+        check_not_fenced(path, islice(takewhile(lambda line: not _BEGINS_DATA.match(line), lines), 20))
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return
+    with open_unicode(path) as lines:
+        for number, line in enumerate(lines, 1):
+            if _NO_BREAK_SPACE.match(line):
+                problem = "there is a no-break space (U+00A0) where YAML needs an ordinary one."
+                raise ProctorError(f"{path}, line {number}: {problem} Replace it.") from None
+
+
+def _read_document(path: Path, fields: Mapping[str, str]) -> Document:
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson") and not holds_an_array(path):
         cases = CaseList(str(path), "line", Columns(fields))
@@ -44,6 +72,8 @@ def read_document(path: Path, fields: Mapping[str, str]) -> Document:
 
 def _suite(path: Path, suite: dict[str, Any], fields: Mapping[str, str]) -> Document:
     try:
+        if isinstance(suite["cases"], list):
+            share_checks(suite, suite["cases"])
         settings = data({key: value for key, value in suite.items() if key not in ("cases", "fields", "$schema")})
         own_fields = suite.get("fields") or {}
         Columns(own_fields)
@@ -69,6 +99,8 @@ def _cases(path: Path, document: Any, fields: Mapping[str, str]) -> list[TestCas
     rows = document if isinstance(document, list) else _rows_in(path, document, columns)
     has_lines = bool(rows) and all(hasattr(row, "line") for row in rows)
     cases = CaseList(str(path), "line" if has_lines else "case", columns)
+    if isinstance(document, dict) and document.keys() & {"prompts", "providers"} and "tests" in document:
+        cases.notes.append(f"The prompts and providers of {path.name} were not used. The agent takes their place.")
     for number, row in enumerate(rows, 1):
         cases.add(row.line if has_lines else number, row)
     return cases.finish()
@@ -83,9 +115,23 @@ def _rows_in(path: Path, document: Any, columns: Columns) -> list[Any]:
         if any(map(columns.asks, document)):
             return [document]
         if len(lists) == 1 and not any(squeezed(key) in ("agent", "scorer", "scorers") for key in document):
+            _share_checks(path, document, lists[0])
             return lists[0]
+        if "tests" in document and "prompts" in document:
+            raise ProctorError(f"{path} has its tests in {show(document.get('tests'), 60)}. Run that file instead.")
     found = f"the keys {show(list(document), 120)}" if isinstance(document, dict) else show(document, 60)
     raise ProctorError(f"{path} holds {found}. Write a list of cases, or a suite with a `cases` key.")
+
+
+def _share_checks(path: Path, export: dict[str, Any], rows: list[Any]) -> None:
+    try:
+        share_checks(export, rows)
+    except ProctorError as error:
+        raise ProctorError(f"{path}: {error}") from None
+    for key, value in export.items():
+        is_check = holds_a_check(key) or field_of_check(key) or key in ("scenarios", "metrics")
+        if value and is_check and key != "assertionTemplates":  # A case that uses one is refused for it.
+            raise ProctorError(f"{path}: {key!r} is outside the cases, and would not be checked. Move it into them.")
 
 
 def _is_adk(path: Path, document: Any) -> bool:

@@ -30,6 +30,10 @@ class Notation(enum.IntEnum):
     DECIMAL_COMMA_CELLS = enum.auto()
 
 
+class Unsupported(ProctorError):
+    """A value that has a meaning which cannot be honoured. It is reported once, however many rows have it."""
+
+
 class Unquoted(str):
     """A YAML scalar such as `1.10` or `no`: these characters where text is wanted, and `value` inside data."""
 
@@ -123,7 +127,7 @@ def _literal(text: str) -> Any:
         raise problem from None
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
     return _literal(value) if isinstance(value, str) and value.lstrip().startswith(("[", "{")) else value
 
 
@@ -148,18 +152,35 @@ def _values(value: Any, notation: Notation) -> tuple[Any, ...]:
 
 
 def _options(value: Any, notation: Notation) -> tuple[str, ...]:
-    """A list, or a mapping from the letters."""
-    value = _parsed(value)
-    if isinstance(value, dict) and "".join(value).upper() == LETTERS[: len(value)]:
+    """A list, a mapping from the letters, ARC's `text` and `label`, or a cell with commas, as Inspect has it."""
+    value = parsed(value)
+    if isinstance(value, str) and notation is not Notation.DATA:
+        separator = next((mark for mark in "\n|;" if mark in value.strip()), ",")
+        value = [option.strip() for option in value.strip().split(separator)]
+    if isinstance(value, dict) and value.keys() == {"text", "label"}:
+        value = value["text"]
+    elif isinstance(value, dict) and "".join(map(str, value)).upper() == LETTERS[: len(value)]:
         value = list(value.values())
     if not isinstance(value, list | tuple):
         raise ProctorError(f'{show(value, 60)} is not a list of options. Write it like ["Oak", "Pear"].')
-    return tuple(map(_text, value))
+    options = tuple(map(_text, value))
+    lettered = [
+        re.match(rf"\(?{letter}[.)]\s*", option, re.I) for letter, option in zip(LETTERS, options, strict=False)
+    ]
+    if len(options) <= len(LETTERS) and all(lettered):  # They are lettered again when they are put to the agent.
+        return tuple(match.string[match.end() :] for match in lettered if match)
+    return options
+
+
+def _rubric(value: Any, notation: Notation) -> Any:
+    """A list of criteria is one rubric, a line each."""
+    criteria = [text.strip() for text in _texts(value, notation)]
+    return "\n".join(f"- {text}" for text in criteria) if len(criteria) > 1 else "".join(criteria) or UNSET
 
 
 def _entries(value: Any) -> list[Any]:
     """A list, the same as JSON, or names with commas between them."""
-    value = _parsed(value)
+    value = parsed(value)
     if not isinstance(value, str):
         return _listed(value)
     if value.strip().lower() in ("none", "no tools"):
@@ -187,7 +208,12 @@ def _tools(value: Any, notation: Notation) -> tuple[ExpectedCall, ...] | None:
     return Expectations(tools=tuple(map(_call, _entries(value)))).tools
 
 
-_CALL_KEYS = {"tool": "name", "tool_name": "name", "arguments": "args", "tool_input": "args"}
+_CALL_KEYS = {
+    **dict.fromkeys(("tool", "tool_name"), "name"),
+    **dict.fromkeys(("arguments", "tool_input", "inputParameters", "input_parameters", "parameters", "input"), "args"),
+}
+_CALL_NOTES = ("id", "type", "description", "reasoning")
+"""What other tools keep with a call, and do not compare."""
 
 
 def _call(call: Any) -> ExpectedCall:
@@ -196,8 +222,11 @@ def _call(call: Any) -> ExpectedCall:
     if isinstance(call, str):
         call = {"name": call}
     if isinstance(call, Mapping):
-        parts = {_CALL_KEYS.get(key, key): item for key, item in call.items()}
-        if parts.get("name") and len(parts) == len(call):
+        given = {key: item for key, item in call.items() if item is not None and key not in _CALL_NOTES}
+        if given.keys() == {"function"}:  # OpenAI's form.
+            return _call(given["function"])
+        parts = {_CALL_KEYS.get(key, key): item for key, item in given.items()}
+        if parts.get("name") and len(parts) == len(given):
             for key in parts.keys() - {"name", "args", "index"}:
                 raise unknown("key in a tool call", key, ("name", "args", "index"))
             args = None if parts.get("args") is None else mapping(parts["args"], Notation.DATA)
@@ -206,7 +235,7 @@ def _call(call: Any) -> ExpectedCall:
 
 
 def mapping(value: Any, notation: Notation) -> Any:
-    value = _parsed(value)
+    value = parsed(value)
     if not isinstance(value, dict):
         raise ProctorError(f'{show(value, 60)} is not a mapping. Write it like {{"key": 1}}, or rename the column.')
     return data(value)
@@ -244,7 +273,7 @@ def _boolean(value: Any, notation: Notation) -> bool:
 def _approval(value: Any, notation: Notation) -> Any:
     if notation is Notation.DATA and type(value) is not Unquoted:
         return data(value)
-    return _BOOLEANS.get(value.strip().lower(), data(_parsed(value)))
+    return _BOOLEANS.get(value.strip().lower(), data(parsed(value)))
 
 
 def _number(value: Any, notation: Notation, whole: bool = False) -> Any:
@@ -285,7 +314,7 @@ def _spelled_number(text: str, decimal_mark: str, whole: bool) -> float | str:
 
 
 def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
-    value = _parsed(value)
+    value = parsed(value)
     if not isinstance(value, list | tuple):
         raise ProctorError(f'{show(value, 60)} is not a list. Write it like ["Hi", {{"input": "And?", "tools": []}}].')
     return tuple(_turn(number, turn) for number, turn in enumerate(value, 1))
@@ -294,6 +323,8 @@ def _turns(value: Any, notation: Notation) -> tuple[Turn, ...]:
 def _turn(number: int, turn: Any) -> Turn:
     if isinstance(turn, Turn):
         return turn
+    if isinstance(turn, Mapping) and "role" in turn:
+        raise Unsupported("these are messages with roles. Give the user's as {input: ..., expected: ...}, a turn each.")
     values = {}
     try:
         for key, value in (turn if isinstance(turn, Mapping) else {"input": turn}).items():
@@ -337,6 +368,7 @@ _READERS_BY_KIND: dict[Kind, Reader] = {
 }
 READERS = {name: _READERS_BY_KIND[field.kind] for name, field in CASE_FIELDS.items()}
 READERS["category"] = _cached(_label)  # So that the cases of a category share one string.
+READERS["rubric"] = _rubric
 SHORT_NAMES = {name: field.short_name for name, field in CASE_FIELDS.items()}
 FIELD_NAMED = {squeezed(spelling): name for name in CASE_FIELDS for spelling in (name, SHORT_NAMES[name])}
 NULLABLE = tuple(name for name, field in CASE_FIELDS.items() if field.kind == "value")

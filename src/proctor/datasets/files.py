@@ -1,12 +1,15 @@
 """Opening a file: how large it may be, its encoding, and what to say when it cannot be read."""
 
+import codecs
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from .._util.errors import ProctorError
+from .._util.values import show
 
 MAX_MEGABYTES = 512
 
@@ -37,8 +40,10 @@ def open_unicode(path: Path) -> TextIO:
         return path.open(encoding=json.detect_encoding(file.read(4)))
 
 
-def open_any_encoding(path: Path) -> TextIO:
+def open_any_encoding(path: Path, encoding: str | None = None) -> TextIO:
     """For CSV, which spreadsheets save in the local code page."""
+    if encoding is not None:
+        return path.open(encoding=_codec(encoding), newline="")
     import chardet
 
     data = path.read_bytes()
@@ -46,6 +51,33 @@ def open_any_encoding(path: Path) -> TextIO:
     if found["encoding"] is None:
         raise _not_text(path)
     return path.open(encoding=found["encoding"], newline="")
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise ProctorError(f"{encoding!r} is not an encoding. Name one such as cp1252, cp932 or utf-8.") from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def code_page_note(path: Path, encoding: str) -> str | None:
+    """A few bytes fit many code pages, so the user is shown a word by which to judge the guess."""
+    if codecs.lookup(encoding).name.startswith(("utf", "ascii")):
+        return None
+    with path.open(encoding=encoding) as lines:
+        words = (word for line in lines if not line.isascii() for word in re.split(r'[\s,;|"]', line, flags=re.ASCII))
+        word = next((word for word in words if not word.isascii()), None)
+    return word and (
+        f"{path.name} is not Unicode, and was read as {encoding}, which gives {show(word[:40])}. "
+        "If that is wrong, set `encoding` (--encoding), or save the file as UTF-8."
+    )
+
+
+def check_not_fenced(path: Path, lines: Iterable[str]) -> None:
+    for number, line in enumerate(lines, 1):
+        if line.lstrip("\ufeff ").startswith("```"):
+            raise ProctorError(f"{path}, line {number}: this is a Markdown fence. Remove both ``` lines.")
 
 
 def _not_text(path: Path) -> ProctorError:

@@ -11,7 +11,10 @@ from .._util.errors import ProctorError
 from .._util.values import plain, show
 from ..model.case import LABELS, TestCase
 from .columns import Column, Columns, Mismatch
-from .fields import NULLABLE, Notation, mapping
+from .fields import NULLABLE, Notation, Unsupported, mapping
+from .foreign import reshape
+from .loaded import LoadedCases
+from .options import Convention
 
 MAX_PROBLEMS = 20
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -40,17 +43,32 @@ class CaseList:
         self._matches: dict[tuple[Any, ...], list[Column] | None] = {}
         self._places: dict[str, int] = {}
         self._copies: dict[str, int] = {}
+        self._unsupported: set[tuple[Any, str]] = set()
+        self._waiting: list[tuple[int, dict[str, Any] | TestCase]] = []
+        """From the first row with choices on, since only all of them tell how the right option is named."""
+        self.notes: list[str] = []
 
     def add(self, number: int, row: Any) -> None:
         if type(row) is not dict and not isinstance(row, Mapping):
             self.refuse(number, f'{show(row, 60)} is not a case. Write it like {{"input": ..., "expected": ...}}.')
         elif row and (columns := self.match(number, tuple(row))):
             values = self._read(number, row, columns)
-            if values is not None:
+            if values is None:
+                return
+            try:
+                reshape(values, row)
+            except ProctorError as error:
+                self._report(number, error)
+                return
+            if self._waiting or "choices" in values:
+                self._waiting.append((number, values))
+            else:
                 self._keep(number, values)
 
     def add_case(self, number: int, case: TestCase) -> None:
-        if case.case_id in self._places:
+        if self._waiting:
+            self._waiting.append((number, case))
+        elif case.case_id in self._places:
             first = f"{self._unit} {self._places[case.case_id]}"
             self.refuse(number, f"the id {show(case.case_id, 60)} is also used in {first}. Rename one of them.")
         else:
@@ -77,11 +95,32 @@ class CaseList:
             raise self._error(f"The first {MAX_PROBLEMS} problems")
 
     def finish(self) -> list[TestCase]:
+        self._keep_waiting()
         if self._matches and (self._cases or not self._problems or None in self._matches.values()):
             self._problems[:0] = [f"{self._source}: {reason}" for reason in self._columns.never_seen()]
         if self._problems:
             raise self._error(f"{len(self._problems)} problems")
-        return self._cases
+        return LoadedCases(self._cases, list(self._columns.extras), self.notes)
+
+    def _keep_waiting(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        convention = Convention(values for _, values in waiting if isinstance(values, dict))
+        for number, values in waiting:
+            if isinstance(values, TestCase):
+                self.add_case(number, values)
+                continue
+            try:
+                convention.apply(values)
+            except ProctorError as error:
+                self.refuse(number, str(error))
+            else:
+                self._keep(number, values)
+
+    def _report(self, number: int, error: ProctorError, column: Any = None) -> None:
+        if (column, str(error)) not in self._unsupported:
+            self.refuse(number, str(error), column)
+        if isinstance(error, Unsupported):
+            self._unsupported.add((column, str(error)))
 
     def _error(self, heading: str) -> ProctorError:
         several = len(self._problems) > 1
@@ -89,7 +128,8 @@ class CaseList:
 
     def _read(self, number: int, row: Mapping[Any, Any], columns: list[Column]) -> dict[str, Any] | None:
         values: dict[str, Any] = {}
-        notation, problems = self._notation, len(self._problems)
+        notation = self._notation
+        is_whole = True
         in_cells = notation is not Notation.DATA
         for column in columns:
             name, field, read, key, path = column
@@ -103,15 +143,18 @@ class CaseList:
                     continue
                 value = read(value, Notation.DATA if path else notation)
             except ProctorError as error:
-                self.refuse(number, str(error), name)
+                self._report(number, error, name)
+                is_whole = False
+                continue
+            if value is UNSET:
                 continue
             if key is not None:
                 values.setdefault(field, {})[key] = value
-            elif value is not UNSET:
+            else:
                 values[field] = value
                 if field == "input_data" and name != "input" and (dropped := column.dropped_key(row[name], notation)):
                     values.setdefault("key_of_input", dropped)
-        return values if len(self._problems) == problems else None
+        return values if is_whole else None
 
     def _inside(self, value: Any, column: Column) -> Any:
         if self._notation is not Notation.DATA:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,7 +14,7 @@ from .._util.values import show
 from ..model.case import TestCase
 from .columns import Columns
 from .fields import Notation
-from .files import MAX_MEGABYTES, open_any_encoding
+from .files import MAX_MEGABYTES, check_not_fenced, code_page_note, open_any_encoding
 from .rows import CaseList
 
 HEADER_SEARCH_ROWS = 50
@@ -25,10 +26,10 @@ class Header(NamedTuple):
     position: int
 
 
-def read_csv(path: Path, fields: Mapping[str, str]) -> list[TestCase]:
+def read_csv(path: Path, fields: Mapping[str, str], encoding: str | None = None) -> list[TestCase]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_MEGABYTES * 2**20))
     columns = Columns(fields)
-    with open_any_encoding(path) as file:
+    with open_any_encoding(path, encoding) as file:
         opening = list(islice(file, HEADER_SEARCH_ROWS))
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
         if opening and (declared := re.fullmatch(r'"?sep=([^"\r\n ])"?\r?\n?', opening[0])):  # Excel's own hint
@@ -37,12 +38,16 @@ def read_csv(path: Path, fields: Mapping[str, str]) -> list[TestCase]:
         headers = {separator: find_header(sample, columns) for separator, sample in samples.items()}
         separator = max(headers, key=lambda separator: headers[separator][:2])
         header = headers[separator]
+        check_not_fenced(path, opening[: header.position + 1])
         # A space after every separator of the header is layout, there and in the rows below.
         spaced = header.width > 1 and all(name[:1] in " " for name in samples[separator][header.position][1:])
         rows = csv.reader(chain(opening, file), delimiter=separator, skipinitialspace=spaced, strict=True)
         cases = CaseList(
             str(path), "row", columns, Notation.DECIMAL_COMMA_CELLS if separator == ";" else Notation.CELLS
         )
+        if encoding is None and (note := code_page_note(path, file.encoding)):
+            print(note, file=sys.stderr)  # Now, since a wrong guess may be why the rows are refused.
+            cases.notes.append(note)
         return read_table(_well_quoted(rows, header, cases), header, cases)
 
 
@@ -93,6 +98,8 @@ def read_table(rows: Iterable[list[str]], header: Header, cases: CaseList) -> li
     if not headings:
         return cases.finish()
     names = tuple(heading.strip() or f"column {position}" for position, heading in enumerate(headings, 1))
+    if not header.recognised:
+        cases.refuse(number, "no cell names a field. If the file has no header row, add one such as input,expected.")
     for name in [name for name, count in Counter(names).items() if count > 1]:
         cases.refuse(number, f"two columns are headed {name!r}. Rename one of them.")
     if cases.match(number, tuple(dict.fromkeys(names))) is None:

@@ -23,6 +23,8 @@ class RunStart(Struct):
     """The marked test that makes the run. None for a suite file."""
     is_whole: bool
     """False if -k or the like left some cases out."""
+    notes: list[str] = []
+    """On how the cases were read."""
 
 
 class Entry(Struct, omit_defaults=True):

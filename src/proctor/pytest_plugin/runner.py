@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from .._util.errors import ProctorError
 from ..config.suite import Suite
+from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor
 from ..engine.executors.factory import create_executor
 from ..engine.executors.local import LocalExecutor
@@ -125,8 +126,9 @@ class SuiteRunner:
         is_whole = len(cases) == len(self._collected.cases)
         scorers = run.loaded_scorers if run else []
         code = run.scorer_code if run else []
+        notes = notes_on(self._collected.cases)
         return RunStart(
-            settings, self._agent_name, self._fingerprint, scorers, code, cases, baseline, self._test, is_whole
+            settings, self._agent_name, self._fingerprint, scorers, code, cases, baseline, self._test, is_whole, notes
         )
 
     def close(self) -> None:

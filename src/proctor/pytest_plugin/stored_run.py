@@ -10,6 +10,7 @@ import pytest
 
 from .._util.errors import ProctorError
 from ..config.suite import Suite
+from ..datasets.loaded import LoadedCases
 from ..model.comparison import Comparison
 from ..render import summary
 from ..render.cases import by_case
@@ -136,7 +137,7 @@ class StoredRun:
 
     def _open(self, start: RunStart) -> Run:
         suite = Suite.from_stored(start.settings, self._label)
-        cases = [case for case in start.cases if case.case_id not in self._skipped]
+        cases = LoadedCases((case for case in start.cases if case.case_id not in self._skipped), notes=start.notes)
         self._folder = self._home / new_folder(suite.run_name or start.agent_name)
         with contextlib.chdir(self._home):
             run = self._run = Run(suite, cases, out=self._folder, baseline=start.baseline)

@@ -14,6 +14,7 @@ from pathlib import Path
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..config.suite import Suite
+from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor, RunsJobs
 from ..engine.executors.factory import create_executor
 from ..engine.guards import Guards
@@ -172,6 +173,7 @@ class Run:
             repeats=self.suite.repeats,
             settings=settings,
         )
+        self.info.notes = list(notes_on(self.cases))
         self.info.loaded_scorers = self.loaded_scorers
         self.info.scorer_code = self.scorer_code
         if self._out:

@@ -127,7 +127,7 @@ def check_no_agent_settings(given: Suite, what: str) -> None:
 
 def read_corrections(file: str, overrides: Suite) -> tuple[Suite, list[TestCase]]:
     """The cases of a dataset or a suite, and `overrides` on top of what a suite says about scoring them."""
-    suite, cases = load_suite(file, Suite(fields=overrides.fields))
+    suite, cases = load_suite(file, overrides.only(("fields", "encoding")))
     return suite.only((*SCORING_SETTINGS, "timeout")).overridden_by(overrides), cases
 
 

@@ -161,7 +161,7 @@ def _original_cases(folder: RunFolder, suite: Suite) -> list[TestCase]:
     """From their file if it is still there, since the stored ones have their secrets masked."""
     stored = folder.cases()
     if suite.source and Path(suite.source.partition("#")[0]).is_file():
-        cases = suite.select(load_cases(suite.source, fields=suite.fields))
+        cases = suite.select(load_cases(suite.source, fields=suite.fields, encoding=suite.encoding))
         for case, stored_case in zip(cases, stored, strict=False):
             case.scorers_folder = stored_case.scorers_folder  # Runs of format 1 may have none.
         return cases

@@ -1,0 +1,77 @@
+"""What other tools and public datasets call the parts of a case."""
+
+import re
+
+from ..model.case import LABELS
+from .fields import FIELD_NAMED, squeezed
+
+
+def _by_name(names_by_field: dict[str, str]) -> dict[str, str]:
+    return {squeezed(name): field for field, names in names_by_field.items() for name in names.split()}
+
+
+ALIASES = _by_name(
+    {
+        "case_id": "test_id test_case_id question_id example_id sample_id task_id",
+        "input_data": "inputs question prompt query instruction problem user_input user_query user_message",
+        "expected_output": "outputs output answer reference ideal target ground_truth gold gold_answer golden_answer "
+        "correct_answer ideal_answer reference_answer reference_output reference_outputs expected_answer "
+        "expected_response expected_result expected_value "
+        "answers gold_answers golden_answers correct_answers expected_answers reference_answers ground_truths",
+        "accepted": "accepted_answers acceptable_answers possible_answers alternative_answers answer_aliases",
+        "choices": "answer_choices answer_options endings",
+        "rubric": "rubrics criteria grading_criteria grading_notes evaluation_criteria expected_behavior "
+        "expected_behaviour expected_outcome",
+        "tools": "expected_tools expected_tool expected_tool_calls expected_tool_use reference_tool_calls",
+        "contains": "must_contain should_contain expected_contains must_include expected_keywords",
+        "not_contains": "must_not_contain should_not_contain must_not_include",
+        "timeout": "timeout_s timeout_seconds",
+    }
+)
+"""Each stands for its field where the field's own name is absent."""
+
+PLURALS = frozenset(name for name, field in ALIASES.items() if field == "expected_output" and name.endswith("s")) - {
+    "outputs",
+    "referenceoutputs",
+}
+ANY_OF = PLURALS | {"ideal", "target", "answer"}
+"""Under these, a list of texts is several right answers."""
+RIGHT_OPTION = ("answerkey", "correctoption", "correctchoice", "answerindex", "answeridx", "correct", "label")
+"""Beside choices, the first of these is the expected value if nothing else is."""
+NULL_IS_NO_ANSWER = frozenset(("evaluators", "actualoutput", "retrievalcontext", "toolscalled", "sourcefile"))
+"""Keys of pydantic-evals and DeepEval, which write null where nothing is expected."""
+
+_LIKELY_FIELDS = _by_name(
+    {
+        "nodes": "nodes route routes trajectory expected_route expected_nodes expected_path expected_agent",
+        "documents": "documents expected_docs expected_documents expected_sources expected_doc_ids relevant_docs "
+        "relevant_documents relevant_doc_ids gold_docs reference_context_ids",
+        "mock_tools": "mock_tools mocks tool_mocks",
+        "expected_state": "expected_state final_state expected_final_state",
+        "tools": "expected_trajectory reference_trajectory tool_calls",
+        "scorers": "checks grader graders regex tolerance",
+    }
+)
+_OTHER_CHECKS = re.compile(
+    r"(expect|assert|forbid|incorrect[ _]?answer|wrong[ _]?answer|distractor).*|(must|should|required)(?-i:[ _A-Z-]).*"
+    r"|target_scores|mc\d_targets|reference_topics|instruction_id_list|test_list|entry_point|answer_matching_behavior",
+    re.IGNORECASE,
+)
+
+
+def field_named(name: object) -> str | None:
+    return FIELD_NAMED.get(squeezed(name)) or ALIASES.get(squeezed(name))
+
+
+def field_of_check(name: object) -> str | None:
+    field = field_named(name)
+    return None if field in LABELS else field
+
+
+def holds_a_check(name: object) -> bool:
+    return squeezed(name) in _LIKELY_FIELDS or bool(_OTHER_CHECKS.fullmatch(str(name)))
+
+
+def likely_field(name: object) -> str | None:
+    """For a name that holds a check, but may mean something else by it than the field does."""
+    return _LIKELY_FIELDS.get(squeezed(name))
