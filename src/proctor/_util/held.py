@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import os
 import sys
 import threading
 from concurrent.futures import Future
@@ -22,6 +23,7 @@ class Held(Generic[T]):
 
     def __init__(self, manager: contextlib.AbstractAsyncContextManager[T], loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
+        self._folder = os.getcwd()
         self._value: Future[T] = Future()
         self._closed = threading.Event()
         self._task = asyncio.run_coroutine_threadsafe(self._hold(manager), loop)
@@ -44,9 +46,13 @@ class Held(Generic[T]):
             self._task.cancel()
 
     def close(self) -> None:
-        self.release()
-        if self._loop.is_running():
-            self._closed.wait(_CLOSE_SECONDS)
+        """In the working directory in which it was opened."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):
+                stack.enter_context(contextlib.chdir(self._folder))
+            self.release()
+            if self._loop.is_running():
+                self._closed.wait(_CLOSE_SECONDS)
 
     async def _hold(self, manager: contextlib.AbstractAsyncContextManager[T]) -> None:
         try:

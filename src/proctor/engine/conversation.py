@@ -18,7 +18,7 @@ from ..model.answers import extract_answer, fields_in, has_structured_response
 from ..model.final_state import IN_TRACE
 from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
 from ..model.shared_values import holds_objects
-from ..model.states import Fields, answer_fields, narrowed, pick
+from ..model.states import Fields, answer_fields, is_plain_answer, narrowed, pick
 from ..model.trace import Message
 from ..tracing import strays
 from ..tracing.kept_values import value_table, with_values
@@ -152,6 +152,8 @@ class Conversation:
         self.exchanges.append((message, output))
 
     def _result_of_turn(self, message: object, output: object) -> object:
+        if not self._extracts_answers and is_plain_answer(output):
+            return self._keep_whole(output, output)
         check_is_answer(output)
         path = self._run.spec.answer_path
         if path and not self._has_ended():

@@ -11,6 +11,7 @@ _EXECUTOR_KEYS = {"input", "chat_history", "intermediate_steps"}
 """What an `AgentExecutor` returns beside its `output`: the inputs that it was given, and its steps."""
 _RUN_RESULTS = (("final_output", "new_items"), ("output", "_state"))
 """For the OpenAI Agents SDK and pydantic-ai: the field of a run's result with its answer, and one that marks it."""
+_ANSWER_HOLDERS = frozenset(("value", "output", "final_output", "structured_response", "messages", "content"))
 
 
 def extract_answer(output: object) -> object:
@@ -23,6 +24,8 @@ def extract_answer(output: object) -> object:
         return output
     if isinstance(output, str):  # An output parser's own subclass.
         return str.__str__(output)
+    if type(output) is dict and _ANSWER_HOLDERS.isdisjoint(output):
+        return output
     output = graph_value(output)
     fields = fields_in(output)
     for answer, mark in _RUN_RESULTS:

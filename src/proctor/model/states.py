@@ -1,5 +1,6 @@
 """Tells the answer from the rest of a state: the input, retrieved documents, and the steps on the way."""
 
+import functools
 import re
 from collections.abc import Collection, Iterator, Mapping
 
@@ -22,7 +23,17 @@ _ANSWER_NAMES = (
 )
 """A name of an earlier group beats those of the later ones."""
 _MATERIAL_NAME = re.compile(r"(\w+_)?(contexts?|documents?|docs)|retrieved\w*|intermediate_steps|(chat_)?history")
+_TELLING_NAMES = QUESTION_NAMES.union(*_ANSWER_NAMES)
+"""Without one of these, a mapping cannot show that it is a state."""
+_WRAPPING_NAMES = _TELLING_NAMES | {"messages", "value"}
 _INDEX = re.compile(r"-?[0-9]+")
+
+
+def is_plain_answer(output: object) -> bool:
+    """A quick test for what neither is nor holds a state, if the agent does not say that it is one."""
+    if type(output) is dict:
+        return _WRAPPING_NAMES.isdisjoint(output)
+    return type(output) in (int, float, bool)
 
 
 def answer_fields(output: object, given: object, state: Mapping[str, object] | None, is_state: bool) -> Fields | None:
@@ -34,22 +45,18 @@ def answer_fields(output: object, given: object, state: Mapping[str, object] | N
     fields = fields_in(output)
     if not fields or (len(fields) == 1 and not is_state) or not all(type(name) is str for name in fields):
         return None
-    if not (is_state or fields.keys() & QUESTION_NAMES or _named_answers(fields)):
+    if not is_state and _TELLING_NAMES.isdisjoint(fields):
         return None
-    data = plain(fields)
+    data, question = plain(fields), plain(given)
     started_with = {**(state or {}), **(given if isinstance(given, Mapping) else {})}
-    echoes = [name for name in data if _is_echo(name, data[name], plain(given), started_with)]
+    echoes = [name for name in data if _is_echo(name, data[name], question, started_with)]
     material = [name for name in data if _holds_material(data[name])]
-    has_named_material = bool(_named_answers(data)) and any(map(_MATERIAL_NAME.fullmatch, data))
     own = [name for name in data if name not in echoes and name not in material]
-    only_adds_answer = bool(echoes) and len(own) == 1 and bool(_named_answers(own))
-    repeats_question = only_adds_answer or bool(QUESTION_NAMES.intersection(echoes))
-    if is_state or repeats_question or has_named_material or _has_documents(data):
-        return likely_answers(own)
-    return None
+    return likely_answers(tuple(own)) if is_state or _shows_state(data, echoes, own) else None
 
 
-def likely_answers(names: Collection[str]) -> Fields:
+@functools.lru_cache(maxsize=256)
+def likely_answers(names: Fields) -> Fields:
     """Of the fields that an agent fills in itself, those that the answer may be in, going by their names."""
     rest = [name for name in names if not _MATERIAL_NAME.fullmatch(name)]
     # A question that was rewritten is no answer, unless rewriting it is all that the agent does.
@@ -153,8 +160,12 @@ def _holds_material(value: object) -> bool:
     return _is_document(value)
 
 
-def _has_documents(data: Mapping[str, object]) -> bool:
-    return any(map(_is_document, data.values())) and bool(_named_answers(data))
+def _shows_state(data: Mapping[str, object], echoes: list[str], own: list[str]) -> bool:
+    """It repeats the question, or it has only the input or some documents beside a field named like an answer."""
+    if QUESTION_NAMES.intersection(echoes):
+        return True
+    has_documents = any(map(_MATERIAL_NAME.fullmatch, data)) or any(map(_is_document, data.values()))
+    return bool(_named_answers(own)) and (has_documents or (bool(echoes) and len(own) == 1))
 
 
 def _is_document(value: object) -> bool:

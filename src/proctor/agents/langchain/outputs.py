@@ -30,8 +30,8 @@ class OutputShape:
         """The fields that the answer may be in, when these are the keys of the input."""
         if not self.is_state or "messages" in self.keys or "structured_response" in self.keys:
             return ()
-        filled = [name for name in self.keys if name not in self._documents]
+        filled = tuple(name for name in self.keys if name not in self._documents)
         answers = likely_answers(filled)
         if len(answers) == 1:  # It may also be given, as an empty text.
             return answers
-        return likely_answers([name for name in filled if name not in given])
+        return likely_answers(tuple(name for name in filled if name not in given))
