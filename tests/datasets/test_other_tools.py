@@ -159,6 +159,11 @@ def test_promptfoo_variables_and_several_assertions():
     assert (case.expected_output, case.max_latency_ms, case.metadata) == ("Salut", 500, {"__description": "Short"})
 
 
+def test_how_a_spreadsheet_saves_a_promptfoo_table_changes_nothing():
+    saved = load_cases(write("b.csv", "__EXPECTED2,__EXPECTED1,question,\nregex: L,contains: a,Peru?,\n"))
+    assert saved == load_cases(write("a.csv", "question,__expected1,__expected2\nPeru?,contains: a,regex: L\n"))
+
+
 JUDGE = ScriptedChatModel(lambda sent: json.dumps({"score": int("!" not in json.loads(sent[1].content)["answer"])}))
 PROMPTFOO = """
 prompts: ["Answer: {{question}}"]

@@ -31,7 +31,7 @@ _EXPORTED = re.compile(r"(input|output|metadata)[_ ](?!tokens|length)(\S.*)", re
 _WRAPPED = re.compile(r"(in|out)put(s\.|_| )", re.IGNORECASE)
 _PREFIXES = {"input": "input_data", "output": "expected_output", "expected": "expected_output", "metadata": "metadata"}
 _NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn", "options")
-_ASSERTION_CELLS = re.compile(r"__expected\d*")
+_ASSERTION_CELLS = re.compile(r"__expected\d*", re.IGNORECASE)
 _PROMPTFOO_LABELS = ("__description", "__metadata", "__metric")
 QUESTION_FIELDS = frozenset(("input_data", "turns", "goal"))
 
@@ -159,7 +159,7 @@ def _tools_own_names(names: list[Any], filled: set[str]) -> list[Column]:
     """Those by which promptfoo and pydantic-evals hold their checks."""
     columns = [
         Column(name, foreign.ASSERTIONS, assertions.read_cell, name)
-        for name in names
+        for name in sorted(names, key=str)  # So that moving a column changes no id.
         if _ASSERTION_CELLS.fullmatch(str(name))
     ]
     has_cells = bool(columns)

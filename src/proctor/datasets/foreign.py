@@ -39,6 +39,8 @@ def read_reference(value: Any, notation: Notation) -> Any:
 
 
 def read_any_of(value: Any, notation: Notation) -> Any:
+    if type(value) is str and "[" not in value:
+        return value
     if notation is not Notation.DATA and re.fullmatch(r"""\s*\[\s*["'].*["']\s*\]\s*""", value, re.DOTALL):
         value = parsed(value)
     if _are_texts(value):
@@ -58,6 +60,8 @@ def read_plural(value: Any, notation: Notation) -> Any:
 
 def read_question(value: Any, notation: Notation) -> Any:
     """Messages may be grouped by turn, as in BFCL, or have a `type` for a role, as in Ragas."""
+    if type(value) is str:
+        return value
     value = as_typed(value, notation)
     if not (isinstance(value, list) and value):
         return value
@@ -182,7 +186,7 @@ def _count_variables(row: Mapping[Any, Any]) -> int:
 def is_variable(name: object) -> bool:
     """Whether a column of promptfoo's table is one for the prompt."""
     field = field_named(name)
-    is_own = str(name).startswith(("__", "metadata."))
+    is_own = re.match(r"__|metadata\.|column \d+$", str(name))  # The last is a column with no heading.
     return field in (None, "input_data") and not is_own and not holds_a_check(name)
 
 
