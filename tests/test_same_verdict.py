@@ -25,10 +25,13 @@ from typing import TypedDict
 from langgraph.graph import StateGraph
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
+from proctor import current_fixture
 
 def lookup(kind: str) -> str:
     "Look an order up."
     time.sleep(5 * (kind == "hangs"))
+    if kind == "acts":
+        current_fixture()["lookups"] += 1
     return str(1 / (kind != "raises"))
 
 graph = create_agent(ChatOpenAI(model="gpt-4o", max_retries=0), [lookup])
@@ -52,6 +55,8 @@ async def project(config):
 """
 # By kind: the number of tool calls before the reply, the reply, the case's checks, and whether it must pass.
 KINDS = {
+    "acts": (1, "Friday", {"fixture": "collections:Counter", "expected_state": {"lookups": 1}}, True),
+    "talks": (0, "Friday", {"fixture": "collections:Counter", "expected_state": {"lookups": 1}}, False),
     "right": (0, "Friday", {"expected": "Friday", "tools": []}, True),
     "wrong": (0, "Monday", {"expected": "Friday"}, False),
     "accepted": (0, "<think>Monday?</think>Friday", {"accepted": ["Fri", "Friday"], "not_contains": "Monday"}, True),

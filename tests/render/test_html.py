@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from render.records import HOSTILE, regression, report, result, saturated, trace
 
+from proctor import EvalHarness
 from proctor.model.case import TestCase, Turn
 from proctor.model.result import UNSEEN, Spend
 from proctor.render.html import notebook_html
@@ -85,6 +86,19 @@ def test_a_conversation_is_shown_turn_by_turn(visit):
     run = report([result("chat", conversation=(("Hello", "Hi"), ("Bye", "Later")))], cases=[case])
     text = opened(visit(run, "#case=chat"), "chat").inner_text()
     assert re.search("TURN 1.*Hello.*Hi.*TURN 2.*Bye.*Farewell.*Later", text, re.DOTALL)
+
+
+def test_a_case_shows_its_expected_state_and_what_the_agent_changed(visit):
+    def agent(order, fixture):
+        fixture[order] = "<b>cancelled</b>"
+
+    case = TestCase("cancel", "882", expected_state={"881": "cancelled"})
+    page = visit(EvalHarness(agent, fixture=lambda: {"881": "open", "882": "open"}).run_suite([case]), "#case=cancel")
+    state = opened(page, "cancel").locator("section", has_text="The agent changed")
+    assert state.locator("pre").all_text_contents() == [
+        '{\n  "881": "cancelled"\n}',
+        "882: 'open' -> '<b>cancelled</b>'",
+    ]
 
 
 def test_the_keyboard_is_enough(visit, run):

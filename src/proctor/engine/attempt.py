@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Awaitable
+from time import perf_counter
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -81,6 +82,10 @@ class Attempt:
         """The outcome as of now, for an attempt whose worker will not come back. None if it had not begun."""
         stage = self._stage
         return Outcome(stage.expire()) if stage else None
+
+    def was_held_up(self) -> bool:
+        """Whether it would have been in time, had other cases not blocked the event loop."""
+        return bool(self.delay) and perf_counter() < self.deadline + self.delay
 
     def wind_up(self, outcome: Outcome | None) -> None:
         """After `expire`, for one that `has_fixture`: wait for the tear-down, and add any failure to `outcome`."""

@@ -4,7 +4,7 @@ import math
 from contextvars import Context
 
 from ..model.result import Spend
-from ..tracing.recorder import Recorder, Stop, current
+from ..tracing.recorder import Owner, Recorder, Stop, current
 from .jobs import Job
 from .loaded import LoadedRun
 from .workers import Worker
@@ -20,8 +20,8 @@ def context_for(recorder: Recorder, worker: Worker) -> Context:
 class HelperCall:
     """It has a recorder of its own, so that its model calls are not the agent's. `role` names it in a recording."""
 
-    def __init__(self, role: str, job: Job, run: LoadedRun, worker: Worker) -> None:
-        self._recorder = Recorder(run.prices, None, run.playback(job, role))
+    def __init__(self, role: str, job: Job, run: LoadedRun, worker: Worker, owner: Owner | None = None) -> None:
+        self._recorder = Recorder(run.prices, None, run.playback(job, role), owner)
         self._timeout = run.spec.helper_timeout or math.inf
         self.context = context_for(self._recorder, worker)
 

@@ -61,6 +61,7 @@ class LoadedRun:
             self.fixtures = FixtureSources(spec.fixture)
             self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
             self.scorers = ScorerSet(self._listed_scorers, spec.pass_threshold, spec.judge_model)
+        self._always_involves_state = spec.fixture is not None or self.scorers.reads_state
 
     @property
     def recording_fault(self) -> str | None:
@@ -95,9 +96,7 @@ class LoadedRun:
 
     def involves_state(self, case: TestCase) -> bool:
         """Whether it has a fixture, or may have a scorer that asks for a state."""
-        return bool(
-            case.fixture or case.expected_state or case.scorers or self.fixtures.of_suite or self.scorers.reads_state
-        )
+        return self._always_involves_state or bool(case.fixture or case.expected_state or case.scorers)
 
     def checks_every_case(self) -> bool:
         if self.scorers.reads_state or (self.agent and self.agent.needs_fixture):

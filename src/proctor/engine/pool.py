@@ -210,7 +210,7 @@ class WorkerPool:
             outcome.counts_as_incident = True
         elif self._stalls.unexplained_seconds() - stalls_before > limit / 4:
             outcome.stall = "unexplained"
-        elif attempt.delay and perf_counter() < attempt.deadline + attempt.delay:
+        elif attempt.was_held_up():
             outcome.stall = "crowded"
         else:
             outcome.counts_as_incident = True
