@@ -16,6 +16,7 @@ from .recognition import may_call_tools
 from .round_trip import RoundTrip
 from .tools import WireTools
 
+_SAMPLE_BYTES = 128
 _LONGEST_BACK_OFF = 30.0
 """How long a client may wait after a 429 that names no longer time."""
 
@@ -28,7 +29,8 @@ class WireCalls:
         self._in_flight: set[RoundTrip] = set()
         self._failed: dict[bytes | None, tuple[ModelCall, float]] = {}
         """By the body of its request, each call that failed, and when. The same request again is a retry."""
-        self._messages: dict[bytes, list[Message]] = {}
+        self._messages: dict[tuple[int, bytes], tuple[bytes, list[Message]]] = {}
+        """Each message's JSON and its reading, by a sample of the JSON. Hashing it all would cost more than parsing."""
         recorder.on_close(self._close_abandoned)
 
     def start(self, outgoing: Outgoing, wire_format: WireFormat, request: WireRequest) -> RoundTrip:
@@ -81,10 +83,11 @@ class WireCalls:
     def _read_request(self, trip: RoundTrip) -> None:
         prompt = trip.call.messages
         for json in trip.request.messages:
-            messages = self._messages.get(json)
-            if messages is None:
-                messages = self._messages[json] = trip.format.read_message(json)
-            prompt += messages
+            sample = len(json), json[:: len(json) // _SAMPLE_BYTES + 1]
+            known = self._messages.get(sample)
+            if known is None or known[0] != json:
+                known = self._messages[sample] = json, trip.format.read_message(json)
+            prompt += known[1]
         self._tools.read_results(prompt)
         json = encode_parameters(trip.request.settings)
         trip.call.parameters = value_table(self._recorder).add(decode_parameters(json), json)

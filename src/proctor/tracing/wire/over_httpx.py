@@ -54,7 +54,8 @@ class _Transport:
         except self._httpx.RequestNotRead:
             body = None
         path, _, query = url.raw_path.decode().partition("?")
-        return Outgoing(request.method, url.netloc.decode(), path, query, request.headers.multi_items(), body)
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw]
+        return Outgoing(request.method, url.netloc.decode(), path, query, headers, body)
 
     def _canned(self, listener: "Listener | None") -> Any:
         if listener is None or (canned := listener.canned) is None:

@@ -10,9 +10,12 @@ _TICKS_PER_USD = 1e10
 
 def count(counts: object, *names: str) -> int:
     """The largest of the counts with these names. What is missing or is no count is 0."""
-    if not isinstance(counts, dict):
-        return 0
-    return int(max(_amount(counts.get(name)) or 0 for name in names))
+    largest = 0
+    if isinstance(counts, dict):
+        for name in names:
+            if name in counts:
+                largest = max(largest, int(_amount(counts[name]) or 0))
+    return largest
 
 
 def settled(usage: Usage, total: int = 0) -> Usage | None:
