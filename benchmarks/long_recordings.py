@@ -1,6 +1,6 @@
 """What the recording of a long conversation takes on disk and in CPU time, beside the text that is distinct in it.
 
-The text is random, so that compression alone gains next to nothing. The models answer at once and use no HTTP.
+The text is random, so that compression alone gains next to nothing. The models answer at once, and nothing is sent.
 """
 
 import json
@@ -31,6 +31,46 @@ def replies(steps):
     return agent
 
 
+def sdk(steps, is_streamed=False):
+    """An openai loop whose replies are long, under a system prompt that changes each step"""
+    import httpx2
+    import openai
+
+    def respond(request):
+        text = noise(int(request.headers["step"]))
+        body = {"model": "gpt-4o", "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+        if not is_streamed:
+            return httpx2.Response(200, json={**body, "choices": [{"message": {"role": "assistant", "content": text}}]})
+        chunks = ({"choices": [{"index": 0, "delta": {"content": text[at : at + 100]}}]} for at in range(0, SIZE, 100))
+        events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in (*chunks, {**body, "choices": []}))
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, text=f"{events}data: [DONE]\n\n")
+
+    in_memory = httpx2.Client(transport=httpx2.MockTransport(respond))
+    create = openai.OpenAI(
+        base_url="http://127.0.0.1/v1", api_key="unused", http_client=in_memory
+    ).chat.completions.create
+
+    def agent(text):
+        history = []
+        for step in range(steps):
+            history.append({"role": "user", "content": text})
+            messages = [{"role": "system", "content": f"You have used {step} steps."}, *history]
+            reply = create(model="gpt-4o", messages=messages, stream=is_streamed, extra_headers={"step": str(step)})
+            if is_streamed:
+                said = "".join(choice.delta.content for chunk in reply for choice in chunk.choices)
+            else:
+                said = reply.choices[0].message.content
+            history.append({"role": "assistant", "content": said})
+        return "Done."
+
+    return agent
+
+
+def sdk_stream(steps):
+    """The same, with each reply streamed in 200 chunks"""
+    return sdk(steps, is_streamed=True)
+
+
 def one_message(steps):
     """A history that is kept in one growing message"""
     from proctor.testing import ScriptedChatModel
@@ -46,12 +86,12 @@ def one_message(steps):
     return agent
 
 
-AGENTS = {agent.__name__: agent for agent in (graph, replies, one_message)}
+AGENTS = {agent.__name__: agent for agent in (graph, replies, one_message, sdk, sdk_stream)}
 
 
 def measure(name, steps):
     def run(agent, **mode):
-        assert EvalHarness(agent, timeout=None, **mode).run_case(TestCase("a", "Go.", "Done.")).passed
+        assert EvalHarness(agent, timeout=None, **mode).run_case(TestCase("a", "0", "Done.")).passed
 
     run(AGENTS[name](2), record="warm-up.db")
     agent = AGENTS[name](steps)
@@ -59,7 +99,7 @@ def measure(name, steps):
         noise(step)
     rounds = [
         (
-            cpu_seconds(lambda: agent("Go.")),
+            cpu_seconds(lambda: agent("0")),
             cpu_seconds(lambda: run(agent)),
             cpu_seconds(lambda path=path: run(agent, record=path)),
             cpu_seconds(lambda path=path: run(agent, replay=path)),
@@ -72,7 +112,7 @@ def measure(name, steps):
 def main():
     print_header("Agent", "Steps of 20 kB", "Recording / distinct text", "Bare", "Traced", "Recorded", "Replayed")
     for name, agent in AGENTS.items():
-        for steps in (100,) if agent is one_message else (100, 1000):
+        for steps in (100, 1000) if agent in (graph, replies) else (100,):
             measured = whole_process([sys.executable, Path(__file__).absolute(), name, steps])
             ratio, bare, *others = json.loads(measured.output)
             print_row(

@@ -221,6 +221,14 @@ def test_a_message_that_is_changed_in_place_is_a_new_request():
     assert "+messages[0].content[0].text: 'other'" in run(lambda text: agent("other"), "replay").error
 
 
+def test_a_model_that_asks_others_has_the_same_steps_in_a_replay():
+    inner = scripted("hi")
+    outer = ScriptedChatModel(lambda messages: [inner.invoke(messages) for _ in "ab"][-1])
+    live, replayed = run(outer, "record"), run(outer, "replay")
+    assert [(each.steps_taken, each.tokens_used) for each in (live, replayed)] == [(2, 220)] * 2
+    assert replayed.spend.replayed_calls == 2
+
+
 def test_a_model_that_was_let_through_and_asked_no_provider_is_an_error():
     with Provider(["hi"]) as provider:
         clients = [provider.openai_client()]

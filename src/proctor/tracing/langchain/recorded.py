@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from langchain_core.language_models import BaseChatModel
@@ -20,6 +21,7 @@ from .request_key import MessageEncoder, describe_options, settings_of
 from .stored_replies import dump_error, dump_part, dump_result, dump_stream, load_error, load_result, load_stream
 
 _END = object()
+_running: ContextVar["_Call | None"] = ContextVar("proctor_running_model", default=None)
 
 
 def choose_interceptor() -> "_Interceptor | None":
@@ -95,7 +97,10 @@ class _Interceptor:
 
 
 class _Call:
+    """A model that relays, to the wire or to another model, is recorded there, and runs in a replay too."""
+
     result: Any = None
+    calls_a_model = False
 
     def __init__(self, recorder: Recorder, playback: Playback, invocation: Invocation) -> None:
         self._recorder = recorder
@@ -115,6 +120,8 @@ class _Call:
         self._chunks: list[dict[str, Any]] = []
         self._error: Exception | None = None
         self._was_abandoned = False
+        if outer := _running.get():
+            outer.calls_a_model = True
 
     # From the recording
 
@@ -130,7 +137,7 @@ class _Call:
                 return True
         except (LookupError, TypeError, ValueError) as error:
             playback.report_damage(error)
-        if playback.is_offline and not self._is_known_to_use_http():
+        if playback.is_offline and not self._is_known_to_relay():
             self._refuse()
         return False
 
@@ -170,10 +177,10 @@ class _Call:
     def _refuse(self) -> NoReturn:
         playback, name = self._playback, self._model["class"]
         if self._tallies:
-            reason = f"{misses.OPENING} {name} was recorded over HTTP, and now made no such request. {misses.ADD_IT}"
+            reason = f"{misses.OPENING} {name} asked another model then, and none now. {misses.ADD_IT}"
         elif playback.format_1_calls and not playback.has_requests():
             reason = format_1.explain_miss(playback, self._invocation)
-        elif playback.recording.knows(f"no HTTP: {self._kind()}") or not playback.has_requests():
+        elif playback.recording.knows(f"answers: {self._kind()}") or not playback.has_requests():
             reason = playback.explain_miss(self._request)
         else:
             reason = f"{misses.OPENING} It has no reply from a model of the class {name}. {misses.ADD_IT}"
@@ -183,7 +190,7 @@ class _Call:
 
     @contextlib.contextmanager
     def live(self) -> Iterator[None]:
-        """Around the model's own code. What it gave is stored, unless the wire has seen to that."""
+        """Around the model's own code. What it gave is stored, unless it relayed."""
         try:
             with self._settings.running(self._invocation.model):
                 yield
@@ -194,23 +201,27 @@ class _Call:
             self._end(failure={"abandoned": True})
             raise
         except BaseException:
-            if self._uses_http():
-                self._leave_to_wire()
+            if self._relays():
+                self._note_relay()
             raise
         self._end(failure={})
 
     @contextlib.contextmanager
     def counted(self) -> Iterator[None]:
         """Not around a whole stream, since its reader's own requests come between the chunks."""
-        if self._uses_http():
+        if self._relays():
             yield
             return
-        with counting() as tally:
-            self._tallies[1:] = [tally]  # The first stays, for a thread that it may have started.
-            yield
+        token = _running.set(self)
+        try:
+            with counting() as tally:
+                self._tallies[1:] = [tally]  # The first stays, for a thread that it may have started.
+                yield
+        finally:
+            _running.reset(token)
 
     def see_chunk(self, chunk: Any) -> None:
-        if self._uses_http():
+        if self._relays():
             return
         if self._playback.is_offline:
             self._refuse()
@@ -221,33 +232,33 @@ class _Call:
         self._playback.find(self._request).keep({**dump_result(result), "cached": True}, is_failure=True)
 
     def _end(self, *, failure: Reply) -> None:
-        if self._uses_http():
-            self._leave_to_wire()
+        if self._relays():
+            self._note_relay()
         elif self._playback.is_offline:
             self._refuse()
         elif self._lookup:
             reply = dump_stream(self._chunks) if self.result is None else dump_result(self.result)
             self._lookup.keep(reply | failure, is_failure=bool(failure))
             if not failure:
-                self._playback.recording.learn(f"no HTTP: {self._kind()}")
+                self._playback.recording.learn(f"answers: {self._kind()}")
 
     # Which source records it
 
-    def _uses_http(self) -> bool:
-        return any(tally.count for tally in self._tallies)
+    def _relays(self) -> bool:
+        return self.calls_a_model or any(tally.count for tally in self._tallies)
 
-    def _leave_to_wire(self) -> None:
+    def _note_relay(self) -> None:
         if self._lookup and not self._playback.is_offline:
             self._lookup.drop()
-            self._playback.recording.learn(f"HTTP: {self._kind()}")
-            self._playback.recording.learn(f"HTTP: {name_of(to_json(self._model))}")
+            self._playback.recording.learn(f"relays: {self._kind()}")
+            self._playback.recording.learn(f"relays: {name_of(to_json(self._model))}")
 
-    def _is_known_to_use_http(self) -> bool:
+    def _is_known_to_relay(self) -> bool:
         """The wire can stop a request to a provider. Nothing could stop one by gRPC, once the model has begun."""
         knows, kind = self._playback.recording.knows, self._kind()
-        if knows(f"no HTTP: {kind}"):
-            return knows(f"HTTP: {name_of(to_json(self._model))}")
-        return knows(f"HTTP: {kind}")
+        if knows(f"answers: {kind}"):
+            return knows(f"relays: {name_of(to_json(self._model))}")
+        return knows(f"relays: {kind}")
 
     def _kind(self) -> str:
         return " ".join(

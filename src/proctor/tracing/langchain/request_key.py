@@ -197,5 +197,7 @@ class MessageEncoder:
                 return known
         sent = {name: value for name, value in fields.items() if name not in _UNSENT and (value or name == "content")}
         sent["type"] = message.type.removesuffix("MessageChunk").lower()
-        known = self._known[place] = _Encoded(copy_containers(fields), to_json(plain(sent)))
+        # What is not sent is not copied, so comparing it costs nothing.
+        copy = {name: value if name in _UNSENT else copy_containers(value) for name, value in fields.items()}
+        known = self._known[place] = _Encoded(copy, to_json(plain(sent)))
         return known
