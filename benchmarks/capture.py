@@ -41,7 +41,9 @@ def make_call(characters, chunks):
         lines = [json.dumps({**HEAD, "object": "chat.completion.chunk", **each}) for each in events] + ["[DONE]"]
         pieces = [f"data: {line}\n\n".encode() for line in lines]
         options, kind = {"stream": True, "stream_options": {"include_usage": True}}, "text/event-stream"
-    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers={"content-type": kind}, content=iter(pieces)))
+    transport = httpx2.MockTransport(
+        lambda _: httpx2.Response(200, headers={"content-type": kind}, content=iter(pieces))
+    )
     client = openai.OpenAI(base_url="http://memory", api_key="unused", http_client=httpx2.Client(transport=transport))
     filler = ("The quick brown fox jumps over the dog. " * 2500)[:characters]
 

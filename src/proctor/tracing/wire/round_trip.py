@@ -11,6 +11,7 @@ from ..._util.classes import class_names
 from ..._util.failures import Failure, classify_reply
 from ..._util.values import as_text, describe_error, shorten
 from ...model.trace import ModelCall, Usage
+from ..misses import TIMED_OUT_BEFORE
 from ..recorder import Recorder, Stop
 from ..replay import TIMED_OUT, Lookup, Playback
 from . import recorded
@@ -101,8 +102,7 @@ class RoundTrip:
         request = recorded.describe(self.outgoing, self.request)
         lookup = playback.find(request)
         if lookup.reply == TIMED_OUT:
-            reason = "Timed out in a model call when it was recorded. Run with --record to try it again."
-            self._recorder.stop("timeout", reason)
+            self._recorder.stop("timeout", TIMED_OUT_BEFORE)
         if lookup.reply is not None:
             try:
                 self.call.recorded_ms = float(lookup.reply["ms"])
