@@ -104,6 +104,23 @@ def test_of_the_result_that_a_function_returns_only_the_output_is_the_answer(bui
         assert [(result.status, result.answer) for result in report.case_results] == [("failed", "No idea.")]
 
 
+@each_sdk
+def test_a_fixture_is_what_the_tools_are_given(build):
+    def pydantic_owner(run: pydantic_ai.RunContext[dict]) -> str:
+        return run.deps["owner"]
+
+    def openai_owner(run: agents.RunContextWrapper[dict]) -> str:
+        return run.context["owner"]
+
+    with Provider(lambda body: body["messages"][-1]["content"] if body["messages"][1:] else call("owner")) as provider:
+        agent = build(provider)
+        if build is pydantic_agent:
+            agent.tool(name="owner")(pydantic_owner)
+        else:
+            agent.tools.append(agents.function_tool(openai_owner, name_override="owner"))
+        assert attempt(agent, expected_output="Ann", settings={"fixture": lambda: {"owner": "Ann"}}).passed
+
+
 def test_traces_go_to_openai_only_on_request(monkeypatch):
     queued, seen = [], []
 

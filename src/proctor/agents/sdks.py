@@ -4,6 +4,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import UNSET
+
 from .._util.classes import class_names
 from .._util.errors import ProctorError
 from .._util.values import as_text, show_call
@@ -58,7 +60,7 @@ class PydanticAgent(_SdkAgent):
         history = session.memory.all_messages() if session.memory else None
         if isinstance(prompt, list) and all(isinstance(item, Mapping) for item in prompt):
             history, prompt = [*(history or ()), *map(_pydantic_message, prompt)], None
-        return await session.wait(self._agent.run(prompt, message_history=history))
+        return await session.wait(self._agent.run(prompt, message_history=history, deps=_fixture(session)))
 
     async def _resume(self, result: Any, session: Session) -> Any:
         from pydantic_ai import DeferredToolResults
@@ -68,7 +70,10 @@ class PydanticAgent(_SdkAgent):
         answers = DeferredToolResults(
             approvals={call.tool_call_id: bool(session.approve) for call in result.output.approvals}
         )
-        return await session.wait(self._agent.run(message_history=result.all_messages(), deferred_tool_results=answers))
+        history = result.all_messages()
+        return await session.wait(
+            self._agent.run(message_history=history, deferred_tool_results=answers, deps=_fixture(session))
+        )
 
     def _waiting_for(self, result: Any) -> str | None:
         if "DeferredToolRequests" not in class_names(result.output):
@@ -85,10 +90,11 @@ class OpenAIAgent(_SdkAgent):
         from agents import Runner
 
         if (earlier := session.memory) is None:
-            return await session.wait(Runner.run(self._agent, prompt))
+            return await session.wait(Runner.run(self._agent, prompt, context=_fixture(session)))
         items = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
         # After a hand-off, the conversation stays with the agent that took it over.
-        return await session.wait(Runner.run(earlier.last_agent, [*earlier.to_input_list(), *items]))
+        history: list[Any] = [*earlier.to_input_list(), *items]
+        return await session.wait(Runner.run(earlier.last_agent, history, context=_fixture(session)))
 
     async def _resume(self, result: Any, session: Session) -> Any:
         from agents import Runner
@@ -124,6 +130,10 @@ def sdk_adapter(agent: object) -> Agent | None:
 def _adapter_class(agent: object) -> type[_SdkAgent] | None:
     origins = ((str(kind.__module__).partition(".")[0], kind.__name__) for kind in type(agent).__mro__)
     return next((_ADAPTERS[origin] for origin in origins if origin in _ADAPTERS), None)
+
+
+def _fixture(session: Session) -> Any:
+    return None if session.fixture is UNSET else session.fixture
 
 
 def _prompt(message: object) -> str | list[object]:
