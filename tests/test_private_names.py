@@ -24,6 +24,7 @@ from proctor._util.private import running_context, watch_environment
 from proctor.agents.http.private import app_wrapped
 from proctor.langsmith.private import has_credentials, masks_of, skip_tenant_lookup
 from proctor.pytest_plugin import private as pytest_private
+from proctor.scorers.private import prompt_of_judge
 from proctor.testing import ScriptedChatModel
 from proctor.tracing.langchain.private import (
     Invocation,
@@ -228,3 +229,10 @@ def test_the_wire_hooks():
     assert all(callable(each._put) and callable(each._get) for each in (queue.Queue, asyncio.Queue))
     for module, methods in GRPC_CALLS.items():
         assert all(hasattr(importlib.import_module(module), method.partition(".")[0]) for method in methods)
+
+
+def test_an_openevals_judge_holds_its_prompt():
+    from openevals.llm import create_async_llm_as_judge, create_llm_as_judge
+
+    for create in (create_llm_as_judge, create_async_llm_as_judge):
+        assert prompt_of_judge(create(prompt="{context}", judge=ScriptedChatModel("no"))) == "{context}"

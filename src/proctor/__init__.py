@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .runs.report import EvalReport, compare, load_run
     from .runs.rescore import rescore
     from .scorers.base import Scorer
-    from .tracing.manual import record_model_call, record_tool_call
+    from .tracing.manual import record_model_call, record_retrieval, record_tool_call
 
 __all__ = [
     "Agent",
@@ -43,6 +43,7 @@ __all__ = [
     "load_cases",
     "load_run",
     "record_model_call",
+    "record_retrieval",
     "record_tool_call",
     "rescore",
 ]
@@ -63,7 +64,7 @@ _NAMES_BY_MODULE = {
     "runs.report": ("EvalReport", "compare", "load_run"),
     "runs.rescore": ("rescore",),
     "scorers.base": ("Scorer",),
-    "tracing.manual": ("record_model_call", "record_tool_call"),
+    "tracing.manual": ("record_model_call", "record_retrieval", "record_tool_call"),
 }
 
 

@@ -50,6 +50,8 @@ class EvalHarness:
         max_total_cost: float | None = DEFAULTS.max_total_cost,
         fail_fast: bool = DEFAULTS.fail_fast,
         min_pass_rate: float | None = DEFAULTS.min_pass_rate,
+        metrics: object = DEFAULTS.metrics,
+        min_metrics: Mapping[str, float] = DEFAULTS.min_metrics,
         max_cost_growth: float | None = DEFAULTS.max_cost_growth,
         record: StrPath | None = DEFAULTS.record,
         replay: StrPath | None = DEFAULTS.replay,
@@ -74,7 +76,7 @@ class EvalHarness:
 
     def run_case(self, case: CaseLike) -> CaseResult:
         """One attempt, whatever `repeats` is. It has no gate, so the gate's settings do not apply."""
-        suite = self.settings.replace(repeats=1, min_pass_rate=None, max_cost_growth=None)
+        suite = self.settings.replace(repeats=1, min_pass_rate=None, max_cost_growth=None, metrics=[], min_metrics={})
         report = self._execute(Run(suite, as_cases([case]), may_be_unchecked=True))
         if not report.case_results:
             raise ProctorError(report.stopped or "The case did not run.")

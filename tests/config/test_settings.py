@@ -22,7 +22,12 @@ def test_the_harness_has_a_typed_keyword_for_each_setting_with_its_default():
 
 
 def test_every_setting_reaches_the_engine_or_the_gate():
-    assert set(Settings.model_fields) - set(RunSpec.__struct_fields__) == {"min_pass_rate", "max_cost_growth"}
+    assert set(Settings.model_fields) - set(RunSpec.__struct_fields__) == {
+        "min_pass_rate",
+        "max_cost_growth",
+        "metrics",
+        "min_metrics",
+    }
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from ..model.comparison import METHOD, Baseline, CaseRecord, Change, Comparison
 from ..model.result import CaseResult
 from . import chance, findings, released_method, stats
 from .findings import Findings
+from .metric_changes import metric_changes
 from .pairs import Pair, pair_cases
 
 
@@ -41,7 +42,7 @@ class PairedRuns:
         return Comparison(
             found.verdict,
             found.explanation,
-            changes,
+            changes | metric_changes(self._base, self._new, pairs),
             self._changes_by_category(changes),
             broke=list(broke),
             flips=found.flips,

@@ -16,10 +16,11 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     elif not report.total_cases:
         failures.append("There are no cases.")
     if min_pass_rate is None:
-        if comparison is None and report.failed:
+        if comparison is None and report.failed and not report.run.settings.get("min_metrics"):
             failures.append("Every case must pass, unless there is a baseline or a minimum pass rate.")
     elif round(report.overall_pass_rate, 12) < min_pass_rate:
         failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {min_pass_rate:.1%}.")
+    failures += missed_floors(report)
     if must_pass_failures:
         failures.append(f"Marked must_pass, and did not: {_list_ids(must_pass_failures)}.")
     if comparison:
@@ -32,6 +33,20 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
         failures.append("The comparison with the baseline is inconclusive.")
         report.exit_code = report.exit_code or 3
     report.gate_failures = failures
+
+
+def missed_floors(report: Report) -> list[str]:
+    """A floor on a metric that has no value is missed too."""
+    missed = []
+    for name, floor in report.run.settings.get("min_metrics", {}).items():
+        value = report.metrics.get(name)
+        if value is None:
+            problem = "it was not computed" if name in report.metrics else "the run has no metric of that name"
+            missed.append(f"The floor of {floor:g} for {name} cannot be verified, because {problem}.")
+        elif round(value, 12) < floor:
+            shown = round(value, 3) if round(value, 3) < floor else value
+            missed.append(f"The {name} of {shown:.12g} is below {floor:.12g}.")
+    return missed
 
 
 def has_held_its_baseline(report: Report) -> bool:

@@ -52,6 +52,8 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @option("-k", "match", multiple=True, metavar="TEXT", help="Only cases with this in their id. May be repeated.")
 @option("--category", "categories", multiple=True, metavar="NAME", help="Only this category. May be repeated.")
 @shared.min_pass_rate
+@shared.metrics
+@shared.min_metrics
 @option("--baseline", metavar="RUN", help="Gate on regressions from this run or baseline file.")
 @option("--max-cost-growth", type=float, metavar="R", help="0.2 allows a cost 20% over the baseline's.")
 @shared.max_total_cost
@@ -189,6 +191,8 @@ def baseline(run: str, output: Path | None) -> None:
 @shared.concurrency
 @shared.processes
 @shared.min_pass_rate
+@shared.metrics
+@shared.min_metrics
 @option("--baseline", metavar="RUN", help="A run or a baseline file, in place of the baseline that RUN had.")
 @option("--no-baseline", is_flag=True, help="Drop the baseline that RUN had.")
 @shared.record

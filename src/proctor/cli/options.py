@@ -36,6 +36,17 @@ def _single_value(context: click.Context, parameter: click.Parameter, values: tu
     return values[0] if values else None
 
 
+def _read_floors(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    floors: dict[str, str] = {}
+    for pair in pairs:
+        name, _, floor = pair.rpartition("=")
+        if not (name and floor):
+            raise click.BadParameter("write it as NAME=VALUE, such as macro_f1=0.8.")
+        if floors.setdefault(name, floor) != floor:
+            raise click.BadParameter(f"{name} is given two floors. Keep one.")
+    return floors
+
+
 def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     columns: dict[str, str] = {}
     for pair in pairs:
@@ -62,6 +73,10 @@ processes = option("--processes", type=int, metavar="N", help="Child processes; 
 repeats = option("--repeats", type=int, metavar="K", help="Attempts per case.")
 judge_model = option("--judge-model", metavar="MODEL", help="For the judge scorer, such as openai:gpt-4o-mini.")
 min_pass_rate = option("--min-pass-rate", type=float, metavar="R", help="From 0 to 1. Default: every case must pass.")
+metrics = option("--metric", "metrics", multiple=True, metavar="NAME", help="classification, or module:function.")
+min_metrics = option(
+    "--min-metric", "min_metrics", multiple=True, callback=_read_floors, metavar="NAME=VALUE", help="A metric's floor."
+)
 max_total_cost = option("--max-total-cost", type=float, metavar="USD", help="Start no case after spending this much.")
 record = option("--record", metavar="PATH", help="Store model calls, and reuse those that are unchanged.")
 replay = option("--replay", metavar="PATH", help="Answer model calls from a recording, and call no provider.")

@@ -30,6 +30,7 @@ _KINDS: dict[Kind, JsonSchemaValue] = {
     "text": {"type": [*_SCALARS, "null"]},
     "texts": {"type": [*_SCALARS, "array", "null"], "items": {"type": _SCALARS}},
     "names": {"type": ["string", "array", "null"], "items": {"type": "string"}},
+    "sources": {"type": [*_SCALARS, "array", "null"], "items": {"type": [*_SCALARS, "object"]}},
     "tool_calls": _one_or_more(_ref("ToolCall")),
     "mapping": {"type": ["object", "null"]},
     "boolean": {"enum": [True, False, "yes", "no", None]},

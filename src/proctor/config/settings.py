@@ -9,6 +9,7 @@ from .._util.errors import ProctorError
 from .._util.values import show
 from ..tracing.pricing import Prices
 from .base import NOT_BOOL, ONE_OR_MORE, ConfigModel
+from .metrics import Floor, Metric
 from .references import FilePath, Reference
 
 
@@ -45,6 +46,8 @@ class Settings(ConfigModel):
     max_total_cost: Amount | None = Field(default=None, description="Start no case after spending this much.")
     fail_fast: bool = Field(default=False, description="Start no case after one has failed.")
     min_pass_rate: Fraction | None = Field(default=None, description="From 0 to 1. Default: every case must pass.")
+    metrics: Annotated[list[Metric], ONE_OR_MORE] = Field(default=[], description="classification, or functions.")
+    min_metrics: dict[str, Floor] = Field(default={}, description="By metric, the lowest value that passes.")
     max_cost_growth: Amount | None = Field(default=None, description="0.2 allows a cost 20% over the baseline's.")
     record: FilePath | None = Field(default=None, description="Store model calls, and reuse those that are unchanged.")
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")

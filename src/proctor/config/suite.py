@@ -12,6 +12,7 @@ from .._util.values import plain
 from ..engine.spec import RunSpec
 from ..model.case import TestCase, stored_fixture
 from .base import ONE_OR_MORE
+from .metrics import stored_metric
 from .references import Reference, RunPath
 from .scorers import ScorerSpec
 from .settings import Settings
@@ -62,6 +63,11 @@ class Suite(Settings):
         source = (self.source or "").removeprefix("langsmith://").partition("?")[0]
         return self.name or Path(source).stem
 
+    @property
+    def has_floor(self) -> bool:
+        """Whether a figure of the whole run decides, in place of every case having to pass."""
+        return self.min_pass_rate is not None or bool(self.min_metrics)
+
     def select(self, cases: list[TestCase]) -> list[TestCase]:
         """The cases that `categories` and `match` leave. A choice that fits no case is a mistake."""
         if self.categories:
@@ -92,6 +98,7 @@ class Suite(Settings):
         values = dict(self)
         values["agent"] = _without_credentials(self.agent) if isinstance(self.agent, str) else None
         values["scorers"] = [scorer.to_stored() for scorer in self.scorers]
+        values["metrics"] = list(map(stored_metric, self.metrics))
         values["fixture"] = stored_fixture(self.fixture)
         for name in ("judge_model", "simulated_user"):
             if not isinstance(values[name], str | None):
@@ -107,11 +114,11 @@ class Suite(Settings):
         return cls.parse(settings, where, folder).replace(source=source)
 
     def check_loadable(self, where: str) -> None:
-        """Raise ProctorError if a stored suite holds only the name of a scorer or a model."""
+        """Raise ProctorError if a stored suite holds only the name of a scorer, a model or a metric."""
         missing = [scorer.name for scorer in self.scorers if scorer.is_placeholder]
-        for model in (self.judge_model, self.simulated_user):
-            if isinstance(model, str) and model.startswith("<"):
-                missing.append(model)
+        for each in (self.judge_model, self.simulated_user, *self.metrics):
+            if isinstance(each, str) and each.startswith("<"):
+                missing.append(each)
         if missing:
             raise ProctorError(
                 f"{where} was made with {missing[0]}, which cannot be imported. Pass it again from Python."

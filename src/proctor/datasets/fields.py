@@ -143,6 +143,27 @@ def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
     return tuple(map(_text, _listed(value)))
 
 
+def _sources(value: Any, notation: Notation) -> tuple[str, ...]:
+    """Ids or sources: a list, or a cell with commas between them. Other tools keep passages under the same names."""
+    value = parsed(value)
+    if isinstance(value, str) and notation is not Notation.DATA:
+        value = [name.strip() for name in re.split(r"[,;|\n]", _source(value, is_one=False)) if name.strip()]
+    return tuple(map(_source, _listed(value)))
+
+
+def _source(value: Any, is_one: bool = True) -> str:
+    if isinstance(value, dict):
+        value = next((value[key] for key in ("id", "doc_id", "source", "doc_uri") if key in value), value)
+    name = "" if isinstance(value, dict | list | bool | None) else _text(value).strip()
+    words = len(name.split())
+    if not name or (is_one and words > 15) or (words > 3 and name.endswith((".", "!", "。"))):
+        raise ProctorError(
+            f"{show(value, 60)} is not the id or the source of a document. "
+            "To keep passages with a case, call their column 'metadata.passages'."
+        )
+    return name
+
+
 def _values(value: Any, notation: Notation) -> tuple[Any, ...]:
     if notation is not Notation.DATA and re.match(r"\s*\[.*\]\s*$", value, re.DOTALL):
         value = _literal(value)
@@ -354,6 +375,7 @@ _READERS_BY_KIND: dict[Kind, Reader] = {
     "text": _label,
     "texts": _texts,
     "names": _names,
+    "sources": _sources,
     "tool_calls": _tools,
     "mapping": mapping,
     "boolean": _boolean,

@@ -10,6 +10,11 @@ def _by_name(names_by_field: dict[str, str]) -> dict[str, str]:
     return {squeezed(name): field for field, names in names_by_field.items() for name in names.split()}
 
 
+_DOCUMENTS = (
+    "expected_docs expected_documents expected_source expected_sources expected_ids expected_doc_ids "
+    "expected_document_ids expected_retrieved_context relevant_docs relevant_documents relevant_doc_ids gold_docs "
+    "gold_doc_ids reference_context_ids"
+)
 ALIASES = _by_name(
     {
         "case_id": "test_id test_case_id question_id example_id sample_id task_id",
@@ -25,6 +30,7 @@ ALIASES = _by_name(
         "tools": "expected_tools expected_tool expected_tool_calls expected_tool_use reference_tool_calls",
         "contains": "must_contain should_contain expected_contains must_include expected_keywords",
         "not_contains": "must_not_contain should_not_contain must_not_include",
+        "documents": _DOCUMENTS,
         "timeout": "timeout_s timeout_seconds",
     }
 )
@@ -44,8 +50,7 @@ NULL_IS_NO_ANSWER = frozenset(("evaluators", "actualoutput", "retrievalcontext",
 _LIKELY_FIELDS = _by_name(
     {
         "nodes": "nodes route routes trajectory expected_route expected_nodes expected_path expected_agent",
-        "documents": "documents expected_docs expected_documents expected_sources expected_doc_ids relevant_docs "
-        "relevant_documents relevant_doc_ids gold_docs reference_context_ids",
+        "documents": f"documents {_DOCUMENTS}",
         "mock_tools": "mock_tools mocks tool_mocks",
         "expected_state": "expected_state final_state expected_final_state",
         "tools": "expected_trajectory reference_trajectory tool_calls",

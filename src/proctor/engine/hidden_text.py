@@ -4,13 +4,15 @@ from .._util.secrets import MARK
 from .._util.values import CUT_MARK, plain, to_json
 from ..model.result import Score
 from ..scorers.final_state import StateScorer
+from ..scorers.grounded import GroundedScorer
 from ..scorers.judge import JudgeScorer
+from ..scorers.retrieval import RetrievalScorer
 from ..scorers.selection import ScorerCall
 from ..scorers.text import ExactScorer, KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
 
 _READS_ANSWER = {"actual", "conversation", "whole_output", "outputs", "run", "root_run"}
-_READS_TRACE = {"trace", "run", "root_run"}
+_READS_TRACE = {"trace", "context", "run", "root_run"}
 
 
 def distrust_passes(scores: dict[str, Score], call: ScorerCall) -> dict[str, Score]:
@@ -44,8 +46,8 @@ def _what_is_hidden(call: ScorerCall) -> str | None:
         stored = to_json(evidence.trace)
         if MARK.encode() in stored:
             return "a secret in the trace was masked when it was stored"
-        # The judge is only ever shown the start of a long result.
-        if CUT_MARK.encode() in stored and not isinstance(scorer, JudgeScorer):
+        # A judge is only ever shown the start of a long result.
+        if CUT_MARK.encode() in stored and not isinstance(scorer, JudgeScorer | GroundedScorer):
             return "a long text in the trace was cut when it was stored"
     return None
 
@@ -57,4 +59,4 @@ def _passes_on_what_is_there(call: ScorerCall) -> bool:
         return MARK.encode() not in to_json(plain(call.evidence.case.expected_state))
     if type(scorer) is KeywordScorer:
         return not (scorer.not_contains or call.evidence.case.not_contains)
-    return type(scorer) in (ExactScorer, TrajectoryScorer)
+    return type(scorer) in (ExactScorer, TrajectoryScorer, RetrievalScorer)

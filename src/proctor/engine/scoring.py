@@ -13,9 +13,10 @@ from .._util.failures import classify
 from .._util.values import describe_error
 from ..model.result import NOTHING, CaseResult, Score
 from ..scorers.accepted import best_of, expecting, is_perfect
+from ..scorers.asking import asks_in_text
 from ..scorers.base import Scorer, given_answer
 from ..scorers.evidence import Evidence
-from ..scorers.judge import JudgeScorer, asks_in_text
+from ..scorers.judge import JudgeScorer
 from ..scorers.returns import BadScore, read_scores, unused_name, without_hidden_failure
 from ..scorers.selection import ScorerCall
 from ..scorers.states import evidence_from_state

@@ -83,6 +83,8 @@ def combine_turns(scores: TurnScores, threshold: float | None) -> Score:
     if not values:
         return last
     mean = sum(values) / len(values)
+    if threshold is None and all(score.passed is None for score in scores.values()):  # It is only reported.
+        return replace(last, value=mean)
     if threshold is None:
         return replace(last, value=mean, passed=not failures, reason=reason or last.reason)
     if round(mean, 12) >= threshold:

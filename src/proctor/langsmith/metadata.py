@@ -5,12 +5,15 @@ from dataclasses import fields
 
 from ..model.report import Report, RunInfo, Summary
 from ..model.trace import ModelCall, ToolCall
+from ..render.metrics import overall
 from .examples import Link
 from .masking import Data, Mask, as_object
 from .upload import feedback_key
 
 MAX_SCORE, MIN_SCORE = 99_999, 0.001
 """LangSmith refuses a larger score, and keeps four decimal places, which would misstate a smaller one."""
+_MOST_LABELS = 20
+"""Each summary score is a request of its own."""
 _SETTINGS = ("timeout", "concurrency", "pass_threshold")
 """The others may hold cases, rubrics or headers."""
 
@@ -33,6 +36,7 @@ def experiment_metadata(report: Report, mask: Mask) -> Data:
         **run_metadata(report.run),
         **_figures(report),
         "categories": [{"category": name, **_figures(summary)} for name, summary in _categories(report, mask)],
+        **_metrics_metadata(report, mask),
         "missing_attempts": report.missing_attempts,
         "verdict": report.comparison and report.comparison.verdict,
         "models": sorted(name for name in models if name and mask.shows("ls_model_name", name)),
@@ -58,11 +62,32 @@ def summary_scores(report: Report, mask: Mask) -> dict[str, float]:
     if (k := max(report.pass_at_k, default=1)) > 1:
         scores |= {f"pass@{k}": report.pass_at_k[k], f"pass^{k}": report.pass_hat_k[k]}
     scores |= {f"pass_rate:{name}": summary.overall_pass_rate for name, summary in _categories(report, mask)}
+    for name, value in _metrics(report, mask).items():
+        if value is not None and (value == 0 or MIN_SCORE <= abs(value) <= MAX_SCORE):
+            scores[f"metric:{name}" if name in scores else name] = value
     return {
         feedback_key(name): float(score)
         for name, score in scores.items()
         if score is not None and score <= MAX_SCORE and not (name == "total_cost_usd" and 0 < score < MIN_SCORE)
     }
+
+
+def _shows_labels(report: Report, mask: Mask) -> bool:
+    """Labels are expected values, which a mask may hide."""
+    return not mask.active and report.classification is not None and len(report.classification.labels) <= _MOST_LABELS
+
+
+def _metrics(report: Report, mask: Mask) -> dict[str, float | None]:
+    if _shows_labels(report, mask):
+        return report.metrics
+    return {name: value for name, value in overall(report).items() if not (mask.active and ":" in name)}
+
+
+def _metrics_metadata(report: Report, mask: Mask) -> Data:
+    metadata: Data = {"metrics": _metrics(report, mask)} if report.metrics else {}
+    if report.classification and _shows_labels(report, mask):
+        metadata["confusion"] = report.classification.confusion
+    return metadata
 
 
 def _categories(report: Report, mask: Mask) -> list[tuple[str, Summary]]:

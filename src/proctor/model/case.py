@@ -40,6 +40,7 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
     forbidden_tools: Annotated[tuple[str, ...], Field("names", "Tools that must not be called.")] = ()
     contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must hold, in any letter case.")] = ()
     not_contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must not hold.")] = ()
+    documents: Annotated[tuple[str, ...], Field("sources", "Ids or sources that must be retrieved.")] = ()
     approve: Annotated[
         Any, Field("approval", "The reply to an approval interrupt: true, false, or the value to resume with.")
     ] = None
@@ -49,6 +50,9 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
             self.accepted = _values(self.accepted)
         if self.tools is not None:
             self.tools = tuple(map(_expected_call, _several(self.tools)))
+        if self.documents != ():
+            names = (str(each) if type(each) is int else each for each in _values(self.documents))
+            self.documents = _texts("documents", list(names))
         if self.contains or self.not_contains or self.forbidden_tools:
             self.contains = _texts("contains", self.contains)
             self.not_contains = _texts("not_contains", self.not_contains)
@@ -250,7 +254,8 @@ class TestCase(_KeywordFields):
         if counting_expected and any(part.right_answers for part in parts):
             return True
         return any(
-            part.tools is not None or part.forbidden_tools or part.contains or part.not_contains for part in parts
+            part.tools is not None or part.forbidden_tools or part.contains or part.not_contains or part.documents
+            for part in parts
         )
 
     def has_options(self) -> bool:

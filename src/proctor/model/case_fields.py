@@ -11,6 +11,7 @@ Kind = Literal[
     "text",
     "texts",
     "names",
+    "sources",
     "tool_calls",
     "mapping",
     "boolean",

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from .metrics import Labelled, Measurement
+
 Verdict = Literal["regressed", "improved", "unchanged", "inconclusive"]
 
 METHOD = 2
@@ -32,6 +34,8 @@ class CaseRecord(Struct, omit_defaults=True):
     """No check gave a verdict on any attempt."""
     is_unrecorded: bool = False
     """An attempt made a model call that the replayed recording does not hold."""
+    labels: list[Labelled] = []
+    """For each attempt, in a run with the classification metrics."""
 
     @property
     def attempts(self) -> int:
@@ -77,10 +81,12 @@ class Baseline(Struct, omit_defaults=True):
     """The run folder or file that it was read from."""
     method: int = 1
     """In a run's own copy, the `METHOD` by which that run is judged."""
+    metrics: dict[str, Measurement] = {}
+    """The user's own."""
 
 
 class Change(Struct):
-    """The mean of one metric over the cases that have it in both runs."""
+    """One figure over the cases that have it in both runs: their mean, or a metric of them all."""
 
     base: float
     new: float
@@ -121,7 +127,7 @@ class Comparison(Struct):
     explanation: str
     """One or two sentences on why, and for `inconclusive` how to settle it."""
     changes: dict[str, Change]
-    """By metric: `pass_rate`, `score:NAME`, `steps`, `tokens`, `cost_usd`, `latency_ms`."""
+    """By metric: `pass_rate`, `score:NAME`, `steps`, `tokens`, `cost_usd`, `latency_ms`, `metric:NAME`."""
     by_category: dict[str, dict[str, Change]]
     broke: list[str]
     """Ids of the `flips`: the cases that broke or, while the verdict is inconclusive, may have."""

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from .case import TestCase
 from .comparison import Comparison
+from .metrics import Classification, Measurement
 from .result import NOTHING, CaseResult, Spend
 
 
@@ -48,6 +49,8 @@ class RunInfo(Struct, kw_only=True):
     """The folder of the run whose answers this one scores."""
     notes: list[str] = []
     """What every report of the run must say."""
+    metrics: dict[str, Measurement] = {}
+    """The user's own, once the run has ended whole. Opening a run never calls them."""
 
     @classmethod
     def new(cls, name: str, agent: str, repeats: int, settings: dict[str, object]) -> "RunInfo":
@@ -149,6 +152,9 @@ class Report(Summary):
     stopped: str | None = None
     """Why the run ended early, if it is known."""
     notes: list[str] = field(default_factory=list)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    """Figures of the whole run. None for one that was not computed, and then a note says why."""
+    classification: Classification | None = None
     comparison: Comparison | None = None
     confirmations: Sequence[CaseResult] = ()
     gate_failures: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._util.values import CUT_MARK, as_text, shorten
+from .documents import RetrievedDocument
 from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
@@ -89,6 +90,14 @@ class Node(Span, kw_only=True, tag="node"):
 class Retrieval(Span, kw_only=True, tag="retriever"):
     query: str = ""
     output: Any = None
+    """The documents in LangChain's form. Proctor 0.1 cut a long list as a whole, which left text."""
+    is_candidate: bool = False
+    """Something else had the last word on these documents, such as a reranker around this retriever."""
+
+    @property
+    def documents(self) -> list[RetrievedDocument]:
+        """The best first."""
+        return list(map(RetrievedDocument.of, self.output)) if isinstance(self.output, list) else []
 
 
 class Reused(Struct, frozen=True, gc=False):
@@ -205,6 +214,12 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
         """The trajectory: every call that was made or attempted, failed ones included."""
         return [span for span in self.spans if isinstance(span, ToolCall) and span.status != "blocked"]
 
+    @property
+    def retrievals(self) -> list[Retrieval]:
+        """Each search as the agent got it, without the candidates of a retriever that wraps others."""
+        spans = {span.id: span for span in self.spans if isinstance(span, Retrieval)}
+        return [span for span in spans.values() if not span.is_candidate and span.parent not in spans]
+
     def of_turn(self, turn: int) -> "Trace":
         spans = self._standing_alone([span for span in self.spans if span.turn == turn])
         # The texts that the table refers to may be in other turns' calls.
@@ -259,7 +274,7 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
         return prompts
 
     def cut(self) -> "Trace":
-        """With each message, output of a tool or retriever, and kept text cut to MAX_PAYLOAD characters, visibly."""
+        """With each message, tool result, document and kept text cut to MAX_PAYLOAD characters, visibly."""
         if not (self.spans or self.values):
             return self
         return replace(self, spans=tuple(map(_cut_span, self.spans)), values=tuple(map(self._cut_entry, self.values)))
@@ -271,7 +286,16 @@ def _cut_span(span: AnySpan) -> AnySpan:
     if isinstance(span, ModelCall):
         output = span.output and _cut_message(span.output)
         return replace(span, messages=[_cut_message(message) for message in span.messages], output=output)
+    if isinstance(span, Retrieval) and isinstance(span.output, list):
+        return replace(span, output=[_cut_document(item) for item in span.output])
     return replace(span, output=_cut(span.output))
+
+
+def _cut_document(item: object) -> object:
+    if not (isinstance(item, dict) and "page_content" in item):
+        return _cut(item)
+    metadata = {key: _cut(value) for key, value in (item.get("metadata") or {}).items()}
+    return {**item, "page_content": _cut(item["page_content"]), "metadata": metadata}
 
 
 def _cut_message(message: Message) -> Message:

@@ -188,4 +188,6 @@ class CaseTest:
             return "left to the comparison with the baseline"
         if suite.min_pass_rate is not None:
             return f"counted against min_pass_rate {suite.min_pass_rate:g}"
+        if suite.min_metrics:
+            return "counted against min_metrics"
         return None

@@ -10,11 +10,12 @@ import pytest
 from .._util.errors import ProctorError
 from ..config.cases import CaseSource
 from ..config.loading import load_suite
+from ..config.metrics import stored_metric
 from ..config.suite import Suite
 from ..model.case import check_ids
 from .runner import CollectedSuite
 
-_LISTS = ("scorers", "report_only", "match", "categories", "replay_ignore")
+_LISTS = ("scorers", "report_only", "metrics", "match", "categories", "replay_ignore")
 
 
 def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, object], folder: Path) -> CollectedSuite:
@@ -27,6 +28,8 @@ def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, o
     check_ids(cases)
     if not cases:
         raise ProctorError("There are no cases. Each needs at least an input.")
+    if any(stored_metric(each).startswith("<") for each in suite.metrics):  # The run is judged from its stored form.
+        raise ProctorError("Under pytest a metric must be a function at the top level of a module. Define it there.")
     if suite.dask:
         raise ProctorError("dask cannot run one test at a time. Use `proctor run`, or pass --proctor dask=null.")
     if hasattr(config, "workerinput") and (suite.fail_fast or suite.max_total_cost is not None):

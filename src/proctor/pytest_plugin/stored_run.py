@@ -91,7 +91,7 @@ class StoredRun:
             mark_unstarted(self._home)
             return
         mark_latest(self._folder.relative_to(self._home), self._home)
-        if is_whole and (self._stopped or run.suite.baseline or run.suite.min_pass_rate is not None):
+        if is_whole and (self._stopped or run.suite.baseline or run.suite.has_floor):
             self._gate_failures = summary.failure_reasons(report)
         if not report.partial:
             self._publish(run, report)

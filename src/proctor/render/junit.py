@@ -7,6 +7,7 @@ from tempfile import SpooledTemporaryFile
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
+from ..analysis.gate import missed_floors
 from ..model.report import Report
 from ..model.result import ERROR_STATUSES
 from . import summary
@@ -41,7 +42,7 @@ def _tests(report: Report) -> Iterator[Element]:
         yield _test(suite, case)
     # A CI server sees only tests, so a run that is not a pass needs one that failed.
     outcome = summary.run_status(report)
-    if report.partial or (outcome != "passed" and not report.failed):
+    if report.partial or (outcome != "passed" and not report.failed) or missed_floors(report):
         test = Element("testcase", classname=suite, name="(whole run)")
         _problem(test, "error" if report.partial else "failure", outcome, summary.failure_reasons(report) or [outcome])
         yield test

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
-from . import figures, summary
+from . import figures, metrics, summary
 from .cases import LABELS, Attempts, by_case, capped, explain, worst
 from .figures import count, one_line
 
@@ -18,6 +18,7 @@ MAX_BYTES = 60_000
 MAX_FAILURES = 50
 MAX_FLIPS = 10
 MAX_ITEMS = 30
+MAX_LABELS = 12
 
 _ICONS = {"passed": "✅", "failed": "❌", "inconclusive": "⚠️", "partial": "⚠️"}
 _PLAIN_WORD = re.compile(
@@ -68,6 +69,9 @@ def _overview(report: Report) -> Iterator[str]:
     if totals := summary.totals(report):
         rows = [(label, _prose(", ".join(capped(phrases, MAX_ITEMS)))) for label, phrases in totals.items()]
         yield _table(["Totals", ""], rows)
+    for table in metrics.tables(report, MAX_LABELS):
+        cells = ([_prose(cell) for cell in row] for row in table.rows)
+        yield f"**{table.title}**\n\n{_table([_prose(cell) for cell in table.header], cells)}"
     if categories := summary.categories(report, MAX_ITEMS):
         header = ["Category", "Passed", "Pass rate", "95% interval", "Steps", "Cost"]
         yield _table(

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from ..model.comparison import Change, Comparison, Flip
+from ..model.metrics import OVERALL
 from ..model.report import Report, ScoreSummary, Summary
 from ..model.result import NOTHING, Spend
-from . import figures
+from . import figures, metrics
 from .cases import capped, mean_score
 from .figures import count, one_line, percent
 
@@ -70,6 +71,7 @@ def totals(report: Report) -> dict[str, list[str]]:
         "All of k": _by_k("pass^", report.pass_hat_k),
         "Correctness": [figures.score(report.avg_correctness)],
         "Scores": [_score_text(name, score, report) for name, score in report.scores.items()],
+        "Metrics": metrics.phrases(report),
         "Steps": list(_steps(report)),
         "Tokens": [figures.tokens(agent_spend(report))],
         "Agent cost": list(_cost(report)),
@@ -201,6 +203,10 @@ _METRICS: dict[str, tuple[str, _Unit]] = {
 
 def change_row(metric: str, change: Change) -> ChangeRow:
     label, unit = _METRICS.get(metric) or (one_line(metric.removeprefix("score:")), figures.score)
+    has_direction = True
+    if metric.startswith("metric:"):
+        label, unit = one_line(metric.removeprefix("metric:")), metrics.figure
+        has_direction = label in OVERALL or label.startswith("f1:")  # Less may be better for the user's own.
 
     def signed(amount: float) -> str:
         size = unit(abs(amount))
@@ -218,7 +224,7 @@ def change_row(metric: str, change: Change) -> ChangeRow:
         signed(change.difference),
         " to ".join(map(signed, change.interval or ())),
         "<0.001" if change.p_value < 0.001 else f"{change.p_value:.3f}",
-        ("better" if better else "worse") if is_clear else "",
+        ("better" if better else "worse") if is_clear and has_direction else "",
     )
 
 
@@ -230,7 +236,7 @@ def category_changes(comparison: Comparison) -> list[ChangeRow]:
     """The pass rate of each category in which it moved, the largest drop first."""
     if len(comparison.by_category) < 2:
         return []
-    rates = [(name, metrics["pass_rate"]) for name, metrics in comparison.by_category.items() if "pass_rate" in metrics]
+    rates = [(name, each["pass_rate"]) for name, each in comparison.by_category.items() if "pass_rate" in each]
     rates.sort(key=lambda item: item[1].difference)
     moved = [(name, change) for name, change in rates if abs(change.difference) > 1e-9]
     return [change_row("pass_rate", change)._replace(metric=one_line(name)) for name, change in moved]

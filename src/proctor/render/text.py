@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
-from . import figures, summary
+from . import figures, metrics, summary
 from .cases import LABELS, Attempts, answer, by_case, state_changes, tool_calls, worst
 from .figures import count, one_line
 from .screen import BOLD, DIM, GREEN, RED, YELLOW, Screen, paint
@@ -14,6 +14,7 @@ SMALL_SUITE = 50
 MAX_FAILURES = 20
 MAX_CATEGORIES = 30
 MAX_FLIPS = 10
+MAX_LABELS = 10
 
 _TONES = {
     **dict.fromkeys(("passed", "improved", "unchanged", "better"), GREEN),
@@ -36,6 +37,7 @@ def report_text(report: Report, *, color: bool = False, width: int | None = None
         failures = worst(report, cases or by_case(report.case_results), SMALL_SUITE if small else MAX_FAILURES)
         _failures(screen, failures, report.failed)
     _categories(screen, report)
+    _classification(screen, report)
     _totals(screen, report)
     if report.comparison:
         _comparison(screen, report.comparison)
@@ -101,6 +103,13 @@ def _categories(screen: Screen, report: Report) -> None:
         screen.table(rows, indent="  ")
         if more := len(report.by_category) - len(rows):
             screen.prose("  ", f"... and {more:,} more that did no worse.")
+
+
+def _classification(screen: Screen, report: Report) -> None:
+    for table in metrics.tables(report, MAX_LABELS):
+        screen.heading(table.title)
+        header = [paint(cell, DIM) for cell in table.header]
+        screen.table([header, *table.rows], indent="  ", aligned=len(header))
 
 
 def _totals(screen: Screen, report: Report) -> None:

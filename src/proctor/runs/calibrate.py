@@ -30,7 +30,7 @@ _LABELS = {
     **dict.fromkeys(("false", "0", "0.0", "no", "n", "fail", "failed", "bad", "incorrect", "wrong"), False),
 }
 _FROM_SUITE_FILE = ("pricing", "pass_threshold", "judge_model", "timeout", "scorer_timeout", "concurrency", "source")
-_GATE_SETTINGS = {"baseline", "min_pass_rate", "max_cost_growth", "push", "fail_fast"}
+_GATE_SETTINGS = {"baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth", "push", "fail_fast"}
 _EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer)
 
 

@@ -9,7 +9,7 @@ from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
 from ..model.comparison import Grading, ScorerRecord
 from ..scorers.judge import RUBRICS
-from ..scorers.registry import BUILT_IN, split_spec
+from ..scorers.registry import BUILT_IN, JUDGES, split_spec
 
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
 
@@ -32,7 +32,7 @@ def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:
 
 def _record(spec: str | Mapping[str, object], judge_model: str | None) -> ScorerRecord:
     name, options = split_spec(spec)
-    if name == "judge":
+    if name in JUDGES:
         options.setdefault("model", judge_model)
     model = None
     if name in BUILT_IN or isinstance(options.get("model"), str):

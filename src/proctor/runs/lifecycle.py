@@ -22,12 +22,14 @@ from ..engine.jobs import Job, Outcome
 from ..engine.scheduler import Scheduler
 from ..engine.spec import LoadedInfo
 from ..model.case import TestCase, check_ids
+from ..model.metrics import Measurement
 from ..model.report import Fingerprint, RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
 from .baselines import check_baseline, resolve_baseline
 from .confirmation import confirmation_rounds
+from .metrics import RunMetrics
 from .publishing import Publisher
 from .report import EvalReport, RunLike, build_report
 
@@ -97,6 +99,8 @@ class Run:
         self._directory = os.getcwd()
         """What the run's paths are relative to. An agent in this process may move to another."""
         self._observer = Observer()
+        self._metrics = RunMetrics(suite, self.spec, cases)
+        self._folder_in_use: RunFolder | None = None
         self._publisher = Publisher(suite)
         self._exit_stack = contextlib.ExitStack()
         self._report: EvalReport | None = None
@@ -146,6 +150,8 @@ class Run:
         if self.suite.agent is None and self._answers is None:
             raise ProctorError("No agent is named. Pass --agent file.py:name, or put `agent:` in a suite file.")
         self._check_folder_and_baseline()
+        with contextlib.chdir(self._directory):
+            self._metrics.check()
         self._publisher.check()
 
     def check_loaded(self, loaded: LoadedInfo) -> None:
@@ -198,6 +204,8 @@ class Run:
         count, jobs = self._pending_jobs()
         path = self._results.path
         with contextlib.chdir(self._directory):
+            if count:  # Those of a resumed run must not outlive the results that they were measured on.
+                self._keep_metrics({})
             self._observer.on_start(Path(path) if path else None, count, self._publisher.url)
         self._run_jobs(executor, jobs, count, self._store)
 
@@ -212,7 +220,10 @@ class Run:
 
     def finish(self) -> EvalReport:
         """Release the run folder, and judge the run."""
-        self._exit_stack.close()
+        with self._exit_stack:
+            if self.suite.metrics and not self._results.missing():
+                with contextlib.chdir(self._directory):
+                    self._keep_metrics(self._metrics.measure(self._results.results()))
         report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
         if self.guards.is_set_up_fault:  # Also when it struck the last case, and nothing is missing.
             report.stopped = self.guards.stopped
@@ -264,7 +275,19 @@ class Run:
             stack.callback(results.close)
             if self._keep_objects:
                 results.keep_objects()
+            self._folder_in_use = folder
             self._exit_stack = stack.pop_all()
+
+    def _keep_metrics(self, metrics: dict[str, Measurement]) -> None:
+        if metrics == self.info.metrics:
+            return
+        self.info.metrics = metrics
+        if folder := self._folder_in_use:
+            folder.info = self.info
+            try:
+                folder.save_info()
+            except OSError as error:
+                self.info.notes.append(f"The metrics could not be stored: {error.strerror}.")
 
     def _pending_jobs(self) -> tuple[int, Iterator[Job]]:
         """How many there are, and the jobs. They are made one by one, to keep a large run small."""

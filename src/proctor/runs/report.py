@@ -23,6 +23,7 @@ from ..store.folder import RunFolder
 from ..store.latest import check_started
 from ..store.results import ResultStore
 from .grading import grading_of
+from .metrics import add_labels, add_metrics
 
 if TYPE_CHECKING:
     from langsmith import Client
@@ -136,6 +137,7 @@ def build_report(
     if baseline and not missing:
         report.comparison = _compare(baseline, report, baseline.method, was_gated=True)
     report.notes = info.notes + [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
+    report.notes += add_metrics(report)
     apply_gate(report, must_pass_failures)
     return report
 
@@ -191,7 +193,9 @@ def as_baseline(run: RunLike) -> Baseline:
     settings = run.run.settings
     has_recording = bool(settings.get("record") or settings.get("replay"))
     records = snapshot(run.cases, run.case_results, has_recording=has_recording)
-    return Baseline(records, grading_of(settings, run.run.loaded_scorers, run.run.scorer_code), source=run.path)
+    add_labels(records, run)
+    grading = grading_of(settings, run.run.loaded_scorers, run.run.scorer_code)
+    return Baseline(records, grading, source=run.path, metrics=run.run.metrics)
 
 
 def compare(base: RunLike, new: RunLike) -> Comparison:

@@ -27,6 +27,7 @@ from .report import EvalReport, load_run
 
 SCORING_SETTINGS = (
     *("scorers", "pricing", "pass_threshold", "report_only", "judge_model", "min_pass_rate", "scorer_timeout"),
+    *("metrics", "min_metrics"),
 )
 _KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "source")
 """The others describe how the answers were got, or where they went."""

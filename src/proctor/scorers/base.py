@@ -17,6 +17,11 @@ given_answer: ContextVar[object] = ContextVar("given_answer", default=None)
 """The `actual` that a run has passed to a Scorer. A subclass may hand it on to a built-in `__call__`."""
 
 
+class ScoreWithFigures(Score, frozen=True):
+    figures: dict[str, float] = {}  # noqa: RUF012
+    """Each is reported as a score of its own, `SCORER_FIGURE`, which decides nothing."""
+
+
 class Scorer:
     """Calling it gives a Score, or None if it does not apply to the case.
 

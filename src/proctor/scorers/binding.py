@@ -15,6 +15,7 @@ from ..model.case import TestCase
 from ..model.thinking import without_thinking
 from . import evaluators, final_state
 from .base import Scorer
+from .context import passages_of
 from .evidence import Evidence, replies_without_thinking
 
 _Getter = Callable[[Evidence], object]
@@ -25,6 +26,7 @@ _FUNCTION_PARAMETERS: dict[str, _Getter] = {
     "case": attrgetter("case"),
     "trace": attrgetter("trace"),
     "conversation": lambda evidence: replies_without_thinking(evidence.outputs_by_turn),
+    "context": lambda evidence: [each.text for each in passages_of(evidence.trace, evidence.case)],
     **final_state.PARAMETERS,
 }
 _SCORER_PARAMETERS: dict[str, _Getter] = {
@@ -122,7 +124,11 @@ def _bind(function: Callable[..., object], name: str, offered: Mapping[str, _Get
         signature = inspect.signature(lambda actual, expected, /: None)
     named = [each for each in signature.parameters.values() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     required = [each.name for each in named if each.default is each.empty]
+    if "context" not in signature.parameters and evaluators.prompt_has_context(function):
+        named.append(inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, default=None))
     sources = {each.name: each.name for each in named if each.name in offered}
+    if any(each.name == "context" and each.default is not None and each.name not in required for each in named):
+        del sources["context"]  # The name is common, and this one has a value of its own.
     if required and all(each in evaluators.PARAMETERS for each in required):
         # LangSmith leaves other parameters at their defaults, even one that happens to have a name of ours.
         for each in named:

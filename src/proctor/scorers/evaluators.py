@@ -1,6 +1,7 @@
 """Lets evaluators that were written for LangSmith, openevals and agentevals work as scorers."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from ..render.langsmith_outputs import Outputs, lists_whole
 from ..render.langsmith_runs import Data, as_dict
 from .evidence import Evidence
 from .objects import rebuild
+from .private import prompt_of_judge
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -36,6 +38,16 @@ class on_messages:  # It is used like a function.
 
     def __init__(self, evaluator: Callable[..., object]) -> None:
         self.evaluator = evaluator
+
+
+def prompt_has_context(evaluator: object) -> bool:
+    """openevals' judges take their prompt's variables as `**kwargs`, so their signatures do not tell."""
+    prompt = prompt_of_judge(evaluator)
+    if isinstance(prompt, str):
+        return "{context" in prompt
+    if callable(prompt):
+        return "context" in inspect.signature(prompt).parameters
+    return "context" in getattr(prompt, "input_variables", ())
 
 
 def origin(case: TestCase) -> Mapping[str, Any]:

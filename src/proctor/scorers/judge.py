@@ -1,24 +1,20 @@
 """A chat model as the scorer."""
 
-import json
 from collections.abc import Sequence
-from contextvars import ContextVar
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import UNSET
 
 from .._util.chat_models import load_chat_model
-from .._util.classes import class_names
 from .._util.errors import ProctorError, unknown
-from .._util.failures import Failure, classify
 from .._util.values import as_text, plain, shorten
-from ..model.answers import extract_answer
 from ..model.result import Score
-from ..model.trace import Trace
+from ..model.trace import Retrieval, ToolCall, Trace
+from .asking import ask, asks_in_text
 from .base import Scorer, check_flag, check_threshold
 from .verdicts import read_verdict
 
-_TRIES = 3
+_MAX_RESULT = 2000
 RUBRICS = {
     "answer": "The answer is correct, deals with the input, and agrees in substance with any reference.",
     "trajectory": "The tool calls are a sensible and efficient way to deal with the input.",
@@ -38,9 +34,6 @@ _VERDICT_SCHEMA = {
     "required": ["reason", "score"],
     "additionalProperties": False,
 }
-_REJECTED = (400, 422)
-asks_in_text: ContextVar[bool] = ContextVar("asks_in_text", default=False)
-"""Set where the recording was made before judges asked for structured output, so that its requests still match."""
 
 
 class JudgeScorer(Scorer):
@@ -82,51 +75,21 @@ class JudgeScorer(Scorer):
         if others := [each for each in plain(accepted) if each != record.get("reference")]:
             record["other_accepted_answers"] = others
         if self.subject == "trajectory":
-            record["tool_calls"] = [
-                {"name": call.name, "args": call.args, "result": shorten(call.error or as_text(call.output), 2000)}
-                for call in trace.tool_calls
-            ]
+            record["tool_calls"] = list(map(_called, trace.tool_calls))
+            if (retrievals := trace.retrievals) and not asks_in_text.get():
+                record["retrievals"] = list(map(_retrieved, retrievals))
         instructions = _INSTRUCTIONS.format(subject=self.subject, rubric=self.rubric)
-        material = json.dumps(record, ensure_ascii=False, indent=1).encode(errors="backslashreplace").decode()
-        value, reason = read_verdict(await self._ask([("system", instructions), ("user", material)]), record)
+        reply = await ask(self.model, instructions, record, _VERDICT_SCHEMA if self.structured_output else None)
+        value, reason = read_verdict(reply, record)
         return Score(value, value >= self.threshold, reason)
 
-    async def _ask(self, messages: list[tuple[str, str]]) -> str:
-        """The reply as text, even a structured one: either kind may quote a verdict."""
-        if structured := self._structured_model():
-            try:
-                return as_text(extract_answer((await self._invoke(structured, messages))["raw"]))
-            except Exception as error:
-                if getattr(error, "status_code", None) not in _REJECTED:  # A gateway may lack what its model has.
-                    raise
-        return as_text(extract_answer(await self._invoke(self.model, messages)))
 
-    def _structured_model(self) -> object:
-        if not self.structured_output or asks_in_text.get() or "BaseChatModel" not in class_names(self.model):
-            return None
-        if not (getattr(self.model, "profile", None) or {}).get("structured_output"):
-            return None
-        try:
-            return self.model.with_structured_output(_VERDICT_SCHEMA, method="json_schema", include_raw=True)
-        except (NotImplementedError, TypeError, ValueError):
-            return None
+def _called(call: ToolCall) -> dict[str, object]:
+    return {"name": call.name, "args": call.args, "result": shorten(call.error or as_text(call.output), _MAX_RESULT)}
 
-    async def _invoke(self, model: Any, messages: list[tuple[str, str]]) -> Any:
-        import tenacity
 
-        def transient_failure(state: tenacity.RetryCallState) -> Failure | None:
-            error = state.outcome and state.outcome.exception()
-            failure = classify(error) if error else None
-            return failure if failure and failure.is_transient else None
-
-        def wait(state: tenacity.RetryCallState) -> float:
-            failure = transient_failure(state)
-            return failure.back_off(state.attempt_number) if failure else 0.0
-
-        retrying = tenacity.AsyncRetrying(
-            retry=lambda state: transient_failure(state) is not None,
-            wait=wait,
-            stop=tenacity.stop_after_attempt(_TRIES),
-            reraise=True,
-        )
-        return await retrying(model.ainvoke, messages)
+def _retrieved(retrieval: Retrieval) -> dict[str, object]:
+    documents = [
+        {"id": each.id, "source": each.source, "text": shorten(each.text, _MAX_RESULT)} for each in retrieval.documents
+    ]
+    return {"query": retrieval.query, "documents": retrieval.error or documents}

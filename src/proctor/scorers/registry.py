@@ -13,8 +13,10 @@ from .._util.errors import ProctorError, unknown
 from .._util.imports import import_object, reference_to, relative_to
 from .._util.values import is_plain, plain, scrub, show
 from .base import Scorer
+from .grounded import GroundedScorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
+from .retrieval import RetrievalScorer
 from .structured import JsonScorer
 from .text import ExactScorer, FuzzyScorer, KeywordScorer, RegexScorer, SimilarityScorer
 from .trajectory import TrajectoryScorer
@@ -29,7 +31,11 @@ BUILT_IN: dict[str, type[Scorer]] = {
     "keyword": KeywordScorer,
     "trajectory": TrajectoryScorer,
     "judge": JudgeScorer,
+    "retrieval": RetrievalScorer,
+    "grounded": GroundedScorer,
 }
+JUDGES = ("judge", "grounded")
+"""Those that take `judge_model` when they have no model of their own."""
 _REFERENCE_OPTION = "model"
 """The one option that holds a reference. Every other is the user's own text, even if it reads `app.py:12`."""
 
@@ -60,7 +66,7 @@ def build(spec: object, judge_model: object = None) -> object:
         return _create(name, found, options) if is_factory else found
     if name not in BUILT_IN:
         raise unknown("scorer", name, [*BUILT_IN, "module:function"])
-    if name == "judge":
+    if name in JUDGES:
         options.setdefault("model", judge_model)
     return _create(name, BUILT_IN[name], options)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from .._util.values import as_text, plain, shorten, show
 from ..model.result import Score
-from .base import PASS, Scorer
+from .base import PASS, Scorer, ScoreWithFigures
 from .binding import BoundScorer
 from .evidence import Evidence
 from .feedback import as_label, config_fault, details_of, is_result, results_in
@@ -54,7 +54,9 @@ def _scores(scorer: BoundScorer, returned: object) -> dict[str, Score]:
     if returned is None and isinstance(scorer.scorer, Scorer):
         return {}
     if isinstance(returned, Score):
-        return {scorer.name: _from_score(returned, threshold)}
+        figures = returned.figures if isinstance(returned, ScoreWithFigures) else {}
+        reported = {f"{scorer.name}_{name}": Score(value) for name, value in figures.items()}
+        return {scorer.name: _from_score(returned, threshold), **reported}
     results = results_in(returned)
     if results is None:
         return {scorer.name: _score(returned, threshold)}

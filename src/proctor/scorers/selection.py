@@ -19,7 +19,8 @@ from .evidence import Evidence
 from .final_state import StateScorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
-from .registry import build, spec_relative_to, split_spec
+from .registry import JUDGES, build, spec_relative_to, split_spec
+from .retrieval import RetrievalScorer
 from .returns import unused_name
 from .states import needs_one_answer
 from .structured import JsonScorer
@@ -27,7 +28,7 @@ from .text import ExactScorer, FuzzyScorer, KeywordScorer, RegexScorer, Similari
 from .trajectory import TrajectoryScorer
 
 _TEXT_COMPARISONS = (ExactScorer, FuzzyScorer, SimilarityScorer, NumericScorer)
-_TUNABLE = (*_TEXT_COMPARISONS, JsonScorer, TrajectoryScorer)
+_TUNABLE = (*_TEXT_COMPARISONS, JsonScorer, TrajectoryScorer, RetrievalScorer)
 
 
 class ScorerCall(Struct):
@@ -58,6 +59,7 @@ class ScorerSet:
         self._trajectory, self._keyword = self._bind([TrajectoryScorer(), KeywordScorer()])
         [self._choice] = self._bind([ChoiceScorer()])
         self._by_rubric: dict[str, BoundScorer] = {}
+        [self._retrieval] = self._bind([RetrievalScorer()])
         [self._state] = self._bind([StateScorer()])
         self.reads_state = any(each.reads_state for each in self._listed)
         self._by_case_specs: dict[str, list[BoundScorer]] = {}
@@ -77,7 +79,7 @@ class ScorerSet:
         """Raise ProctorError if the case cannot be scored."""
         bound = self._with_rubric(self._for_case(case), case)
         scorers = _instances(bound)
-        names = [*(each.name for each in bound), self._trajectory.name, self._keyword.name, self._state.name]
+        names = [each.name for each in (*bound, self._trajectory, self._keyword, self._state, self._retrieval)]
         if case.thresholds and len(scorers) == len(bound):  # A function may name its scores as it likes.
             for name in case.thresholds.keys() - set(names):
                 raise unknown("scorer in thresholds,", name, names)
@@ -120,7 +122,7 @@ class ScorerSet:
             evidence = whole.of_turn(index, turn_case)
             for each in self._with_expectations(scorers, turn_case):
                 has_expected = each.takes_expected and turn.right_answers
-                if has_expected or isinstance(each.scorer, TrajectoryScorer | KeywordScorer):
+                if has_expected or isinstance(each.scorer, TrajectoryScorer | KeywordScorer | RetrievalScorer):
                     yield _call(each, evidence, index + 1)
 
     def _for_case(self, case: TestCase) -> list[BoundScorer]:
@@ -143,7 +145,7 @@ class ScorerSet:
         return self._by_case_specs[key]
 
     def _build_own(self, spec: object) -> object:
-        is_judge = isinstance(spec, str | Mapping) and split_spec(spec)[0] == "judge"
+        is_judge = isinstance(spec, str | Mapping) and split_spec(spec)[0] in JUDGES
         return build(spec, self._model_for_cases if is_judge else self._judge_model)
 
     def _with_rubric(self, scorers: list[BoundScorer], case: TestCase) -> list[BoundScorer]:
@@ -169,6 +171,8 @@ class ScorerSet:
             scorers = _including(self._trajectory, scorers)
         if case.contains or case.not_contains:
             scorers = _including(self._keyword, scorers)
+        if case.documents:
+            scorers = _including(self._retrieval, scorers)
         if case.expected_state:
             scorers = _including(self._state, scorers)
         return scorers
@@ -208,7 +212,7 @@ def _instances(bound: list[BoundScorer]) -> list[Scorer]:
 def _needs_nothing(bound: BoundScorer) -> bool:
     blank = Evidence(TestCase("blank", ""), Trace(), "", "")
     scorer = bound.scorer
-    if type(scorer) is TrajectoryScorer:
+    if type(scorer) in (TrajectoryScorer, RetrievalScorer):
         return False
     if type(scorer) is KeywordScorer:
         return bool(scorer.contains or scorer.not_contains)

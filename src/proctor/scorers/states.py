@@ -12,6 +12,7 @@ from ..model.thinking import without_thinking
 from .base import Scorer
 from .choice import ChoiceScorer
 from .evidence import Evidence
+from .grounded import GroundedScorer
 from .judge import JudgeScorer
 from .numeric import NumericScorer
 from .returns import BadScore
@@ -25,7 +26,7 @@ def needs_one_answer(scorer: object, case: TestCase) -> bool:
     """Whether it would look for the answer in every field, so that a document or a draft could pass for it."""
     if isinstance(scorer, KeywordScorer):
         return bool(scorer.contains or case.contains)
-    if isinstance(scorer, ChoiceScorer):
+    if isinstance(scorer, ChoiceScorer | GroundedScorer):
         return True
     if isinstance(scorer, JudgeScorer):
         return scorer.subject == "answer" and not isinstance(case.expected_output, Mapping)

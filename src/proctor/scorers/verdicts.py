@@ -51,15 +51,15 @@ def _is_quoted(found: _Found, material: object) -> bool:
         return True
     # A repair cannot tell where a reason ends, so a score that the agent wrote may have come along inside it.
     texts = _texts_within(material) if found.repaired_score else ()
-    return any(found.repaired_score in _squeezed(text) for text in texts if _SCORE_KEY.search(text))
+    return any(found.repaired_score in squeezed(text) for text in texts if _SCORE_KEY.search(text))
 
 
 def _letters(verdict: dict[str, Any]) -> dict[str, Any]:
     """A quotation may differ in its escapes and its quote marks."""
-    return {key: _squeezed(value) if isinstance(value, str) else value for key, value in verdict.items()}
+    return {key: squeezed(value) if isinstance(value, str) else value for key, value in verdict.items()}
 
 
-def _squeezed(text: str) -> str:
+def squeezed(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
@@ -101,7 +101,7 @@ def _repaired(text: str, start: int) -> _Found | None:
         return None
     if not (isinstance(value, dict) and "score" in value):
         return None
-    return _Found(value, start, start + len(source), _squeezed(f"score{score[0]}"))
+    return _Found(value, start, start + len(source), squeezed(f"score{score[0]}"))
 
 
 def _verdicts_within(data: object) -> Iterator[dict[str, Any]]:

@@ -1,13 +1,15 @@
 """Calls that the agent reports itself, as a source of spans."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from .._util.errors import ProctorError
-from .._util.values import as_text, plain
+from .._util.values import as_text, plain, show
+from ..model.documents import Stored, stored_document
 from ..model.result import AgentOutput, reported
-from ..model.trace import ModelCall, ToolCall, Usage
+from ..model.trace import ModelCall, Retrieval, ToolCall, Usage
 from .recorder import Recorder, Stop, current
+from .retrievals import add_reported
 from .validation import as_count, validate
 from .wire.tools import WireTools
 
@@ -59,6 +61,24 @@ def record_tool_call(
     if error:
         call.status, call.error = "failed", as_text(error)
     _record(recorder, call)
+
+
+def record_retrieval(query: str, documents: Iterable[object], *, name: str = "retriever") -> None:
+    """Add a finished search to the running case, with the best document first. Outside an evaluation this does nothing.
+
+    A document is LangChain's, a mapping or object with any of `id`, `source`, `text` and `score`, or a bare id
+    or text.
+    """
+    recorder = current.get()
+    if recorder is None:
+        return
+    is_single = isinstance(documents, str | Mapping) or hasattr(documents, "page_content")
+    if is_single or not isinstance(documents, Iterable):
+        raise ProctorError(f"record_retrieval takes a query and a list of documents, not {show(documents, 60)}.")
+    retrieval = Retrieval(name=name, query=as_text(query), output=list(map(_document, documents)))
+    with recorder.lock:
+        if not recorder.is_closed:
+            add_reported(recorder, retrieval)
 
 
 def record_output(recorder: Recorder, output: AgentOutput) -> int | None:
@@ -130,6 +150,17 @@ def _record_totals(recorder: Recorder, output: AgentOutput, seen: list[ModelCall
             recorder.charge_late(call)
     usage = Usage(other_tokens=total - known) if known else Usage(sent, received, other_tokens=total - sent - received)
     recorder.record(ModelCall(name=output.model or "", usage=usage, source="reported"))
+
+
+def _document(item: object) -> Stored:
+    if not hasattr(item, "page_content") and isinstance(bare := plain(item), str | int):
+        text = str(bare)  # One with spaces in it may be either.
+        item = {"id": text if len(text) < 300 else None, "text": text if len(text.split()) > 1 else None}
+        item = item if any(item.values()) else {"text": text}
+    document = stored_document(item)
+    if document is None:
+        raise ProctorError(f'A reported document is an id or {{"id": ..., "text": ...}}, not {show(item, 60)}.')
+    return document
 
 
 def _tool_call(call: object) -> ToolCall:

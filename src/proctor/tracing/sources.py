@@ -2,7 +2,7 @@
 
 import functools
 
-from . import threads, traceable
+from . import threads, traceable, vector_stores
 from .langchain import hook
 from .wire import hooks
 
@@ -13,3 +13,4 @@ def install() -> None:
     hook.install()
     hooks.install()
     traceable.install()
+    vector_stores.install()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 
 from ...model.report import Report
-from .. import cases, figures, summary
+from .. import cases, figures, metrics, summary
 from .data import batches
 from .plots import Plots
 
@@ -79,5 +79,5 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
-    environment.globals.update(summary=summary, cases=cases, figures=figures)
+    environment.globals.update(summary=summary, cases=cases, figures=figures, metrics=metrics)
     return environment.from_string(_asset(name))

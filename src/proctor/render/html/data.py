@@ -244,7 +244,10 @@ def _parts(span: Span) -> Data:
     if isinstance(span, ToolCall):
         return parts | {"Arguments": span.args, "Run with": span.executed_args, "Result": span.output}
     if isinstance(span, Retrieval):
-        return parts | {"Query": span.query, "Result": span.output}
+        if not isinstance(span.output, list):
+            return parts | {"Query": span.query, "Result": span.output}
+        found = count(len(span.output), "candidate" if span.is_candidate else "document")
+        return parts | {"Query": span.query or None, "Found": found} | dict(_documents(span))
     if isinstance(span, ModelCall):
         spend = Spend.of([span])
         prompt = list(span.prompt_parts())
@@ -258,6 +261,13 @@ def _parts(span: Span) -> Data:
             "Reply": span.output and _message(span.output),
         }
     return parts
+
+
+def _documents(retrieval: Retrieval) -> Iterator[tuple[str, str]]:
+    for rank, document in enumerate(retrieval.documents, 1):
+        score = None if document.score is None else f"score {document.score:.3g}"
+        names = dict.fromkeys(filter(None, (document.id, document.source, score)))
+        yield one_line(f"{rank}. {', '.join(names)}"), document.text
 
 
 def _message(message: Message | Reused) -> str:

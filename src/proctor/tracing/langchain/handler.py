@@ -15,7 +15,7 @@ from ..._util.classes import class_names
 from ..._util.values import as_text, describe_error, plain, show
 from ...model.answers import content_text
 from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall
-from .. import strays
+from .. import retrievals, strays
 from ..claims import Claim, current_claim
 from ..kept_values import value_table
 from ..private import close_waiting_callbacks
@@ -288,7 +288,11 @@ class TraceHandler(BaseCallbackHandler):
                 call.status = "failed"
             else:
                 messages = trailing_messages(output) if type(output).__name__ == "Command" else None
-                take_answer(call, messages[-1] if messages else output)
+                answer = messages[-1] if messages else output
+                take_answer(call, answer)
+                found = answer.artifact if isinstance(answer, ToolMessage) else answer
+                if call.status == "ok" and not isinstance(found, str | None):
+                    retrievals.add_from_tool(self._recorder, call, found, is_artifact=found is not answer)
 
     @_event()
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: object) -> None:
@@ -307,12 +311,13 @@ class TraceHandler(BaseCallbackHandler):
     ) -> None:
         retrieval = Retrieval(name=event.get("name") or "retriever", query=content_text(query))
         self._start(retrieval, run_id, parent_run_id, event.get("metadata"))
+        retrievals.enter(self._recorder, retrieval)
 
     @_event()
     def on_retriever_end(self, documents: object, *, run_id: UUID, **_: object) -> None:
         retrieval = self._finish(run_id)
         if isinstance(retrieval, Retrieval):
-            retrieval.output = plain(documents)
+            retrieval.output = retrievals.stored_documents(documents)
 
     @_event()
     def on_retriever_error(self, error: BaseException, *, run_id: UUID, **_: object) -> None:
