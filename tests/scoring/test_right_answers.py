@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from proctor import EvalHarness, ProctorError, TestCase, Turn, load_cases, load_run, rescore
+from proctor import EvalHarness, ProctorError, TestCase, Turn, calibrate, load_cases, load_run, rescore
 from proctor.scorers import FuzzyScorer, JudgeScorer, KeywordScorer
 from proctor.scorers.choice import chosen
 from proctor.testing import ScriptedChatModel
@@ -200,6 +200,12 @@ def test_the_fields_are_stored_shown_and_rescored():
     assert CITY.digest() != CITY.replace(accepted=["Mumbai"]).digest()
     with pytest.raises(ProctorError, match="'fruit' has changed"):
         rescore("run", cases=[CITY, FRUIT.replace(choices=PLANTS[:2]), cases[2]], judge_model=judge_model)
+
+
+def test_a_calibration_measures_the_named_scorer_alone():
+    case = FRUIT.replace(rubric="Says nothing", metadata={"actual": "A, says Al", "label": "pass"})
+    assert calibrate([case], JudgeScorer(judge_of([]), "Names Al")).agreement.value == 1
+    assert calibrate([case], "exact").agreement.value == 0
 
 
 def test_the_fields_in_a_table():

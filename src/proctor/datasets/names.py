@@ -31,6 +31,7 @@ ALIASES = _by_name(
         "contains": "must_contain should_contain expected_contains must_include expected_keywords",
         "not_contains": "must_not_contain should_not_contain must_not_include",
         "documents": _DOCUMENTS,
+        "expected_state": "expected_final_state",
         "timeout": "timeout_s timeout_seconds",
     }
 )
@@ -52,7 +53,7 @@ _LIKELY_FIELDS = _by_name(
         "nodes": "nodes route routes trajectory expected_route expected_nodes expected_path expected_agent",
         "documents": f"documents {_DOCUMENTS}",
         "mock_tools": "mock_tools mocks tool_mocks",
-        "expected_state": "expected_state final_state expected_final_state",
+        "expected_state": "final_state",
         "tools": "expected_trajectory reference_trajectory tool_calls",
         "scorers": "checks grader graders regex tolerance",
     }

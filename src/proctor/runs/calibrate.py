@@ -17,6 +17,7 @@ from ..config.suite import Suite
 from ..engine.verdict import add_trace
 from ..model.case import TestCase
 from ..model.result import AgentOutput, CaseResult, group_by_case
+from ..scorers.choice import ChoiceScorer
 from ..scorers.text import KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
 from ..tracing.manual import record_output
@@ -150,6 +151,8 @@ def _verdict(attempts: list[CaseResult], label: bool, measured: ScorerSpec) -> L
         for kind in _EXPECTATION_SCORERS
         if measured.name != kind.name and not isinstance(measured.instance, kind)
     ]
+    if len(attempts[0].scores.keys() - others) > 1:  # Alone, it stands in for a text comparison.
+        others.append(ChoiceScorer.name)
     case_id = attempts[0].case_id
     scores = [
         score
