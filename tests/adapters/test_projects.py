@@ -16,6 +16,7 @@ from proctor.cli.environment import load_environment
 from proctor.cli.starter import write_starter
 from proctor.config.loading import load_suite
 from proctor.config.suite import Suite
+from proctor.runs.lifecycle import Run
 
 from support import proctor, write
 from support.agents import agent_of, attempt
@@ -95,6 +96,12 @@ def test_its_env_beats_a_file_that_is_only_near_and_its_secrets_are_masked(env, 
     assert EvalHarness(file).run_suite([TestCase("a", "x", f"dry Cusco {SECRET}")], out="run").passed == 1
     assert "dry Cusco [secret:SHOP_KEY]" in stored_text()
     assert SECRET not in stored_text()
+
+
+def test_the_process_that_stores_and_pushes_a_run_has_the_env_too():
+    suite = Suite(agent=project("graph = saying('hi')", env={"SHOP_KEY": SECRET}), processes=1)
+    Run(suite, [TestCase("a", "x", "hi")]).check()
+    assert os.environ["SHOP_KEY"] == SECRET
 
 
 def test_a_resume_notices_another_setting_and_not_another_key():

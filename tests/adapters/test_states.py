@@ -120,11 +120,13 @@ def test_a_function_scorer_still_gets_the_state():
     assert attempt(TICKETS, "q", settings={"scorer": lambda actual: actual["query"] == "q"}).passed
 
 
-@pytest.mark.parametrize("check", [{"contains": "billing"}, {"expected_output": "sales"}])
+@pytest.mark.parametrize(
+    "check", [{"contains": "billing"}, {"expected_output": "sales"}, {"accepted": ["sales", "shop"]}]
+)
 def test_an_unclear_answer_is_refused_before_the_run_or_else_not_passed(check):
     with pytest.raises(ProctorError, match=r"Case 'case': the answer may be any of manual, queue.*answer_path"):
-        attempt(TICKETS, **check)
-    result = attempt(lambda text: TICKETS.invoke({"query": text}), **check)
+        attempt(TICKETS, settings={"scorer": None}, **check)
+    result = attempt(lambda text: TICKETS.invoke({"query": text}), settings={"scorer": None}, **check)
     assert (result.status, "answer_path" in result.error) == ("scorer_error", True)
 
 
@@ -152,6 +154,13 @@ def test_a_path_picks_the_answer(agent, path, answer):
     cases = [TestCase("right", "go", answer), TestCase("wrong", "go", contains="billing")]
     for report in (EvalHarness(agent, answer_path=path).run_suite(cases, out="run"), rescore("run")):
         assert [(result.passed, result.answer) for result in report.case_results] == [(True, answer), (False, answer)]
+
+
+def test_a_rescore_refuses_another_path():
+    EvalHarness(TICKETS, answer_path="queue").run_suite([TestCase("a", "go", "sales")], out="run")
+    assert rescore("run", answer_path="queue").passed == 1
+    with pytest.raises(ProctorError, match="another answer_path"):
+        rescore("run", answer_path="manual")
 
 
 def test_an_evaluator_gets_the_picked_answer():

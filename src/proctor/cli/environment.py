@@ -25,11 +25,11 @@ def load_environment(env_file: Path | None, *folders: Path) -> None:
 
 def load_environment_of(run: "RunInfo", env_file: Path | None) -> None:
     """The files that a stored run had."""
-    from ..agents.langchain.project import stored_project
+    from ..agents.langchain.project import find_project
 
     folder = Path(run.directory)
     load_environment(env_file, (folder / run.settings.get("source", "suite")).parent, folder)
-    if project := stored_project(run):
+    if project := find_project(run.agent, run.directory):
         project.load_environment()
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
+from ..agents.langchain.project import find_project
 from ..config.suite import Suite
 from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor, RunsJobs
@@ -149,6 +150,8 @@ class Run:
         """Raise ProctorError for any mistake that shows before the agent is loaded."""
         if self.suite.agent is None and self._answers is None:
             raise ProctorError("No agent is named. Pass --agent file.py:name, or put `agent:` in a suite file.")
+        if project := find_project(self.suite.agent):  # This process masks its secrets too, and may push with its key.
+            project.load_environment()
         self._check_folder_and_baseline()
         with contextlib.chdir(self._directory):
             self._metrics.check()

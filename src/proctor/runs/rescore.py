@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from .._util.errors import ProctorError
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
-from ..agents.langchain.project import stored_project
+from ..agents.langchain.project import find_project
 from ..analysis.pairs import check_overlap
 from ..config.cases import CaseLike, as_cases
 from ..config.loading import load_suite
@@ -29,7 +29,7 @@ SCORING_SETTINGS = (
     *("scorers", "pricing", "pass_threshold", "report_only", "judge_model", "min_pass_rate", "scorer_timeout"),
     *("metrics", "min_metrics"),
 )
-_KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "source")
+_KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "answer_path", "source")
 """The others describe how the answers were got, or where they went."""
 _BASELINE_DROPPED = "Every case that the run shares with its baseline has been edited, so it is judged without one."
 
@@ -97,10 +97,12 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     where = str(stored.path)
     if stored.partial:
         raise ProctorError(f"{where} is partial. Finish it first: proctor resume {where}")
-    check_no_agent_settings(overrides, "A rescore")
+    check_no_agent_settings(overrides.replace(answer_path=None), "A rescore")
     if overrides.model_fields_set & {"repeats", "match", "categories"}:
         raise ProctorError("A rescore takes every attempt of the run. Leave out repeats, match and categories.")
     info = stored.run
+    if overrides.answer_path not in (None, info.settings.get("answer_path")):
+        raise ProctorError("The answers were picked when the agent gave them. Run it again for another answer_path.")
     kept = {name: value for name, value in info.settings.items() if name in _KEPT_SETTINGS}
     suite = Suite.from_stored(kept, where, _folder_from_here(info.directory))
     suite = suite.replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
@@ -129,7 +131,7 @@ def check_no_agent_settings(given: Suite, what: str) -> None:
 def read_corrections(file: str, overrides: Suite) -> tuple[Suite, list[TestCase]]:
     """The cases of a dataset or a suite, and `overrides` on top of what a suite says about scoring them."""
     suite, cases = load_suite(file, overrides.only(("fields", "encoding")))
-    return suite.only((*SCORING_SETTINGS, "timeout")).overridden_by(overrides), cases
+    return suite.only((*SCORING_SETTINGS, "timeout", "answer_path")).overridden_by(overrides), cases
 
 
 def _folder_from_here(directory: str) -> Path | None:
@@ -141,7 +143,7 @@ def _folder_from_here(directory: str) -> Path | None:
 def import_paths_of(info: RunInfo) -> list[str]:
     """Where the scorers' modules, and the classes of structured answers, are likely to be."""
     paths = [info.directory]
-    if project := stored_project(info):
+    if project := find_project(info.agent, info.directory):
         paths += project.import_paths
     elif is_file_reference(info.agent):
         paths.append(str(Path(info.directory, info.agent.rpartition(":")[0]).parent))

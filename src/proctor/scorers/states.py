@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from ..model.answers import extract_answer, fields_in
@@ -32,9 +31,10 @@ def needs_one_answer(scorer: object, case: TestCase) -> bool:
         return scorer.subject == "answer" and not isinstance(case.expected_output, Mapping)
     if isinstance(scorer, RegexScorer) and scorer.pattern is not None:
         return True
-    if isinstance(scorer, JsonScorer) or case.expected_output is UNSET:
+    if isinstance(scorer, JsonScorer) or not isinstance(scorer, _COMPARING):
         return False
-    return isinstance(scorer, _COMPARING) and not isinstance(case.expected_output, Mapping)
+    right_answers = [*case.right_answers, *(each for turn in case.turns for each in turn.right_answers)]
+    return not all(isinstance(each, Mapping) for each in right_answers)
 
 
 def evidence_from_state(scorer: object, evidence: Evidence) -> Evidence:

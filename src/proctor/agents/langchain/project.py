@@ -14,7 +14,6 @@ from ..._util.errors import ProctorError, unknown
 from ..._util.imports import add_import_paths, file_of_module, import_object, import_place, split_project_reference
 from ..._util.values import as_text, describe_error
 from ..._util.variables import read_env_file, set_variables
-from ...model.report import RunInfo
 from ..factories import GraphFactory
 from ..protocol import Agent
 
@@ -160,12 +159,12 @@ class Project:
             raise ProctorError(f"{self._file}: its store cannot be made: {describe_error(error)}") from None
 
 
-def stored_project(run: RunInfo) -> Project | None:
-    """The project that a stored run evaluated, if it is still there."""
-    reference = split_project_reference(run.agent, Path(run.directory))
+def find_project(agent: object, directory: str = "") -> Project | None:
+    """The project that an agent names from that directory, if it can be read here."""
+    reference = split_project_reference(agent, Path(directory)) if isinstance(agent, str) else None
     if reference is None:
         return None
     try:
-        return Project(os.path.join(run.directory, os.path.expanduser(reference[0])), reference[1])
+        return Project(os.path.join(directory, os.path.expanduser(reference[0])), reference[1])
     except ProctorError:
         return None
