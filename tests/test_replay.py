@@ -11,11 +11,11 @@ from langchain_core.language_models import FakeListLLM
 from langchain_core.tools import tool
 from pydantic import create_model
 
-from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, compare
+from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, compare, load_run
 from proctor.scorers import JudgeScorer
 from proctor.testing import ScriptedChatModel
 
-from support import write
+from support import proctor, write
 from support.agents import lookup, scripted
 from support.provider import Provider, Reply, call
 from support.runs import run_json, write_cases
@@ -141,7 +141,7 @@ def test_one_ollama_model_does_not_answer_for_another(provider):
     cases = [TestCase("a", "hi", "hi")]
     counted(provider, provider.ollama("llama3.2"), cases, **RECORD)
     assert counted(provider, provider.ollama("llama3.2"), cases, **REPLAY)[0].passed == 1
-    report, requests = counted(provider, provider.ollama("qwen3"), cases, **REPLAY)
+    report, requests = counted(provider, provider.ollama("qwen3"), cases, replay_ignore=".*", **REPLAY)
     assert (report.errors, requests) == (1, 0)
     assert "+model: 'qwen3'" in report.case_results[0].error
 
@@ -170,6 +170,32 @@ def test_a_call_that_belongs_to_no_attempt_is_not_made():
     result = EvalHarness(lambda text: Context().run(model.invoke, text), **REPLAY).run_case(CASES[0])
     assert (result.status, asked) == ("error", [1])
     assert "cannot be replayed" in result.error
+
+
+def test_a_pattern_lets_a_dated_prompt_replay(monkeypatch):
+    write(
+        "agent.py",
+        """
+        import os
+        from proctor.testing import ScriptedChatModel
+
+        def agent(number):
+            return ScriptedChatModel("hi").invoke(f"Today is {os.environ['TODAY']}. {number}")
+        """,
+    )
+    write("suite.yaml", f"agent: agent.py:agent\ncases: {write_cases(1, expected='hi')}\nreplay_ignore: 'is \\S+'")
+    monkeypatch.setenv("TODAY", "2026-01-01")
+    assert run_json("--record", "calls.db", "--processes", 0)[0] == 0
+    monkeypatch.setenv("TODAY", "2027-02-02")
+    assert run_json("--replay", "calls.db", "--replay-ignore", r"\d{4}", "--replay-ignore", r"-\d\d")[0] == 0
+    assert proctor("run", "suite.yaml", "--replay", "calls.db", "--processes", 0).returncode == 0
+    result = EvalHarness("agent.py:agent", **REPLAY).run_case(load_run("latest").cases[0])
+    assert "give a pattern for it in replay_ignore" in result.error
+
+
+def test_a_bad_pattern_is_refused_before_the_run():
+    with pytest.raises(ProctorError, match=r"replay_ignore: '\(' is not a regular expression"):
+        EvalHarness(str, replay_ignore=[r"\d", "("])
 
 
 def test_a_failed_try_does_not_shift_the_recording():

@@ -62,6 +62,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @option("--simulated-user", metavar="MODEL", help="Plays the user in cases that have a goal.")
 @shared.record
 @shared.replay
+@shared.replay_ignore
 @option("--push", is_flag=True, help="Publish the run to LangSmith.")
 @shared.dataset
 @shared.experiment
@@ -197,6 +198,7 @@ def baseline(run: str, output: Path | None) -> None:
 @option("--no-baseline", is_flag=True, help="Drop the baseline that RUN had.")
 @shared.record
 @shared.replay
+@shared.replay_ignore
 @shared.env_file
 @shared.out
 @shared.as_json
@@ -246,6 +248,7 @@ def rescore(
 @shared.repeats
 @shared.record
 @shared.replay
+@shared.replay_ignore
 @shared.env_file
 @shared.as_json
 def calibrate(file: str, scorer: str, env_file: Path | None, as_json: bool, **options: object) -> None:

@@ -80,6 +80,9 @@ min_metrics = option(
 max_total_cost = option("--max-total-cost", type=float, metavar="USD", help="Start no case after spending this much.")
 record = option("--record", metavar="PATH", help="Store model calls, and reuse those that are unchanged.")
 replay = option("--replay", metavar="PATH", help="Answer model calls from a recording, and call no provider.")
+replay_ignore = option(
+    "--replay-ignore", multiple=True, metavar="REGEX", help="Text that may differ from the recording. May be repeated."
+)
 dataset = option("--dataset", metavar="NAME", help="The LangSmith dataset. Default: the suite's name.")
 experiment = option("--experiment", metavar="NAME", help="The LangSmith experiment. Default: made from the run.")
 extend_dataset = option("--extend-dataset", is_flag=True, help="Add to a dataset that Proctor did not make.")

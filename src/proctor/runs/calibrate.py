@@ -30,7 +30,16 @@ _LABELS = {
     **dict.fromkeys(("true", "1", "1.0", "yes", "y", "pass", "passed", "good", "correct"), True),
     **dict.fromkeys(("false", "0", "0.0", "no", "n", "fail", "failed", "bad", "incorrect", "wrong"), False),
 }
-_FROM_SUITE_FILE = ("pricing", "pass_threshold", "judge_model", "timeout", "scorer_timeout", "concurrency", "source")
+_FROM_SUITE_FILE = (
+    "replay_ignore",
+    "pricing",
+    "pass_threshold",
+    "judge_model",
+    "timeout",
+    "scorer_timeout",
+    "concurrency",
+    "source",
+)
 _GATE_SETTINGS = {"baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth", "push", "fail_fast"}
 _EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer)
 
