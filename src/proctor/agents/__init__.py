@@ -1,6 +1,7 @@
 """The adapter layer: one protocol for functions, LangChain runnables, other frameworks' agents and served agents."""
 
 from .._util.chat_models import is_model_name, load_chat_model
+from .._util.classes import class_names
 from .._util.errors import ProctorError
 from .._util.imports import import_object, split_project_reference
 from .factories import GraphFactory, is_factory
@@ -18,9 +19,7 @@ def as_agent(agent: object) -> Agent:
     if isinstance(agent, type) and {"__call__", "invoke"} & set(dir(agent)):
         raise ProctorError(f"The agent {agent.__name__} is a class. Pass an instance of it.")
     if hasattr(agent, "invoke"):
-        from .langchain.runnable import LangChainAgent
-
-        return LangChainAgent(agent)
+        return _adapt_runnable(agent)
     if adapter := sdk_adapter(agent):
         return adapter
     if callable(agent) and is_factory(agent):
@@ -31,11 +30,22 @@ def as_agent(agent: object) -> Agent:
     raise ProctorError(f"The agent is a {type(agent).__name__}, which cannot be called. {remedy}")
 
 
+def _adapt_runnable(runnable: object) -> Agent:
+    from .langchain.inputs import unbound
+    from .langchain.runnable import LangChainAgent
+
+    if "RemoteGraph" not in class_names(unbound(runnable)):
+        return LangChainAgent(runnable)
+    from .langchain.remote import RemoteGraphAgent
+
+    return RemoteGraphAgent(runnable)
+
+
 def _load(name: str) -> object:
     if name.startswith(("http://", "https://")):
-        from .http import HttpAgent
+        from .http.url import UrlAgent
 
-        return HttpAgent(name)
+        return UrlAgent(name)
     if reference := split_project_reference(name):
         from .langchain.project import Project
 

@@ -11,6 +11,7 @@ from .._util.classes import is_async, name_of
 from .._util.copies import private_copy
 from .._util.errors import ProctorError
 from ..model.case import TestCase
+from ..tracing.remote.cleanup import new_thread_id
 from ..tracing.traceable import mark_target
 from .protocol import Agent, Session
 
@@ -74,10 +75,9 @@ class FunctionAgent(Agent):
         return is_several_turns and not self._wanted.keys() & _CONVERSATION_PARAMETERS
 
     def _keywords(self, session: Session) -> dict[str, object]:
-        import uuid
-
         if session.memory is None:  # One id and one state for all the turns of an attempt.
-            session.memory = {"session_id": str(uuid.uuid4()), "state": private_copy(session.case.state or {})}
+            session_id = new_thread_id(session.recorder)
+            session.memory = {"session_id": session_id, "state": private_copy(session.case.state or {})}
         offered = {"history": session.history(), "fixture": session.fixture, **session.memory}
         keywords = {name: offered[name] for name in self._wanted if offered[name] is not UNSET}
         has_own_state = self.takes_state and self._wanted["state"].default is not inspect.Parameter.empty

@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..model.case import TestCase
 from ..model.states import Fields
 from ..model.trace import Message
 from ..tracing.recorder import Recorder
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 
@@ -55,6 +58,8 @@ class Agent(ABC):
     """Whether it passes a case's `state` on. If not, such a case is refused."""
     needs_fixture = False
     """If so, a case with no fixture is refused."""
+    allows_fixture = True
+    """If not, a case with a fixture is refused."""
     has_final_state = False
     """Whether it has a state of its own, to check where the fixture has none."""
     is_recordable = True
@@ -63,6 +68,10 @@ class Agent(ABC):
     """Whether `respond` gives a framework's whole output, of which the result keeps only the answer."""
     output_keys: Collection[str] = ()
     """The keys of what `respond` gives, if they are known beforehand."""
+
+    def connect(self, loop: "asyncio.AbstractEventLoop | None") -> "Agent":
+        """The adapter to use, once its server has said what it serves. Called before `check`."""
+        return self
 
     def prepare(self) -> None:  # noqa: B027
         """Raise ProctorError if the agent is not ready. Called before any case runs."""

@@ -143,6 +143,7 @@ class Conversation:
             self.recorder.begin_turn(len(self.exchanges))
         output = await self._agent.respond(private_copy(message), self)
         if isinstance(output, AgentOutput):
+            self.recorder.own_accounts += ((self.recorder.turn, output),)
             steps = record_output(self.recorder, output)
             if steps is not None:
                 self._reported_steps = (self._reported_steps or 0) + steps

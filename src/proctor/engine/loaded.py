@@ -24,6 +24,7 @@ from ..tracing import sources, strays
 from ..tracing.ambient import langsmith_disabled
 from ..tracing.langchain import replay_hook
 from ..tracing.pricing import Prices
+from ..tracing.remote import cleanup
 from ..tracing.replay import Playback
 from .fingerprint import describe_object, digest_of_scorer, source_digests
 from .fixtures.needs import check_needs
@@ -81,11 +82,20 @@ class LoadedRun:
         return other
 
     def build(self, loop: "asyncio.AbstractEventLoop | None" = None) -> None:
-        """Have a graph factory make its graph, for the event loop that will run the cases. It comes before `check`."""
+        """Have a graph factory make its graph, or a server say what it serves. It comes before `check`.
+
+        `loop` is the event loop that will run the cases.
+        """
         if isinstance(self._given_agent, GraphFactory):
             with self._agents_environment():
                 os.chdir(self._agents_folder)
                 self.agent = self._given_agent.build(loop)
+        if self.agent is None:
+            return
+        if self.is_recording and not self.agent.is_recordable:
+            raise ProctorError("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
+        if not self.spec.replay:
+            self.agent = self.agent.connect(loop)
 
     def close(self) -> None:
         """Close what a graph factory has opened."""
@@ -122,6 +132,7 @@ class LoadedRun:
     def running(self) -> Iterator[None]:
         """For as long as cases run."""
         with self._agents_environment(), contextlib.ExitStack() as stack:
+            stack.callback(cleanup.wait)
             if self.agent:
                 self._prepare(self.agent)
             if "langchain_core" in sys.modules:
@@ -173,8 +184,6 @@ class LoadedRun:
             first_step = self.spec.answer_path.partition(".")[0]
             if first_step not in agent.output_keys:
                 raise ProctorError(f"answer_path: {unknown('field', first_step, agent.output_keys)}")
-        if self.is_recording and not agent.is_recordable:
-            raise ProctorError("A served agent's model calls cannot be recorded or replayed. Leave that setting out.")
         agent.prepare()
 
     def _check_for_agent(self, agent: Agent, case: TestCase) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
 from .._util.failures import Failure
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
 from ..model.case import TestCase
-from ..model.result import NO_TRACE, Status
+from ..model.result import NO_TRACE, AgentOutput, Status
 from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
 from .clock import Clock
 from .pending_tools import settle
@@ -69,6 +69,9 @@ class Recorder(Clock):
     """Some source would have seen a tool run, however the model had asked for it."""
     has_reported_spend = False
     has_answered = False
+    has_fixture = False
+    own_accounts: tuple[tuple[int, AgentOutput], ...] = ()
+    """Each AgentOutput that the agent has returned, after the number of its turn."""
     known_tools: tuple[str, ...] = ()
     provider_failure: Failure | None = None
     """How the latest request to a model failed, if it did."""

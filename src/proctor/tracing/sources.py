@@ -4,6 +4,7 @@ import functools
 
 from . import threads, traceable, vector_stores
 from .langchain import hook
+from .remote import hook as remote_hook
 from .wire import hooks
 
 
@@ -11,6 +12,7 @@ from .wire import hooks
 def install() -> None:
     threads.install()
     hook.install()
+    remote_hook.install()
     hooks.install()
     traceable.install()
     vector_stores.install()

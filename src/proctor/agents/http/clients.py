@@ -7,14 +7,18 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar, copy_context
 from time import perf_counter
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..._util.errors import ProctorError
 from ..._util.loop import borrow_running_loop
 from ...tracing.recorder import Recorder, current
 from .private import App, app_wrapped
 
+if TYPE_CHECKING:
+    import httpx
+
 _CONNECT_SECONDS = 10.0
+_QUIET_STREAM_SECONDS = 300.0
 _POLL_SECONDS = 0.005
 _QUIET_WAIT_SECONDS = 2.0
 _requester: ContextVar[Recorder | None] = ContextVar("proctor_requester", default=None)
@@ -62,6 +66,14 @@ class UrlClient:
             # A kept connection that the server has just closed fails a request which is not safe to send again.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
         )
+
+    def with_headers(self, headers: dict[str, str]) -> "httpx.Client":
+        """Give the client over to a library that makes its own requests."""
+        import httpx
+
+        self._client.headers.update(headers)
+        self._client.timeout = httpx.Timeout(_CONNECT_SECONDS, read=_QUIET_STREAM_SECONDS)
+        return self._client
 
     def send(self, method: str, path: str, content: bytes | None, headers: dict[str, str], deadline: float) -> Reply:
         import httpx

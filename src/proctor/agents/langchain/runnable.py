@@ -1,6 +1,7 @@
 """A LangChain runnable as an agent: a chain, a chat model, `create_agent`, or any LangGraph graph."""
 
 import functools
+import sys
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,6 +16,8 @@ from ...model.answers import fields_in
 from ...model.case import TestCase
 from ...model.states import Fields
 from ...model.trace import Message, Node
+from ...tracing.remote.cleanup import new_thread_id
+from ...tracing.remote.hook import REMOTE_MODULE
 from ..fixture import using_fixture
 from ..protocol import MAX_RESUMES, Agent, Session
 from .call_style import prefers_invoke
@@ -23,13 +26,15 @@ from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unboun
 from .outputs import OutputShape, adds_to_input
 
 if TYPE_CHECKING:
+    import asyncio
+
     from langgraph.types import Interrupt
 
 _CALL_STYLES = ("auto", "invoke", "ainvoke")
 _KEYS_OF_ONE_TURN = {"structured_response", "jump_to"}
 
 
-class _Thread:
+class GraphThread:
     """One attempt's conversation with the runnable."""
 
     def __init__(
@@ -52,6 +57,7 @@ class LangChainAgent(Agent):
     """
 
     takes_state = True
+    _has_connected = False
 
     def __init__(
         self,
@@ -86,6 +92,16 @@ class LangChainAgent(Agent):
         self._use_ainvoke = self.is_async
         self.returns_whole_output = to_answer is None
         self.name = getattr(runnable, "name", None) or type(core).__name__
+
+    def connect(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
+        """A graph may have nodes that are graphs on a server."""
+        if REMOTE_MODULE in sys.modules and not self._has_connected:
+            from .servers import find_schemas, remote_graphs_in
+
+            for remote in remote_graphs_in(self._runnable):
+                find_schemas(remote, loop)
+            self._has_connected = True
+        return self
 
     @property
     def output_keys(self) -> Collection[str]:  # type: ignore[override]
@@ -142,13 +158,13 @@ class LangChainAgent(Agent):
             session.recorder.note("structured_response is None: the model answered in prose.")
         return output
 
-    def _start(self, session: Session) -> _Thread:
+    def _start(self, session: Session) -> GraphThread:
         case, runnable = session.case, self._runnable
         config = dict((self._config(case) if callable(self._config) else self._config) or {})
         config["configurable"] = {**self._session_ids(), **config.get("configurable", {})}
-        config["configurable"]["thread_id"] = str(uuid.uuid4())
+        config["configurable"]["thread_id"] = new_thread_id(session.recorder)
         if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
-            return _Thread(runnable, {}, {})
+            return GraphThread(runnable, {}, {})
         context = self._context(case) if callable(self._context) else self._context
         if context is None:
             context = self._default_context(session)
@@ -158,11 +174,11 @@ class LangChainAgent(Agent):
             context = fixture.value
         may_resume = case.approve is not None or any(turn.approve is not None for turn in case.turns)
         needs_checkpointer = may_resume or self._has_breakpoints or self._forgets_state(case)
-        if runnable is self._graph and not runnable.checkpointer and needs_checkpointer:
+        if runnable is self._graph and is_graph(runnable) and not runnable.checkpointer and needs_checkpointer:
             from langgraph.checkpoint.memory import InMemorySaver
 
             runnable = runnable.copy({"checkpointer": InMemorySaver()})
-        return _Thread(runnable, config, {} if context is None else {"context": context}, fixture)
+        return GraphThread(runnable, config, {} if context is None else {"context": context}, fixture)
 
     def _session_ids(self) -> dict[str, str]:
         """For a RunnableWithMessageHistory, unless it has been bound to a session."""
@@ -201,7 +217,7 @@ class LangChainAgent(Agent):
             return []
         return session.history()
 
-    def _input(self, message: object, thread: _Thread, session: Session) -> object:
+    def _input(self, message: object, thread: GraphThread, session: Session) -> object:
         if self._to_input:
             given = self._to_input(message)
         else:
@@ -232,7 +248,7 @@ class LangChainAgent(Agent):
                 merged[key] = [*as_messages(state[key]), *as_messages(given[key])]
         return merged
 
-    async def _invoke(self, given: object, thread: _Thread, session: Session) -> Any:
+    async def _invoke(self, given: object, thread: GraphThread, session: Session) -> Any:
         arguments = (given, thread.config) if thread.config else (given,)
         if self._use_ainvoke:
             before = len(session.recorder.spans)
@@ -246,10 +262,10 @@ class LangChainAgent(Agent):
                 for span in new_spans:
                     session.recorder.discard(span)
                 self._use_ainvoke = False
-                thread.config["configurable"]["thread_id"] = str(uuid.uuid4())
+                thread.config["configurable"]["thread_id"] = new_thread_id(session.recorder)
         return await session.call(functools.partial(thread.runnable.invoke, *arguments, **thread.options))
 
-    async def _interrupts(self, output: object, thread: _Thread, session: Session) -> list["Interrupt"] | None:
+    async def _interrupts(self, output: object, thread: GraphThread, session: Session) -> list["Interrupt"] | None:
         """What the graph is waiting for: None if it has finished, and an empty list at a breakpoint."""
         found = output.get("__interrupt__") if isinstance(output, Mapping) else getattr(output, "interrupts", None)
         if found and self._graph:

@@ -2,10 +2,14 @@
 
 import functools
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ..._util.import_hooks import when_imported
 from .. import strays
 from ..recorder import Recorder, current
+
+if TYPE_CHECKING:
+    from .handler import TraceHandler
 
 
 @functools.cache
@@ -24,11 +28,15 @@ class _CurrentHandler:
     def get(self) -> object:
         recorder = current.get()
         if recorder:
-            return recorder.source(_create_handler)
+            return handler_for(recorder)
         return _stray_handler() if strays.are_watched() else None
 
 
-def _create_handler(recorder: Recorder) -> object:
+def handler_for(recorder: Recorder) -> "TraceHandler":
+    return recorder.source(_create_handler)
+
+
+def _create_handler(recorder: Recorder) -> "TraceHandler":
     from .handler import TraceHandler
 
     return TraceHandler(recorder)

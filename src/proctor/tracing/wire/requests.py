@@ -71,11 +71,12 @@ def intercept(outgoing: Outgoing) -> "Listener | None":
 
 
 def _intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> "Listener | None":
+    from ..remote.account import take_request
     from .calls import WireCalls
     from .recognition import recognise
 
     secrets.read_request(outgoing.headers, outgoing.query)
-    if not recorder.sees_requests:
+    if take_request(recorder, outgoing) or not recorder.sees_requests:
         return None
     recognised = recognise(outgoing)
     if recognised is None:
@@ -88,9 +89,10 @@ def _intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> "Listener |
 
 
 def _intercept_stray(outgoing: Outgoing) -> "Listener | None":
+    from ..remote.account import starts_run
     from .recognition import recognise
 
-    if not (strays.are_watched() and recognise(outgoing)):
+    if not (strays.are_watched() and (starts_run(outgoing) or recognise(outgoing))):
         return None
     secrets.read_request(outgoing.headers, outgoing.query)
     strays.add()

@@ -1,0 +1,44 @@
+"""Finds replies that no reported model call explains. They are the sign of a provider's SDK used on a server."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...model.answers import content_text, is_message_pair
+
+_ASSISTANT = ("ai", "assistant", "AIMessageChunk")
+
+
+class KnownReplies:
+    """Works on the JSON of events."""
+
+    def __init__(self) -> None:
+        self._ids_and_texts: set[str] = set()
+
+    def add(self, data: object) -> None:
+        """What a model said, or a node was given."""
+        for reply in _replies_in(data):
+            self._ids_and_texts.update(_marks(reply))
+
+    def explain(self, output: object, *, has_called_model: bool) -> bool:
+        """A node that has called a model may reword its reply, but a reply with usage of its own is another call's."""
+        new = (reply for reply in _replies_in(output) if self._ids_and_texts.isdisjoint(_marks(reply)))
+        return all(has_called_model and not reply.get("usage_metadata") for reply in new)
+
+
+def _marks(reply: Mapping[str, Any]) -> list[str]:
+    return [mark for mark in (reply.get("id"), content_text(reply.get("content"))) if mark]
+
+
+def _replies_in(data: Any) -> Iterator[Mapping[str, Any]]:
+    """In a message, a list, a state, a Command or the input of a tool node."""
+    if is_message_pair(data):
+        data = {"role": data[0], "content": data[1]}
+    if isinstance(data, list):
+        for item in data:
+            yield from _replies_in(item)
+    elif isinstance(data, dict) and (data.get("role") or data.get("type")) in _ASSISTANT:
+        yield data
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            if key in ("update", "state") or key.endswith("messages"):
+                yield from _replies_in(value)

@@ -1,0 +1,161 @@
+"""Tells the LangChain handler of each of a server's events, as the callback that it came from."""
+
+from contextvars import Context
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generation, LLMResult
+
+from ..._util.failures import Failure, classify
+from ...model.trace import AnySpan, ToolCall
+from ..langchain.hook import handler_for
+from ..recorder import Recorder
+from .authors import KnownReplies
+from .objects import as_error, as_message, revive
+
+_MODELS = ("chat_model", "llm")
+_Event = dict[str, Any]
+
+
+class EventReader:
+    """`parent_run_id` is the local run that the remote one is a part of."""
+
+    has_begun = False
+    has_ended = False
+    has_failed = False
+    has_called_model = False
+    unexplained_node: str | None = None
+    """The first that gave a reply which no model call explains."""
+
+    def __init__(self, recorder: Recorder, parent_run_id: UUID | None) -> None:
+        self._recorder = recorder
+        self._handler = handler_for(recorder)
+        self._parent_run_id = parent_run_id
+        self._open: dict[str, str | None] = {}
+        """The runs that have started and not ended, each with the id of its tool call."""
+        self._around_models: set[str] = set()
+        self._model_calls: dict[UUID, AnySpan] = {}
+        self._reply_ids: set[str] = set()
+        self._requested: set[str | None] = set()
+        self._replies = KnownReplies()
+        self._model_failures: dict[str, Failure | None] = {}
+        """By the name of the error."""
+
+    def read(self, event: _Event) -> None:
+        kind, _, stage = event["event"].removeprefix("on_").rpartition("_")
+        if stage == "start":
+            # The handler takes model calls that overlap in one context to be one inside the other.
+            Context().run(self._start, kind, event)
+        elif event["run_id"] not in self._open:
+            return
+        elif stage == "end":
+            self._end(kind, event)
+        elif stage == "error":
+            self._fail(kind, event)
+        elif kind == "chat_model" and (usage := event["data"]["chunk"].get("usage_metadata")):
+            chunk = ChatGenerationChunk(message=AIMessageChunk(content="", usage_metadata=usage))
+            self._handler.on_llm_new_token(run_id=UUID(event["run_id"]), chunk=chunk)
+        if stage in ("end", "error"):
+            del self._open[event["run_id"]]
+            if not event["parent_ids"]:
+                self.has_ended = True
+
+    def leave_requests_open(self) -> None:
+        """For a run that was not seen to its end. Nothing here kept its tools from running, so none is `blocked`."""
+        for span in self._recorder.spans:
+            if isinstance(span, ToolCall) and span.status == "not_run" and span.call_id in self._requested:
+                span.is_unobserved = True
+                self._recorder.record(span)
+
+    def _place(self, event: _Event) -> dict[str, Any]:
+        """The server leaves out runs that are tagged as hidden, so a run's parent may be unknown."""
+        parents = (UUID(each) for each in reversed(event["parent_ids"]) if each in self._open)
+        return {
+            "run_id": UUID(event["run_id"]),
+            "parent_run_id": next(parents, self._parent_run_id),
+            "name": event["name"],
+            "metadata": event["metadata"],
+        }
+
+    def _start(self, kind: str, event: _Event) -> None:
+        handler, place, given = self._handler, self._place(event), event["data"].get("input")
+        call_id = None
+        self.has_begun = self.has_begun or not event["parent_ids"]
+        if kind in _MODELS:
+            self.has_called_model = True
+            self._around_models.update(event["parent_ids"])
+        if kind == "chat_model":
+            prompts = [list(map(as_message, prompt)) for prompt in given["messages"]]
+            with self._recorder.lock:
+                handler.on_chat_model_start(None, prompts, **place)
+                self._model_calls[place["run_id"]] = self._recorder.spans[-1]
+        elif kind == "llm":
+            handler.on_llm_start(None, given["prompts"], **place)
+        elif kind == "tool":
+            call_id = event["metadata"].get("lc_tool_call_id")
+            if any(self._open.get(each) == call_id for each in event["parent_ids"]):  # Inherited from an outer tool.
+                call_id = None
+            inputs = given if isinstance(given, dict) else None
+            handler.on_tool_start(None, given, inputs=inputs, tool_call_id=call_id, **place)
+        elif kind == "retriever":
+            handler.on_retriever_start(None, given["query"], **place)
+        else:
+            handler.on_chain_start(None, {}, **place)
+        self._open[event["run_id"]] = call_id
+
+    def _end(self, kind: str, event: _Event) -> None:
+        handler, place, output = self._handler, self._place(event), event["data"].get("output")
+        if kind == "chat_model":
+            self._end_chat_model(output, place["run_id"])
+        elif kind == "llm":
+            first = output["generations"][0][0]
+            generation = Generation(text=first["text"], generation_info=first.get("generation_info"))
+            handler.on_llm_end(LLMResult(generations=[[generation]], llm_output=output.get("llm_output")), **place)
+        elif kind == "tool":
+            handler.on_tool_end(revive(output), **place)
+        elif kind == "retriever":
+            handler.on_retriever_end(revive(output), **place)
+        elif event["metadata"].get("langgraph_node") == event["name"] or not event["parent_ids"]:
+            self._check_authors(event)
+            handler.on_chain_end(revive(output), **place)
+        else:
+            handler.on_chain_end(None, **place)
+
+    def _end_chat_model(self, output: dict[str, Any], run_id: UUID) -> None:
+        message = as_message(output)
+        self._replies.add(output)
+        if isinstance(message, AIMessage):
+            self._requested.update(call["id"] for call in message.tool_calls)
+        # LangChain puts the run's id in a reply that has none, so another run's shows a model that wraps another.
+        call = self._model_calls.pop(run_id)
+        if message.id in self._reply_ids:
+            self._recorder.discard(call)
+            return
+        if message.id and str(run_id) in message.id:
+            self._reply_ids.add(message.id)
+        self._handler.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]), run_id=run_id)
+
+    def _check_authors(self, event: _Event) -> None:
+        if not event["parent_ids"]:
+            return
+        self._replies.add(event["data"].get("input"))
+        output = event["data"].get("output")
+        if not self._replies.explain(output, has_called_model=event["run_id"] in self._around_models):
+            self.unexplained_node = self.unexplained_node or event["name"]
+        self._replies.add(output)
+
+    def _fail(self, kind: str, event: _Event) -> None:
+        handler, run_id, error = self._handler, UUID(event["run_id"]), as_error(event["data"].get("error"))
+        if kind in _MODELS:
+            self._model_failures[type(error).__name__] = classify(error)
+            handler.on_llm_error(error, run_id=run_id)
+        elif kind == "tool":
+            handler.on_tool_error(error, run_id=run_id)
+        elif kind == "retriever":
+            handler.on_retriever_error(error, run_id=run_id)
+        else:
+            handler.on_chain_error(error, run_id=run_id)
+        if not event["parent_ids"]:
+            self.has_failed = True
+            self._recorder.provider_failure = self._model_failures.get(type(error).__name__)

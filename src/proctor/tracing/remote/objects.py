@@ -1,0 +1,60 @@
+"""Turns the JSON of a server's events back into the objects that LangChain's callbacks were given."""
+
+import re
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage, messages_from_dict
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Command
+
+from ..._util.values import as_text
+
+_MESSAGE_TYPES = ("human", "ai", "system", "tool", "function", "chat", "AIMessageChunk")
+_COMMAND_KEYS = {"graph", "update", "resume", "goto"}
+_STATUSES = {
+    400: "BadRequest|InvalidRequest|ContextOverflow",
+    401: "Authentication",
+    403: "PermissionDenied",
+    429: "RateLimit",
+    500: "InternalServer|Overloaded|ServiceUnavailable",
+}
+"""The server gives an error's class, and withholds most messages."""
+
+
+class RemoteError(Exception):
+    """Raised on the server. With a `response` and no `status_code`, a model call may have been charged for."""
+
+    response = None
+    status_code: int | None = None
+
+
+def revive(data: Any) -> Any:
+    if isinstance(data, list):
+        return [revive(item) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if data.get("type") in _MESSAGE_TYPES and "response_metadata" in data:
+        return as_message(data)
+    if data.get("type") == "Document" and "page_content" in data:
+        return Document(**data)
+    revived = {key: revive(value) for key, value in data.items()}
+    return Command(**revived) if data.keys() == _COMMAND_KEYS else revived
+
+
+def as_message(data: dict[str, Any]) -> BaseMessage:
+    return messages_from_dict([{"type": data["type"], "data": data}])[0]
+
+
+def as_error(data: object) -> Exception:
+    """An exception with the name that it had on the server, since errors are told apart by their names."""
+    fields = data if isinstance(data, dict) else {"message": data}
+    name = as_text(fields.get("error"))
+    if name == "GraphInterrupt":
+        return GraphInterrupt()
+    if name == "ParentCommand":
+        return GraphBubbleUp()
+    status = next((status for status, names in _STATUSES.items() if re.search(names, name)), None)
+    kind = type(name, (RemoteError,), {"status_code": status}) if "error" in fields and name.isidentifier() else None
+    error: Exception = (kind or RemoteError)(as_text(fields.get("message", "")))
+    return error
