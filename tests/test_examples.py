@@ -51,6 +51,16 @@ def test_an_agent_that_only_says_that_it_has_cancelled_fails_by_the_state():
     assert "at orders.882, expected 'cancelled', got 'processing'" in done.stdout
 
 
+def test_the_rag_example_passes_and_worse_retrieval_is_caught():
+    folder = ROOT / "examples" / "rag"
+    assert proctor("run", folder / "suite.yaml").returncode == 0
+    assert load_run("latest").scores["grounded"].scored == 8
+    second = proctor("run", folder / "suite.yaml", "--agent", f"{folder}/assistant.py:agent_v2", "--baseline", "latest")
+    assert second.returncode == 1
+    assert load_run("latest").comparison.broke == ["flat-tyre", "helmet", "stolen"]
+    assert "retrieval: missing 'punctures.md'" in second.stdout and "grounded: no support for" in second.stdout
+
+
 def test_the_script_decides_from_what_it_is_told_and_what_the_tools_return():
     write(
         "new.csv",

@@ -25,10 +25,11 @@ from typing import TypedDict
 from langgraph.graph import StateGraph
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
-from proctor import current_fixture
+from proctor import current_fixture, record_retrieval
 
 def lookup(kind: str) -> str:
     "Look an order up."
+    record_retrieval(kind, [kind])
     time.sleep(5 * (kind == "hangs"))
     if kind == "acts":
         current_fixture()["lookups"] += 1
@@ -57,6 +58,8 @@ async def project(config):
 KINDS = {
     "acts": (1, "Friday", {"fixture": "collections:Counter", "expected_state": {"lookups": 1}}, True),
     "talks": (0, "Friday", {"fixture": "collections:Counter", "expected_state": {"lookups": 1}}, False),
+    "finds": (1, "Friday", {"documents": ["finds"]}, True),
+    "misses": (1, "Friday", {"expected": "Friday", "documents": ["finds"]}, False),
     "right": (0, "Friday", {"expected": "Friday", "tools": []}, True),
     "wrong": (0, "Monday", {"expected": "Friday"}, False),
     "accepted": (0, "<think>Monday?</think>Friday", {"accepted": ["Fri", "Friday"], "not_contains": "Monday"}, True),

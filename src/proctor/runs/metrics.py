@@ -86,7 +86,7 @@ def add_metrics(report: Report) -> list[str]:
     settings = report.run.settings
     notes = _add_classification(report) if CLASSIFICATION in settings.get("metrics", ()) else []
     measured = report.run.metrics
-    if not measured:
+    if report.partial or not measured:
         why = "the run is partial" if report.partial else "the run ended before that. Use `proctor resume`"
         own = [each for each in settings.get("metrics", ()) if each != CLASSIFICATION]
         measured = {metric_name(each): Measurement(error=why) for each in own}

@@ -122,9 +122,9 @@ class OwnMetric:
         return {name: _measurement(value) for name, value in self._by_name(returned).items()}
 
     def _by_name(self, returned: object) -> Mapping[str, object]:
-        if isinstance(returned, Mapping) and returned and not returned.keys() & {"key", "score", "results"}:
+        if isinstance(returned, Mapping) and returned and not _is_feedback(returned):
             return {as_text(name): value for name, value in returned.items()}
-        feedback = results_in(returned)
+        feedback = None if isinstance(returned, str) else results_in(returned)
         if feedback and all(map(is_result, feedback)):
             return {as_text(each.get("key") or self.name): each.get("score") for each in feedback}
         return {self.name: returned}
@@ -146,6 +146,13 @@ class OwnMetric:
             if measurement.value is not None and len(values) == len(parts):
                 measured[name] = Measurement(measurement.value, left_out=values)
         return measured
+
+
+def _is_feedback(returned: Mapping[object, object]) -> bool:
+    """LangSmith's form, as against figures by name, one of which may well be called score."""
+    if "score" in returned:
+        return "key" in returned or returned.keys() <= {"score", "comment"}
+    return isinstance(returned.get("results"), list)
 
 
 def _measurement(returned: object) -> Measurement:

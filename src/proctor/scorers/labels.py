@@ -99,6 +99,8 @@ class Labels:
 
     def _closest(self, answer: object, names: Iterable[str]) -> str:
         """The one label that every comparing scorer passes best. An answer that fits several alike names none."""
+        if self._is_strict and isinstance(answer, str):  # Two texts that are equal have the same key.
+            names = [name for name in names if not isinstance(self._values[name], str)]
         fits = {name: fit for name in names if (fit := self._fit(answer, self._values[name]))}
         best = [name for name, fit in fits.items() if fit == max(fits.values())]
         longest = max(best, key=len, default=NO_LABEL)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain, show
@@ -12,6 +13,8 @@ from .recorder import Recorder, Stop, current
 from .retrievals import add_reported
 from .validation import as_count, validate
 from .wire.tools import WireTools
+
+_LONGEST_ID = 300
 
 
 def record_model_call(
@@ -153,10 +156,10 @@ def _record_totals(recorder: Recorder, output: AgentOutput, seen: list[ModelCall
 
 
 def _document(item: object) -> Stored:
-    if not hasattr(item, "page_content") and isinstance(bare := plain(item), str | int):
-        text = str(bare)  # One with spaces in it may be either.
-        item = {"id": text if len(text) < 300 else None, "text": text if len(text.split()) > 1 else None}
-        item = item if any(item.values()) else {"text": text}
+    if isinstance(item, str | Integral):  # With spaces in it, it may be an id or a text.
+        text = as_text(item)
+        is_short = len(text) < _LONGEST_ID
+        item = {"id": text if is_short else None, "text": None if is_short and len(text.split()) < 2 else text}
     document = stored_document(item)
     if document is None:
         raise ProctorError(f'A reported document is an id or {{"id": ..., "text": ...}}, not {show(item, 60)}.')

@@ -36,16 +36,16 @@ def stored_documents(found: object) -> object:
 
 def add_reported(recorder: Recorder, retrieval: Retrieval) -> None:
     """The agent's own account replaces what was seen of the same search, such as candidates that it then reranked."""
-    reported: list[Retrieval] = recorder.source(_reported)
+    reported = recorder.source(_reported)
     documents = retrieval.documents
     for span in recorder.spans:
-        if isinstance(span, Retrieval) and span.turn == recorder.turn and not any(span is each for each in reported):
-            is_same = span.query == retrieval.query or _share_a_document(span.documents, documents)
-            span.is_candidate = span.is_candidate or is_same
+        if span.id in reported or not isinstance(span, Retrieval) or span.is_candidate or span.turn != recorder.turn:
+            continue
+        span.is_candidate = span.query == retrieval.query or _share_a_document(span.documents, documents)
     retrieval.is_candidate = is_retrieving(recorder)
-    reported.append(retrieval)
     recorder.place(retrieval)
     recorder.record(retrieval)
+    reported.add(retrieval.id)
 
 
 def add_from_tool(recorder: Recorder, call: ToolCall, result: object, *, is_artifact: bool) -> None:
@@ -66,8 +66,8 @@ def add_from_tool(recorder: Recorder, call: ToolCall, result: object, *, is_arti
     recorder.record(retrieval)
 
 
-def _reported(recorder: Recorder) -> list[Retrieval]:
-    return []
+def _reported(recorder: Recorder) -> set[int]:
+    return set()
 
 
 def _share_a_document(seen: list[RetrievedDocument], reported: list[RetrievedDocument]) -> bool:
