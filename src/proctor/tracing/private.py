@@ -47,3 +47,17 @@ def close_waiting_callbacks() -> None:
     for task in (*variables.get("inline_tasks", ()), *variables.get("non_inline_tasks", ())):
         if inspect.iscoroutine(task) and inspect.getcoroutinestate(task) == inspect.CORO_CREATED:
             task.close()
+
+
+def redirect_proxy_tracers(trace_api: Any, spare_tracer: Callable[[str], object]) -> None:
+    """While no provider is set, OpenTelemetry's tracers do nothing. `spare_tracer` may give one for a scope."""
+    usual = getattr(trace_api.ProxyTracer, "_tracer", None)
+    if not isinstance(usual, property):
+        return
+
+    def choose(proxy: Any) -> object:
+        tracer = usual.__get__(proxy)
+        is_idle = isinstance(tracer, trace_api.NoOpTracer)
+        return (is_idle and spare_tracer(proxy._instrumenting_module_name)) or tracer
+
+    trace_api.ProxyTracer._tracer = property(choose)

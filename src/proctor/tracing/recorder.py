@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from copy import copy
+from operator import attrgetter
 from time import perf_counter
 from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
 
@@ -75,8 +76,8 @@ class Recorder(Clock):
     known_tools: tuple[str, ...] = ()
     provider_failure: Failure | None = None
     """How the latest request to a model failed, if it did."""
-    enclosing_finder: Callable[[], AnySpan | None] | None = None
-    """Set by a framework that can tell which of its spans the calling code runs in."""
+    enclosing_finders: tuple[Callable[[], AnySpan | None], ...] = ()
+    """From each source that can tell which of its spans the calling code runs in."""
 
     def __init__(
         self,
@@ -140,7 +141,8 @@ class Recorder(Clock):
                 self._count(call)
 
     def find_enclosing(self) -> AnySpan | None:
-        return self.enclosing_finder() if self.enclosing_finder else None
+        found = (span for find in self.enclosing_finders if (span := find()))
+        return max(found, key=attrgetter("id"), default=None)
 
     def place(self, span: AnySpan) -> None:
         """Put a span inside the one that the calling code runs in."""
@@ -182,6 +184,10 @@ class Recorder(Clock):
     def spans(self) -> list[AnySpan]:
         with self.lock:
             return list(self._spans.values())
+
+    @property
+    def next_id(self) -> int:
+        return self._next_id
 
     def source(self, create: Callable[["Recorder"], T]) -> T:
         """A source's own state for this attempt, which is made on first use."""

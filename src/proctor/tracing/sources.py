@@ -3,16 +3,13 @@
 import functools
 
 from . import threads, traceable, vector_stores
-from .langchain import hook
-from .remote import hook as remote_hook
-from .wire import hooks
+from .langchain import hook as langchain
+from .otel import hook as otel
+from .remote import hook as remote
+from .wire import hooks as wire
 
 
 @functools.cache
 def install() -> None:
-    threads.install()
-    hook.install()
-    remote_hook.install()
-    hooks.install()
-    traceable.install()
-    vector_stores.install()
+    for source in (threads, langchain, remote, wire, otel, traceable, vector_stores):
+        source.install()

@@ -1,5 +1,9 @@
 """Weighs the signs that an agent did work which its trace does not hold."""
 
+import contextlib
+from collections.abc import Iterator
+
+from .._util.values import describe_error
 from ..model.trace import ModelCall, Retrieval, ToolCall
 from . import strays
 from .recorder import Recorder
@@ -20,6 +24,9 @@ class Signs:
     wire_replies = 0
     """From models that no framework reported."""
     has_offered_tools = False
+    has_tool_spans = False
+    """The agent gives OpenTelemetry a span for each tool run."""
+    has_dropped_spans = False
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -54,11 +61,27 @@ class Signs:
         return self.unread_call
 
     def _may_use_text_tools(self, answered: int) -> bool:
-        has_tool_calls = any(isinstance(span, ToolCall) for span in self._recorder.spans)
-        return 0 < answered <= self.wire_replies and not (self.has_offered_tools or has_tool_calls)
+        if self.has_offered_tools or not 0 < answered <= self.wire_replies:
+            return False
+        if self.has_tool_spans:
+            return self.has_dropped_spans
+        return not any(isinstance(span, ToolCall) for span in self._recorder.spans)
 
 
 def note_contact(recorder: Recorder, name: str) -> None:
     """What a traced tool or retriever asks is a part of that call, and no sign of anything else."""
     if recorder.sees_requests and not isinstance(recorder.find_enclosing(), ToolCall | Retrieval):
         recorder.source(Signs).contacted = name
+
+
+@contextlib.contextmanager
+def noting_faults(recorder: Recorder) -> Iterator[None]:
+    """Raised inside a client, a fault of ours would be retried, and be taken for the provider's outage."""
+    try:
+        yield
+    except Exception as error:
+        reason = f"Tracing failed with {describe_error(error)}"
+        recorder.add_placeholder("an unread call")
+        recorder.mark_tools_hidden(f"The trace is incomplete. {reason}")
+        if recorder.playback and recorder.playback.is_offline:
+            recorder.stop("error", reason)

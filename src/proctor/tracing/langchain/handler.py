@@ -78,7 +78,7 @@ class TraceHandler(BaseCallbackHandler):
         self._converted: dict[int, tuple[BaseMessage, object, Message]] = {}
         self._messages = MessagePool()
         self._last_model: ModelRun | None = None
-        recorder.enclosing_finder = self._find_enclosing
+        recorder.enclosing_finders += (self._find_enclosing,)
 
     def _find_enclosing(self) -> AnySpan | None:
         callbacks = (var_child_runnable_config.get() or {}).get("callbacks")

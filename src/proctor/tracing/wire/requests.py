@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ..._util import secrets
 from .. import strays
 from ..recorder import Recorder, current
-from ..unseen import note_contact
+from ..unseen import note_contact, noting_faults
 from .http import Canned, Outgoing
 
 if TYPE_CHECKING:
@@ -58,8 +58,6 @@ def sending(outgoing: Outgoing, listener: "Listener | None") -> Iterator[None]:
 
 def intercept(outgoing: Outgoing) -> "Listener | None":
     """None for a request that the hook only has to send. Raises Stop for one that must not be sent."""
-    from .round_trip import noting_faults
-
     if is_sending(outgoing.path):
         return None
     recorder = current.get()

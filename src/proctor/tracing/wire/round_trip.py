@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import msgspec
@@ -14,6 +14,7 @@ from ...model.trace import ModelCall, Usage
 from ..misses import TIMED_OUT_BEFORE
 from ..recorder import Recorder, Stop
 from ..replay import TIMED_OUT, Lookup, Playback
+from ..unseen import noting_faults
 from . import recorded
 from .formats.base import WireFormat, WireReply, WireRequest
 from .http import Canned, Outgoing, decompressor
@@ -203,19 +204,6 @@ class RoundTrip:
             lookup.keep(reply, is_failure=self.call.error is not None)
         else:
             self._recorder.note("A model call was not recorded, because its streamed reply holds a secret.")
-
-
-@contextlib.contextmanager
-def noting_faults(recorder: Recorder) -> Iterator[None]:
-    """Raised inside a client, a fault of ours would be retried, and be taken for the provider's outage."""
-    try:
-        yield
-    except Exception as error:
-        reason = f"Reading a request failed with {describe_error(error)}"
-        recorder.add_placeholder("an unread request")
-        recorder.mark_tools_hidden(f"The trace is incomplete. {reason}")
-        if recorder.playback and recorder.playback.is_offline:
-            recorder.stop("error", reason)
 
 
 def _parsed(body: bytes) -> object:

@@ -59,14 +59,23 @@ class WireTools:
                     call.status, call.error = "failed", text
                 self._recorder.finish(call)
 
-    def join(self, name: str, call_id: str | None, args: dict[str, Any], *, has_ended: bool) -> ToolCall | None:
+    def join(
+        self, name: str, call_id: str | None, args: dict[str, Any], *, has_ended: bool, joins_running: bool = True
+    ) -> ToolCall | None:
         """The request behind a tool run that another source sees. That source fills in the rest."""
-        calls = [call for call in self._unjoined if call.name == name and (has_ended or call.status == "not_run")]
+        named = (call for call in self._unjoined if call.name == name)
+        calls = [
+            call for call in named if has_ended or call.status == "not_run" or (call.end_ms is None and joins_running)
+        ]
         call = min(calls, key=lambda call: (call.call_id != call_id, call.args != args), default=None)
         if call:
             call.is_unobserved = False
             self._unjoined = [other for other in self._unjoined if other is not call]
         return call
+
+    def expect_other_source(self, call: ToolCall) -> None:
+        """For a running tool, which may be a LangChain tool too, or report itself."""
+        self._unjoined.append(call)
 
     def _answered_by(self, message: Message) -> ToolCall | None:
         """By id, and else by name: Gemini may give no ids, and a framework then makes some up."""
