@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from render.records import HOSTILE, regression, report, result, saturated, trace
 
-from proctor import EvalHarness
+from proctor import EvalHarness, record_retrieval
 from proctor.model.case import TestCase, Turn
 from proctor.model.result import UNSEEN, Spend
 from proctor.render.html import notebook_html
@@ -43,6 +43,20 @@ def test_the_headline_and_regressions_come_first(visit, run):
     assert (before.inner_text(), now.inner_text()) == ("check_policy()", "refund(881)")
     assert before.bounding_box()["y"] == now.bounding_box()["y"]
     assert "1 left out: cost unknown" in page.inner_text("#cost")
+
+
+def test_metrics_and_documents_are_shown_as_text(visit):
+    def agent(question):
+        record_retrieval(question, [{"source": "<i>a.md", "text": "<b>Five days.", "score": 0.5}])
+        return "ham"
+
+    cases = [TestCase("1", "q", "ham"), TestCase("2", "q", "<u>spam", documents="b.md")]
+    page = visit(EvalHarness(agent, metrics="classification").run_suite(cases), "#case=2")
+    assert page.locator("#metrics table").last.locator("tr").nth(1).inner_text().split() == ["<u>spam", "0", "1"]
+    case = opened(page, "2")
+    assert re.search(r"Documents\s+b\.md.*Documents\s+<i>a\.md", case.inner_text(), re.DOTALL)
+    case.locator(".span.retriever summary").click()
+    assert re.search(r"1\. <i>a\.md, score 0\.5\s+<b>Five days", case.inner_text())
 
 
 def test_search_and_filters(visit, run):

@@ -30,7 +30,7 @@ from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
 from .baselines import check_baseline, resolve_baseline
 from .confirmation import confirmation_rounds
-from .metrics import RunMetrics
+from .measuring import RunMetrics
 from .publishing import Publisher
 from .report import EvalReport, RunLike, build_report
 

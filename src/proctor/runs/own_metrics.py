@@ -10,7 +10,6 @@ from operator import attrgetter
 
 from msgspec import UNSET
 
-from .._util.classes import name_of
 from .._util.errors import ProctorError
 from .._util.imports import describe_failure, import_object
 from .._util.values import as_text, plain, show
@@ -38,12 +37,6 @@ _PARAMETERS: dict[str, Callable[[Evidence], object]] = {
 }
 """Each is a list, with an item for each attempt."""
 _Columns = dict[str, list[object]]
-
-
-def metric_name(metric: object) -> str:
-    """Of a function, a reference to one, or the `<name>` that is stored for one that cannot be imported."""
-    name = metric.rpartition(":")[2].rpartition(".")[2] if isinstance(metric, str) else name_of(metric)
-    return "metric" if name.strip("<>") == "lambda" else name.strip("<>")
 
 
 class OwnMetric:

@@ -17,11 +17,12 @@ from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
 from ...model.trace import AnySpan, Message, ModelCall, Retrieval, Reused, Span, ToolCall, Trace
 from .. import figures
-from ..cases import LABELS, Attempts, by_case, call_text, label_text, state_changes, tool_calls
+from ..cases import LABELS, Attempts, by_case, call_text, capped, label_text, state_changes, tool_calls
 from ..figures import count, one_line, visible
 from .plots import Plots
 
 BATCH = 50
+MAX_DOCUMENTS = 20
 MAX_TEXT = 20_000
 MAX_CHANGES = 200
 MAX_SEARCHED = 300
@@ -160,21 +161,24 @@ def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:
         spans[span.turn].append(span)
     for index, (question, reply) in enumerate(result.conversation):
         turn = turns[index] if index < len(turns) else None
-        yield _exchange(f"Turn {index + 1}", question, turn, reply, tool_calls(Trace(tuple(spans[index]))))
-    calls = tool_calls(result.trace)
+        yield _exchange(f"Turn {index + 1}", question, turn, reply, Trace(tuple(spans[index])))
     if not result.conversation:
         reply = result.actual_output if result.answered else UNSET
-        yield _exchange("Input", _question(case) if case else UNSET, case, reply, calls)
+        yield _exchange("Input", _question(case) if case else UNSET, case, reply, result.trace)
     elif case and _expected(case):
-        yield _exchange("Whole conversation", UNSET, case, result.actual_output, calls)
+        yield _exchange("Whole conversation", UNSET, case, result.actual_output, result.trace)
 
 
-def _exchange(title: str, question: Any, wanted: TestCase | Turn | None, reply: Any, calls: list[str]) -> Data:
+def _exchange(title: str, question: Any, wanted: TestCase | Turn | None, reply: Any, trace: Trace) -> Data:
+    documents = (document for retrieval in trace.retrievals for document in retrieval.documents)
+    names = dict.fromkeys(one_line(name) for each in documents if (name := each.source or each.id))
+    lists = {"Tool calls": tool_calls(trace), "Documents": capped(list(names), MAX_DOCUMENTS)}
+    work = [(label, "\n".join(lines)) for label, lines in lists.items() if lines]
     return {
         "title": title,
         "input": None if question is UNSET else _text(question),
         "expected": _expected(wanted) if wanted else [],
-        "actual": [_answer(reply)] * (reply is not UNSET) + [("Tool calls", "\n".join(calls))] * bool(calls),
+        "actual": [_answer(reply)] * (reply is not UNSET) + work,
     }
 
 
@@ -191,6 +195,7 @@ def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
         "Does not contain": wanted.not_contains,
         "Tool calls": _expected_calls(wanted),
         "Forbidden tools": wanted.forbidden_tools,
+        "Documents": wanted.documents,
     }
     return answer + [(label, _text("\n".join(lines))) for label, lines in lists.items() if lines]
 
