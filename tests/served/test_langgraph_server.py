@@ -1,10 +1,16 @@
+import _thread
 import asyncio
+import contextlib
+import queue
+import random
 import re
 import socket
 import threading
+import time
 import uuid
 from types import SimpleNamespace
 
+import httpx
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -17,12 +23,15 @@ from langgraph.graph import MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import interrupt
 from langgraph_sdk import get_client, get_sync_client
+from langgraph_sdk.client import SyncLangGraphClient
+from langgraph_sdk.schema import StreamPart
 from typing_extensions import TypedDict
 
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, Turn
 from proctor.agents.langchain.remote import RemoteGraphAgent
 from proctor.model.trace import Node, Retrieval
 from proctor.testing import ScriptedChatModel, tool_call
+from proctor.tracing.remote.schemas import OutputFilter
 
 from support.harnest_app import serve
 from support.langgraph_server import create_app
@@ -69,6 +78,10 @@ class Answer(TypedDict):
     answer: str
 
 
+class Order(TypedDict):
+    order: str
+
+
 def chain(schema, *nodes, **schemas):
     return StateGraph(schema, **schemas).add_sequence(nodes).set_entry_point(nodes[0][0]).compile()
 
@@ -112,6 +125,7 @@ def build_graphs(provider, **options):
         make("search", lambda order: Manual().invoke(order)[0].page_content),
         make("delegate", lambda _: clerk.invoke({"messages": ["call refund"]})["messages"][-1].content),
     ]
+    router = model.with_structured_output(Order, method="function_calling")
     steps = [
         ("think", lambda state: {"notes": state["question"]}),
         ("answer", lambda state: {"answer": model.invoke(state["question"]).text, "notes": "answered"}),
@@ -125,6 +139,7 @@ def build_graphs(provider, **options):
         "no_usage": create_agent(provider.openai(stream_usage=False), tools),
         "research": chain(Research, *steps),
         "private": chain(Research, *steps, output_schema=Answer),
+        "structured": chain(Research, ("route", lambda state: {"answer": router.invoke(state["question"])["order"]})),
         "parallel": chain(MessagesState, ("twice", twice)),
         "wrapped": chain(MessagesState, reply_with(Wrapper(inner=model))),
         "sdk": chain(Research, ("sdk", lambda state: {"answer": ask_sdk(state["question"])})),
@@ -213,6 +228,7 @@ def outline(result):
     [
         *(("shop", f"call {name}", None) for name in ("delegate", "search", "declined", "crash", "missing", "confirm")),
         ("shop", "call confirm", "yes"),
+        ("structured", "call Order", None),
         *((graph, "call refund", approve) for graph in ("careful", "breakpoint") for approve in (None, True, False)),
         *((graph, "hello", None) for graph in ("research", "private", "parallel", "wrapped")),
     ],
@@ -283,6 +299,22 @@ def test_the_caller_gets_what_it_would_have_got(server, name, fault):
     assert result.passed == (fault is None)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_filtering_the_whole_state_gives_the_stream_of_the_output(seed):
+    rng = random.Random(seed)
+
+    def some_fields(least=0):
+        return {name: rng.choice("ab") for name in rng.sample(list(Research.__annotations__), rng.randint(least, 3))}
+
+    nodes = [(f"node{number}", lambda _, update=some_fields(): update) for number in range(4)]  # noqa: B008
+    graph, given, modes = chain(Research, *nodes, output_schema=Answer), some_fields(1), ["values", "updates"]
+    narrow = OutputFilter({"question", "notes"}).apply
+    filtered = (narrow(StreamPart(*part)) for part in graph.stream(given, stream_mode=modes))
+    assert [part[:2] for part in filtered if part] == list(
+        graph.stream(given, stream_mode=modes, output_keys=["answer"])
+    )
+
+
 def test_a_pause_in_a_node_is_read_to_its_end(server):
     result = run(way_to(server, "node"), TestCase("a", "call confirm", "x"))
     assert (result.status, result.tokens_used) == ("interrupted", 110) and "Sure?" in result.error
@@ -302,16 +334,16 @@ def test_a_timeout_cancels_the_run(server, way):
     assert result.status == "timeout" and not server.seen.running and not server.seen.threads
 
 
-def test_an_interrupt_of_the_run_cancels_it(server):
+@pytest.mark.parametrize("processes", [0, 1])
+def test_an_interrupt_of_the_run_cancels_it(server, processes):
     def interrupt_when_hung():
-        import _thread
-
-        if has_hung.wait(20):
+        if has_hung.wait(60):
+            time.sleep(0.3 * processes)  # A child says that it has used a server with its next heartbeat.
             _thread.interrupt_main()
 
     threading.Thread(target=interrupt_when_hung, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
-        EvalHarness(f"{server.url}/shop").run_suite([TestCase("a", "call hang", "x")])
+        EvalHarness(f"{server.url}/shop", processes=processes).run_suite([TestCase("a", "call hang", "x")])
     assert not server.seen.running and not server.seen.threads
 
 
@@ -371,6 +403,22 @@ def test_a_run_of_the_bare_client_verifies_nothing(server, method):
     assert_unverifiable(run(create_agent(model, [ask_shop]), REFUND), "not started by a RemoteGraph")
 
 
+def test_a_run_from_a_thread_of_no_case_is_doubted_and_not_sent_in_a_replay(server):
+    jobs, done = queue.Queue(), queue.Queue()
+
+    def work():
+        while jobs.get():
+            with contextlib.suppress(Exception):
+                bare(server, "wait")("call refund")
+            done.put("Done.")
+
+    threading.Thread(target=work, daemon=True).start()
+    agent = lambda question: jobs.put(True) or done.get()  # noqa: E731
+    assert not run(agent, REFUND, record="calls").passed and runs_started(server) == 1
+    assert not run(agent, REFUND, replay="calls").passed and runs_started(server) == 1
+    jobs.put(False)
+
+
 def test_an_agent_may_account_for_the_bare_client_itself(server):
     result = run(lambda question: AgentOutput(bare(server, "wait")(question), tool_calls=[], tokens=110), HELLO)
     assert result.passed and result.tokens_used == 110
@@ -420,9 +468,6 @@ def test_an_input_that_does_not_fit_is_told_before_any_case(server):
 
 
 def test_a_dead_server_is_told_before_any_case():
-    import httpx
-    from langgraph_sdk.client import SyncLangGraphClient
-
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{bound.getsockname()[1]}"

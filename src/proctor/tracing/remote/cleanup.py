@@ -10,6 +10,8 @@ from ..recorder import Recorder
 
 _WAIT_SECONDS = 5.0
 _working: set[threading.Thread] = set()
+is_needed = False
+"""This process has started a run on a server."""
 
 
 def new_thread_id(recorder: Recorder) -> str:

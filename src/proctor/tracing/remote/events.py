@@ -15,6 +15,7 @@ from .authors import KnownReplies
 from .objects import as_error, as_message, revive
 
 _MODELS = ("chat_model", "llm")
+_SCHEMA_PARSERS = ("PydanticToolsParser", "JsonOutputKeyToolsParser")
 _Event = dict[str, Any]
 
 
@@ -63,10 +64,13 @@ class EventReader:
 
     def leave_requests_open(self) -> None:
         """For a run that was not seen to its end. Nothing here kept its tools from running, so none is `blocked`."""
-        for span in self._recorder.spans:
-            if isinstance(span, ToolCall) and span.status == "not_run" and span.call_id in self._requested:
-                span.is_unobserved = True
-                self._recorder.record(span)
+        for call in self._requests_not_run():
+            call.is_unobserved = True
+            self._recorder.record(call)
+
+    def _requests_not_run(self) -> list[ToolCall]:
+        calls = (span for span in self._recorder.spans if isinstance(span, ToolCall))
+        return [call for call in calls if call.status == "not_run" and call.call_id in self._requested]
 
     def _place(self, event: _Event) -> dict[str, Any]:
         """The server leaves out runs that are tagged as hidden, so a run's parent may be unknown."""
@@ -121,6 +125,8 @@ class EventReader:
             handler.on_chain_end(revive(output), **place)
         else:
             handler.on_chain_end(None, **place)
+            if event["name"] in _SCHEMA_PARSERS and isinstance(output, dict):
+                self._drop_schema_calls(event["data"]["input"])
 
     def _end_chat_model(self, output: dict[str, Any], run_id: UUID) -> None:
         message = as_message(output)
@@ -135,6 +141,13 @@ class EventReader:
         if message.id and str(run_id) in message.id:
             self._reply_ids.add(message.id)
         self._handler.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]), run_id=run_id)
+
+    def _drop_schema_calls(self, reply: dict[str, Any]) -> None:
+        """Events do not say that a model was asked for structured output, which may come as a tool call."""
+        ids = {call["id"] for call in reply["tool_calls"] if not self._recorder.case_names_tool(call["name"])}
+        for call in self._requests_not_run():
+            if call.call_id in ids:
+                self._recorder.discard(call)
 
     def _check_authors(self, event: _Event) -> None:
         if not event["parent_ids"]:

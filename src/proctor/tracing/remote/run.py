@@ -61,6 +61,7 @@ class RemoteRun:
         self.events = EventReader(recorder, parent_run_id)
         self._work = recorder.source(RemoteWork)
         self._work.admit()
+        cleanup.is_needed = True
         with recorder.lock:
             self._work.runs.append(self)
             if self._thread_id:

@@ -18,6 +18,7 @@ from ...._util.errors import ProctorError
 from ...._util.values import describe_error, to_json
 from ....model.result import CaseResult
 from ....tracing.ambient import disable_langsmith_in_subprocesses
+from ....tracing.remote import cleanup
 from ...jobs import Job, JobQueue, Outcome
 from ...loaded import LoadedRun
 from ...pool import TICK, WorkerPool
@@ -187,6 +188,7 @@ def _receive_jobs(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Ev
     finished.set()
     pool.shut_down()
     pool.wait_for_fixtures()
+    cleanup.wait()
     pipe.send(TornDown())
 
 
@@ -197,7 +199,7 @@ def _watch(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Event) ->
             pool.tick()
             ticks += 1
             if ticks % _TICKS_PER_HEARTBEAT == 0:
-                pipe.send(Alive())
+                pipe.send(Alive(cleanup.is_needed))
     except BaseException:
         sys.excepthook(*sys.exc_info())
         os._exit(70)

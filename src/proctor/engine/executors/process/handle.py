@@ -56,6 +56,7 @@ class ChildHandle:
         self.is_retiring = False
         self.is_hung = False
         self.is_tearing_down = False
+        self.has_used_server = False
         self.finished_since_check = 0
         self.prefetch = 0
         """How many jobs it is sent beyond those that it can run at once."""

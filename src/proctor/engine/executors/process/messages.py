@@ -23,7 +23,8 @@ class Refused(Struct, tag=True, array_like=True):
 
 
 class Alive(Struct, tag=True, array_like=True):
-    pass
+    has_used_server: bool = False
+    """Killed at once, it would leave its threads on a LangGraph server."""
 
 
 class Secrets(Struct, tag=True, array_like=True):

@@ -24,6 +24,7 @@ from ...verdict import conclude, fixture_failed, lost
 from ..base import Executor
 from .handle import ChildHandle, Inbox, pack
 from .messages import (
+    Alive,
     Answered,
     Checked,
     Finished,
@@ -106,12 +107,21 @@ class ProcessExecutor(Executor):
     def _tear_down_fixtures(self) -> None:
         """Before children are killed in the middle of their jobs. One that falls silent is killed as ever."""
         for child in self._children:
-            if any(self._spec.has_fixture(job.case) for job in child.jobs.values()):
-                child.is_tearing_down = True
-                child.last_heard = monotonic()
-                child.send(pack(None))
+            if any(child.has_used_server or self._spec.has_fixture(job.case) for job in child.jobs.values()):
+                self._ask_to_tear_down(child)
         while any(child.is_tearing_down for child in self._children):
             self._poll()
+
+    def _ask_to_tear_down(self, child: ChildHandle) -> None:
+        child.is_tearing_down = True
+        child.last_heard = monotonic()
+        child.send(pack(None))
+
+    def _retire(self, child: ChildHandle) -> None:
+        if child.has_used_server:
+            self._ask_to_tear_down(child)
+        else:
+            child.kill()
 
     def _start_children(self) -> None:
         """A child is replaced only once it has gone, since it may hold a lock or a port that the next one needs."""
@@ -154,7 +164,9 @@ class ProcessExecutor(Executor):
             child.in_fixture.pop(message.slot, None)
             scheduler.finish(child.jobs.pop(message.slot), message.outcome)
             if child.is_retiring and not child.jobs:
-                child.kill()
+                self._retire(child)
+        elif isinstance(message, Alive):
+            child.has_used_server = message.has_used_server
         elif isinstance(message, ToolAskedFor):
             if message.slot in child.jobs:
                 child.ran_tools.add(message.slot)
