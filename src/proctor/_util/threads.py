@@ -18,13 +18,15 @@ def run_in_background(work: Callable[[], None], on_interrupt: Callable[[], None]
         finally:
             finished.set()
 
-    threading.Thread(target=copy_context().run, args=(run,), name="proctor-run", daemon=True).start()
+    thread = threading.Thread(target=copy_context().run, args=(run,), name="proctor-run", daemon=True)
     try:
+        thread.start()
         while not finished.wait(0.2):  # Windows delivers Ctrl-C only between waits.
             pass
     except BaseException:
         on_interrupt()
-        finished.wait()
+        while not finished.wait(0.2) and thread.ident:  # Ctrl-C may have come before it was started.
+            pass
         raise
     if errors:
         raise errors[0]

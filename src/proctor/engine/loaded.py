@@ -22,7 +22,6 @@ from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
 from ..tracing import sources, strays
 from ..tracing.ambient import langsmith_disabled
-from ..tracing.langchain import replay_hook
 from ..tracing.pricing import Prices
 from ..tracing.remote import cleanup
 from ..tracing.replay import Playback
@@ -30,6 +29,7 @@ from .fingerprint import describe_object, digest_of_scorer, source_digests
 from .fixtures.needs import check_needs
 from .fixtures.source import FixtureSources
 from .jobs import Job
+from .loading_calls import open_recording, recorded_loading
 from .spec import LoadedInfo, RunSpec
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class LoadedRun:
         self._home = os.getcwd()
         self._agents_folder = self._home
         """Where the agent moved to while it was imported. It is back there while cases run."""
-        with self._agents_environment():
+        with self._loading():
             if spec.agent is not None:
                 self._load_agent(spec.agent)
             if spec.simulated_user is not None:
@@ -77,7 +77,7 @@ class LoadedRun:
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""
         other = copy(self)
-        with self._agents_environment():
+        with self._loading():
             other._load_agent(agent)
         return other
 
@@ -87,7 +87,7 @@ class LoadedRun:
         `loop` is the event loop that will run the cases.
         """
         if isinstance(self._given_agent, GraphFactory):
-            with self._agents_environment():
+            with self._loading():
                 os.chdir(self._agents_folder)
                 self.agent = self._given_agent.build(loop)
         if self.agent is None:
@@ -137,9 +137,8 @@ class LoadedRun:
                 self._prepare(self.agent)
             if "langchain_core" in sys.modules:
                 self._warm_up()
-            if path := self.spec.record or self.spec.replay:
-                replay_hook.install()
-                self._recording = Recording(os.path.join(self._home, path), offline=bool(self.spec.replay))
+            self._recording = open_recording(self.spec, self._home)
+            if self._recording:
                 stack.callback(self._recording.close)
             if self.is_recording or (self.agent and self.agent.is_recordable):
                 stack.enter_context(strays.watched(is_replay=bool(self.spec.replay)))
@@ -171,6 +170,11 @@ class LoadedRun:
         with contextlib.chdir("."), _placeholder_keys(self.spec), contextlib.ExitStack() as stack:
             if not self.spec.ambient_tracing:
                 stack.enter_context(langsmith_disabled())
+            yield
+
+    @contextlib.contextmanager
+    def _loading(self) -> Iterator[None]:
+        with self._agents_environment(), recorded_loading(self.spec, self._home, self.prices):
             yield
 
     def _load_agent(self, agent: object) -> None:

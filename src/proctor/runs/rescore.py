@@ -29,7 +29,16 @@ SCORING_SETTINGS = (
     *("scorers", "pricing", "pass_threshold", "report_only", "judge_model", "min_pass_rate", "scorer_timeout"),
     *("metrics", "min_metrics"),
 )
-_KEPT_SETTINGS = (*SCORING_SETTINGS, "timeout", "concurrency", "processes", "ambient_tracing", "answer_path", "source")
+_KEPT_SETTINGS = (
+    *SCORING_SETTINGS,
+    "timeout",
+    "concurrency",
+    "processes",
+    "ambient_tracing",
+    "answer_path",
+    "replay_ignore",
+    "source",
+)
 """The others describe how the answers were got, or where they went."""
 _BASELINE_DROPPED = "Every case that the run shares with its baseline has been edited, so it is judged without one."
 

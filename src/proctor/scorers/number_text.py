@@ -117,7 +117,7 @@ class _Reader:
                 number = Number(value, _SCALES[scale[1].casefold()] if scale else 1)
         return number
 
-    def _sum(self) -> Decimal:
+    def read_sum(self) -> Decimal:
         """The whole text, which is what a bracket holds."""
         value = self._signed()
         while self._take(_PLUS):
@@ -178,7 +178,7 @@ class _Reader:
         self._at = end + 1
         if self._depth == _MAX_NESTING:
             return _UNREADABLE
-        return _Reader(self._text[start + 1 : end], self._decimal_mark, self._depth + 1)._sum()
+        return _Reader(self._text[start + 1 : end], self._decimal_mark, self._depth + 1).read_sum()
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self._text, self._at):

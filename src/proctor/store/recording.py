@@ -1,6 +1,7 @@
 """Recorded model calls, in SQLite: it is safe under threads, processes and a kill."""
 
 import contextlib
+import functools
 import json
 import threading
 from collections import deque
@@ -85,6 +86,17 @@ class Recording:
         columns = ", ".join(Exchange._fields)
         rows = self._query(f"SELECT {columns} FROM exchanges WHERE scope = ? ORDER BY asked_at", scope)
         return list(map(Exchange._make, rows))
+
+    def any_reply(self, request: str) -> dict[str, Any] | None:
+        """From any scope. Only for a recording that no longer changes."""
+        reply = self._replies.get(request)
+        return None if reply is None else dict(self.value(reply))
+
+    @functools.cached_property
+    def _replies(self) -> dict[str, str]:
+        if "exchanges" not in self._tables:
+            return {}
+        return dict(self._query("SELECT request, reply FROM exchanges WHERE outcome = 'answered'"))
 
     def value(self, name: str) -> Any:
         with self._lock:

@@ -80,13 +80,18 @@ class Playback:
         self._waits: list[tuple[float, float]] = []
         """When the attempt has been waiting for live calls, in order and with no overlap."""
 
-    def find(self, request: Request) -> Lookup:
-        """A request that is made twice in one attempt has two replies."""
+    def find(self, request: Request, *, is_anyones: bool = False) -> Lookup:
+        """A request that is made twice in one attempt has two replies.
+
+        With `is_anyones`, a replay also takes another case's reply: whichever case comes first may build an index.
+        """
         with self._lock:
             self._latest_asked_at = max(time.time_ns(), self._latest_asked_at + 1)
             lookup = Lookup(self, self._read(request), self._latest_asked_at)
             with self.recording.noting_faults():
                 lookup.reply = self._take_reply(lookup.asked.key)
+                if lookup.reply is None and is_anyones and self.is_offline:
+                    lookup.reply = self.recording.any_reply(lookup.asked.value.name)
             lookup.is_settled = self.is_offline or lookup.reply is not None
             if not lookup.is_settled:
                 self._open[lookup] = None

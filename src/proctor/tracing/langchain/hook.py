@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..._util.import_hooks import when_imported
 from .. import strays
 from ..recorder import Recorder, current
+from .text_models import tell_every_handler
 
 if TYPE_CHECKING:
     from .handler import TraceHandler
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def install() -> None:
     """Once per process: LangChain never forgets a hook, and each one slows every call."""
     when_imported("langchain_core.tracers.context", _register)
+    when_imported("langchain_core.callbacks.manager", tell_every_handler)
 
 
 def _register(module: ModuleType) -> None:

@@ -2,6 +2,7 @@
 
 import binascii
 import contextlib
+import json
 import re
 
 import msgspec
@@ -17,6 +18,8 @@ _BASE_PATH = re.compile(
     r".*?(?=/(?:deployments|models?|endpoints|chat|completions|responses|messages|embed|api/(?!v\d)))"
 )
 _EVENT = re.compile(rb"[^\n]*(?:\n(?:\r?\n)?|$)")
+_DELTA = re.compile(r'("(?:content|text|delta|response)": ?)("[^"\\]*(?:\\.[^"\\]*)*")')
+_LONG_REPLY = 1_000
 
 
 def describe(outgoing: Outgoing, request: WireRequest) -> Request:
@@ -36,9 +39,9 @@ def to_reply(response: Canned, read: WireReply) -> Reply | None:
         return {**reply, "json": msgspec.json.decode(body)}
     if secrets.found_in(msgspec.json.encode([read.message, read.tool_calls])):
         return None
-    with contextlib.suppress(UnicodeDecodeError):
+    with contextlib.suppress(ValueError):
         if "amazon.eventstream" not in headers.get("content-type", ""):
-            return {**reply, "text": body.decode()}
+            return reply | _as_text(body.decode(), read.message and read.message["content"])
     if secrets.found_in(body.decode(errors="replace").encode()):
         return None
     return {**reply, "base64": binascii.b2a_base64(body, newline=False).decode()}
@@ -49,7 +52,33 @@ def from_reply(reply: Reply) -> Canned:
     if "json" in reply:
         chunks = [msgspec.json.encode(reply["json"])]
     elif "text" in reply:
-        chunks = list(filter(None, _EVENT.findall(reply["text"].encode())))
+        chunks = list(filter(None, _EVENT.findall(_text_of(reply).encode())))
     else:
         chunks = [binascii.a2b_base64(reply["base64"])]
     return Canned(int(reply["status"]), dict(reply["headers"]), chunks, "cut" in reply, reply.get("cut") == "timeout")
+
+
+def _as_text(stream: str, said: object) -> Reply:
+    """A long reply comes back in the next prompt. Kept whole, with only lengths in the events, it is stored once."""
+    if not isinstance(said, str) or len(said) < _LONG_REPLY or "\0" in stream:
+        return {"text": stream}
+    position = 0
+
+    def leave_out(delta: re.Match[str]) -> str:
+        nonlocal position
+        piece = json.loads(delta[2], strict=False)
+        if not said.startswith(piece, position):
+            return delta[0]
+        position += len(piece)
+        return f"{delta[1]}\0{len(piece)}\0"
+
+    return {"text": _DELTA.sub(leave_out, stream), "said": said}
+
+
+def _text_of(reply: Reply) -> str:
+    parts: list[str] = reply["text"].split("\0") if "said" in reply else [reply["text"]]
+    position = 0
+    for index in range(1, len(parts), 2):
+        start, position = position, position + int(parts[index])
+        parts[index] = json.dumps(reply["said"][start:position])
+    return "".join(parts)

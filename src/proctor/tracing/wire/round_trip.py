@@ -101,7 +101,7 @@ class RoundTrip:
     def look_up(self, playback: Playback) -> None:
         """Take the response from the recording if it is there. In a replay, raise Stop if it is not."""
         request = recorded.describe(self.outgoing, self.request)
-        lookup = playback.find(request)
+        lookup = playback.find(request, is_anyones=self.format.is_embedding)
         if lookup.reply == TIMED_OUT:
             self._recorder.stop("timeout", TIMED_OUT_BEFORE)
         if lookup.reply is not None:
