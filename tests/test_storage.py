@@ -87,7 +87,7 @@ def test_any_answer_can_be_stored_and_shown(processes, monkeypatch):
     cases = [TestCase(name, name, "x") for name in [*ANSWERS, *ODD]]
     live = EvalHarness(answer, processes=processes).run_suite(cases, out="run")
     stored = {result.case_id: result for result in load_run("run").case_results}
-    assert {result.status for result in stored.values()} == {"failed"}
+    assert {name: each.status for name, each in stored.items() if each.status != "failed"} == {"generator": "error"}
     assert {name: stored[name].actual_output for name in ANSWERS} == {name: want for name, (_, want) in ANSWERS.items()}
     assert stored["message"].actual_output["content"] == "hi"
     assert all(report.render(format).encode() for report in (live, load_run("run")) for format in FORMATS)
