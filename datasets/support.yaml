@@ -18,10 +18,11 @@
   contains: TRK-5522
   max_steps: 3
   expected_state: *untouched
-- id: order-total
+- id: lookup-times-out-once
   category: orders
   input: What did I pay for order 883?
-  tools: [{name: get_order, args: {order_id: 883}}]
+  mock_tools: {get_order: {raises: TimeoutError, times: 1}}
+  tools: [{name: get_order, args: {order_id: 883}, succeeded: true}]
   contains: "89.50"
   max_steps: 3
   expected_state: *untouched

@@ -34,6 +34,8 @@ def test_the_support_agent_passes_and_its_second_version_is_caught():
     report = load_run("latest")
     assert (report.passed, len(report.by_category), report.unpriced_calls) == (30, 6, 0)
     assert report.avg_steps > 3 and report.total_tokens > 0 and report.total_cost_usd > 0
+    recovered = [call for result in report.case_results for call in result.tool_calls if call.mocked]
+    assert [(call.name, call.status, call.executions) for call in recovered] == [("get_order", "ok", 2)] * 2
 
     second = proctor("run", SUITE, "--agent", f"{EXAMPLE}/agent.py:agent_v2", "--baseline", "latest")
     assert second.returncode == 1

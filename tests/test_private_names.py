@@ -66,6 +66,7 @@ def test_they_stay_in_their_modules():
         "pytest_plugin",
         "tracing",
         "tracing/langchain",
+        "tracing/tools",
         "tracing/wire",
     ]
     assert users == {f"{owner}/private.py" for owner in owners}
@@ -236,3 +237,11 @@ def test_an_openevals_judge_holds_its_prompt():
 
     for create in (create_llm_as_judge, create_async_llm_as_judge):
         assert prompt_of_judge(create(prompt="{context}", judge=ScriptedChatModel("no"))) == "{context}"
+
+
+def test_a_tools_body_and_validation():
+    """tests/tools replaces and watches them for real."""
+    from langchain_core.tools import BaseTool, Tool
+
+    assert {"_run", "_arun"} <= vars(BaseTool).keys()
+    assert "_to_args_and_kwargs" in vars(BaseTool) and "_to_args_and_kwargs" in vars(Tool)

@@ -33,7 +33,7 @@ def lookup(kind: str) -> str:
     time.sleep(5 * (kind == "hangs"))
     if kind == "acts":
         current_fixture()["lookups"] += 1
-    return str(1 / (kind != "raises"))
+    return str(1 / (kind not in ("raises", "mocked")))
 
 graph = create_agent(ChatOpenAI(model="gpt-4o", max_retries=0), [lookup])
 
@@ -54,6 +54,7 @@ async def project(config):
 
     yield StateGraph(State).add_node(reply).set_entry_point("reply")
 """
+SUCCEEDS = {"name": "lookup", "succeeded": True}
 # By kind: the number of tool calls before the reply, the reply, the case's checks, and whether it must pass.
 KINDS = {
     "acts": (1, "Friday", {"fixture": "collections:Counter", "expected_state": {"lookups": 1}}, True),
@@ -67,6 +68,10 @@ KINDS = {
     "echo": (0, "No idea.", {"contains": "echo"}, False),
     "tools": (2, "Friday", {"tools": ["lookup", "lookup"], "max_steps": 5}, True),
     "forbidden": (1, "Friday", {"expected": "Friday", "forbidden_tools": ["lookup"]}, False),
+    "mocked": (1, "Friday", {"tools": [SUCCEEDS], "mock_tools": {"lookup": {"returns": "late"}}}, True),
+    "mock fails": (1, "Friday", {"expected": "Friday", "mock_tools": {"lookup": {"raises": "KeyError"}}}, False),
+    "route": (1, "Friday", {"nodes": ["model", "tools", "model"]}, True),
+    "detour": (0, "Friday", {"nodes": ["model", "tools"]}, False),
     "loops": (9, "Friday", {"expected": "Friday", "max_tokens": 300}, False),
     "raises": (1, "Friday", {"expected": "Friday"}, False),
     "hangs": (1, "Friday", {"expected": "Friday", "timeout": 1}, False),

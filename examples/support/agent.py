@@ -6,7 +6,7 @@ Set SUPPORT_MODEL to anything that `init_chat_model` accepts, such as openai:gpt
 import os
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ToolRetryMiddleware
 from langchain.chat_models import init_chat_model
 from script import reply
 from shop import DRY_RUN_TOOLS, TOOLS, Shop
@@ -33,7 +33,8 @@ class CurrentTurnOnly(AgentMiddleware):
 
 
 def build(*middleware, tools=TOOLS):
-    return create_agent(model, tools, system_prompt=PROMPT, middleware=middleware, context_schema=Shop)
+    retry = ToolRetryMiddleware(tools=["get_order"], retry_on=(TimeoutError,), initial_delay=0.01)
+    return create_agent(model, tools, system_prompt=PROMPT, middleware=[retry, *middleware], context_schema=Shop)
 
 
 agent = build()

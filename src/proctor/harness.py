@@ -56,6 +56,8 @@ class EvalHarness:
         record: StrPath | None = DEFAULTS.record,
         replay: StrPath | None = DEFAULTS.replay,
         replay_ignore: str | list[str] = DEFAULTS.replay_ignore,
+        replay_tools: str | list[str] = DEFAULTS.replay_tools,
+        mock_tools: Mapping[str, object] = DEFAULTS.mock_tools,
         fixture: object = DEFAULTS.fixture,
         fixture_timeout: float | None = DEFAULTS.fixture_timeout,
         judge_model: object = DEFAULTS.judge_model,

@@ -37,6 +37,7 @@ _CANNOT_APPLY = {
     "dask": "the agent runs in Harnest's own process",
     "record": "a served agent's model calls cannot be recorded",
     "replay": "a served agent's model calls cannot be replayed",
+    "replay_tools": "a served agent's tools cannot be replayed",
 }
 
 

@@ -1,5 +1,6 @@
 import itertools
 import json
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -113,3 +114,50 @@ def test_it_agrees_with_openevals(wanted, made, extra_calls, args):
     )
     verdict = oracle(outputs=messages(made), reference_outputs=messages(wanted))["score"]
     assert score(wanted, *made, ordered=False, extra_calls=extra_calls, args=args).passed == verdict
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sets(st.integers(0, 5)).map(sorted), min_size=3, max_size=3),
+    st.lists(st.integers(0, 2), max_size=5),
+    st.lists(st.integers(0, 5), min_size=6, max_size=6).map(sorted),
+)
+def test_expected_calls_that_share_a_list_pair_just_as_well(kinds, wanted, groups):
+    fits = [kinds[kind] for kind in wanted]
+    for match in (match_unordered, lambda fits: match_in_order(fits, groups)):
+        pairs = match(fits)
+        assert len(pairs) == len(set(pairs.values())) == len(match(list(map(list, fits))))
+        assert all(actual in fits[expected] for actual, expected in pairs.items())
+    order = [groups[actual] for actual in sorted(pairs, key=pairs.get)]
+    assert order == sorted(order)
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda n: (["a"] * (n + 1), ["a"] * n),
+        lambda n: (["a", "b"] * n, ["b", "a"] * (n - 1)),
+        lambda n: (["a"] * n + ["b"] * n + ["c"], ["b"] * n + ["a"] * n),
+        lambda n: (["a", "b"] * n + ["c"], [["b", "a"]] * n),
+        lambda n: (["a"] * 3 * n, [["a"] * n] * 2),
+    ],
+)
+def test_thousands_of_identical_calls_take_linear_work(shape, ordered):
+    def lines_run(n):
+        wanted, made = shape(n)
+        lines = itertools.count()
+
+        def count(frame, event, argument):
+            next(lines)
+            return count
+
+        before = sys.gettrace()
+        sys.settrace(count)
+        try:
+            assert not score(wanted, *made, ordered=ordered).passed
+        finally:
+            sys.settrace(before)
+        return next(lines)
+
+    assert lines_run(400) < 4.5 * lines_run(100)

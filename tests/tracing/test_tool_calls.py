@@ -90,9 +90,10 @@ def test_a_handled_tool_exception_is_a_failed_call():
 
 def test_an_unknown_tool_is_an_attempt_that_forbidden_checks_see():
     result = attempt(agent_of(tool_call("wipe"), "sorry"), forbidden_tools=["wipe"])
-    assert calls(result) == [("wipe", {}, "failed")]
+    assert calls(result) == [("wipe", {}, "forbidden")]
+    assert calls(attempt(agent_of(tool_call("wipe"), "sorry"))) == [("wipe", {}, "failed")]
     assert result.reasons == ["trajectory: called the forbidden wipe()"]
-    assert result.steps_taken == 3
+    assert result.steps_taken == 2
 
 
 def test_arguments_that_fail_the_schema_fail_the_call_alone():

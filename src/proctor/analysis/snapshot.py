@@ -10,7 +10,7 @@ from ..model.comparison import CaseRecord
 from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
 from ..model.trace import ModelCall, ToolCall
 
-_REPLAY_MISS = "A model call is not in the recording."
+_REPLAY_MISS = " call is not in the recording."
 _CRASH = re.compile(r"(?:The agent's|scorer: its) process (?!hung|stalled)|The Dask worker \S+ was lost")
 _UNWANTED_TEXT = re.compile(r"""has unwanted ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.*?(?=, | in ))""")
 

@@ -39,6 +39,8 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @argument("file")
 @shared.agent
 @option("--fixture", metavar="REF", help="A function that sets up a fresh world for each attempt.")
+@option("--mock-tools", type=shared.read_json, metavar="JSON", help='Such as {"pay": {"returns": "sent"}}.')
+@option("--replay-tool", "replay_tools", multiple=True, metavar="NAME", help="Record and replay its results too.")
 @option("--answer-path", metavar="PATH", help="Where the answer is in the agent's output, such as report.title.")
 @shared.scorers
 @shared.report_only

@@ -71,5 +71,6 @@ def _load(
 def _locate_scorers(cases: list[TestCase], folder: Path) -> None:
     """The specs stay as they were written, so that a case's digest is the same from any folder."""
     for case in cases:
-        if (case.scorers or case.fixture) and ".py:" in repr((case.scorers, case.fixture)):
+        references = case.scorers, case.fixture, case.mock_tools
+        if any(references) and ".py:" in repr(references):
             case.scorers_folder = os.path.abspath(folder / (case.scorers_folder or ""))

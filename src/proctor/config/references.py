@@ -2,11 +2,12 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo, WithJsonSchema
 
 from .._util.imports import relative_to
+from ..model.mocks import MockSpecs, checked_mocks, mocks_relative_to
 
 LATEST = "latest"
 
@@ -41,6 +42,13 @@ def _resolve_reference(value: object, info: ValidationInfo) -> object:
     return relative_to(folder, value)
 
 
+def _resolve_mocks(given: object, info: ValidationInfo) -> MockSpecs:
+    mocks = checked_mocks({} if given is None else given)
+    folder = folder_of(info)
+    return mocks if folder is None else mocks_relative_to(folder, mocks)
+
+
+Mocks = Annotated[dict[str, Any], BeforeValidator(_resolve_mocks), WithJsonSchema({"type": ["object", "null"]})]
 FilePath = Annotated[str, BeforeValidator(_as_text), AfterValidator(_resolve_path)]
 RunPath = Annotated[str, BeforeValidator(_as_text), AfterValidator(_resolve_run)]
 """A run folder, a baseline file, or `latest`."""

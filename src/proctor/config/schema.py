@@ -32,6 +32,8 @@ _KINDS: dict[Kind, JsonSchemaValue] = {
     "names": {"type": ["string", "array", "null"], "items": {"type": "string"}},
     "sources": {"type": [*_SCALARS, "array", "null"], "items": {"type": [*_SCALARS, "object"]}},
     "tool_calls": _one_or_more(_ref("ToolCall")),
+    "route": {"type": ["string", "array", "null"], "items": {"type": "string"}},
+    "mocks": {"type": ["object", "null"], "additionalProperties": _ref("Mock")},
     "mapping": {"type": ["object", "null"]},
     "boolean": {"enum": [True, False, "yes", "no", None]},
     "count": {"type": ["integer", "null"], "minimum": 0},
@@ -44,8 +46,25 @@ _KINDS: dict[Kind, JsonSchemaValue] = {
 _TOOL_CALL = {
     "description": "A tool's name, or its name with the arguments that must match and its position from 0.",
     "type": ["string", "object"],
-    "properties": {"name": {"type": "string"}, "args": _KINDS["mapping"], "index": _KINDS["count"]},
+    "properties": {
+        "name": {"type": "string"},
+        "args": _KINDS["mapping"],
+        "index": _KINDS["count"],
+        "succeeded": _KINDS["boolean"],
+        "agent": {"type": ["string", "null"]},
+    },
     "anyOf": [{"required": [key]} for key in ("name", "tool", "tool_name")],
+}
+_MOCK = {
+    "description": "A reference to a function, or one of returns, raises and function, for the first `times` calls.",
+    "type": ["string", "object"],
+    "properties": {
+        "returns": {},
+        "raises": {"type": "string"},
+        "function": {"type": "string"},
+        "times": {"type": "integer", "minimum": 1},
+    },
+    "additionalProperties": False,
 }
 
 
@@ -78,8 +97,9 @@ def suite_schema() -> JsonSchemaValue:
         "type": ["string", "array"],
         "items": _ref("Case"),
     }
+    properties["mock_tools"] |= _KINDS["mocks"]
     properties["$schema"] = {"type": "string"}
-    definitions = {**schema.pop("$defs"), "Case": _case(), "Turn": _turn(), "ToolCall": _TOOL_CALL}
+    definitions = {**schema.pop("$defs"), "Case": _case(), "Turn": _turn(), "ToolCall": _TOOL_CALL, "Mock": _MOCK}
     return {"$schema": _Compact.schema_dialect, **schema, "required": ["cases"], "$defs": definitions}
 
 

@@ -10,7 +10,7 @@ from .._util.values import show
 from ..tracing.pricing import Prices
 from .base import NOT_BOOL, ONE_OR_MORE, ConfigModel
 from .metrics import Floor, Metric
-from .references import FilePath, Reference
+from .references import FilePath, Mocks, Reference
 
 
 def _check_path(path: str) -> str:
@@ -52,6 +52,8 @@ class Settings(ConfigModel):
     record: FilePath | None = Field(default=None, description="Store model calls, and reuse those that are unchanged.")
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
     replay_ignore: Names = Field(default=[], description="Patterns for text that may differ from the recording.")
+    replay_tools: Names = Field(default=[], description="Tools whose results are recorded and replayed.")
+    mock_tools: Mocks = Field(default={}, description="By tool, what answers in its place.")
     fixture: Reference = Field(default=None, description="A function that sets up a fresh world for each attempt.")
     fixture_timeout: Seconds | None = Field(default=None, description="Seconds for each step of a fixture.")
     judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")

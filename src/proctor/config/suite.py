@@ -11,6 +11,7 @@ from .._util.errors import ProctorError, unknown
 from .._util.values import plain
 from ..engine.spec import RunSpec
 from ..model.case import TestCase, stored_fixture
+from ..model.mocks import stored_mocks
 from .base import ONE_OR_MORE
 from .metrics import stored_metric
 from .references import Reference, RunPath
@@ -42,6 +43,8 @@ class Suite(Settings):
     def overridden_by(self, other: "Suite") -> Self:
         """With each setting that `other` was given."""
         changes = {name: getattr(other, name) for name in other.model_fields_set}
+        if "mock_tools" in changes:  # To mock one more tool must not set the others loose.
+            changes["mock_tools"] = self.mock_tools | other.mock_tools
         if changes.keys() & {"record", "replay"}:  # They exclude each other, so either replaces both.
             changes |= {"record": other.record, "replay": other.replay}
         return self.model_copy(update=changes)
@@ -100,6 +103,7 @@ class Suite(Settings):
         values["scorers"] = [scorer.to_stored() for scorer in self.scorers]
         values["metrics"] = list(map(stored_metric, self.metrics))
         values["fixture"] = stored_fixture(self.fixture)
+        values["mock_tools"] = stored_mocks(self.mock_tools)
         for name in ("judge_model", "simulated_user"):
             if not isinstance(values[name], str | None):
                 values[name] = f"<{type(values[name]).__name__}>"

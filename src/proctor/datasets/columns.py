@@ -30,7 +30,10 @@ _DOTTED = re.compile(r"(inputs?|outputs?|expected|metadata)\.(\S.*)", re.IGNOREC
 _EXPORTED = re.compile(r"(input|output|metadata)[_ ](?!tokens|length)(\S.*)", re.IGNORECASE | re.ASCII)
 _WRAPPED = re.compile(r"(in|out)put(s\.|_| )", re.IGNORECASE)
 _PREFIXES = {"input": "input_data", "output": "expected_output", "expected": "expected_output", "metadata": "metadata"}
-_NOT_TYPOS = ("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn", "options")
+_NOT_TYPOS = (
+    *("score", "scores", "stage", "stats", "container", "preference", "approved", "approver", "turn", "options"),
+    *("notes", "codes", "modes"),
+)
 _ASSERTION_CELLS = re.compile(r"__expected\d*", re.IGNORECASE)
 _PROMPTFOO_LABELS = ("__description", "__metadata", "__metric")
 QUESTION_FIELDS = frozenset(("input_data", "turns", "goal"))

@@ -17,6 +17,7 @@ from .._util.values import show
 from ..model.case import CASE_FIELDS, TURN_FIELDS, Expectations, ExpectedCall, Turn
 from ..model.case_fields import Kind
 from ..model.choices import LETTERS
+from ..model.mocks import checked_mocks
 
 MAX_NESTING = 64
 TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
@@ -220,6 +221,19 @@ def _names(value: Any, notation: Notation) -> tuple[str, ...]:
     return tuple(map(_text, _entries(value)))
 
 
+@_cached
+def _route(value: Any, notation: Notation) -> tuple[str, ...]:
+    """A node's name may hold spaces and slashes, and a route is often written with arrows."""
+    value = parsed(value)
+    if isinstance(value, str):
+        value = [name.strip() for name in re.split(r"[,;\n→]|-?>", value) if name.strip()]
+    return tuple(map(_text, _listed(value)))
+
+
+def _mocks(value: Any, notation: Notation) -> Any:
+    return checked_mocks(mapping(value, notation))
+
+
 def _scorers(value: Any, notation: Notation) -> tuple[Any, ...]:
     return tuple(data(_entries(value)))
 
@@ -248,10 +262,12 @@ def _call(call: Any) -> ExpectedCall:
             return _call(given["function"])
         parts = {_CALL_KEYS.get(key, key): item for key, item in given.items()}
         if parts.get("name") and len(parts) == len(given):
-            for key in parts.keys() - {"name", "args", "index"}:
-                raise unknown("key in a tool call", key, ("name", "args", "index"))
+            for key in parts.keys() - set(ExpectedCall.__struct_fields__):
+                raise unknown("key in a tool call", key, ExpectedCall.__struct_fields__)
             args = None if parts.get("args") is None else mapping(parts["args"], Notation.DATA)
-            return ExpectedCall(_text(parts["name"]), args, parts.get("index"))
+            succeeded = _boolean(parts["succeeded"], Notation.DATA) if "succeeded" in parts else None
+            agent = _text(parts["agent"]) if "agent" in parts else None
+            return ExpectedCall(_text(parts["name"]), args, parts.get("index"), succeeded, agent)
     raise ProctorError(f"{show(call, 60)} is not a tool call. Write a name, or {{name: ..., args: {{...}}}}.")
 
 
@@ -377,6 +393,8 @@ _READERS_BY_KIND: dict[Kind, Reader] = {
     "names": _names,
     "sources": _sources,
     "tool_calls": _tools,
+    "route": _route,
+    "mocks": _mocks,
     "mapping": mapping,
     "boolean": _boolean,
     "count": _count,

@@ -28,6 +28,7 @@ from ..tracing.unseen import Signs
 from .helpers import HelperCall, context_for
 from .jobs import Job
 from .loaded import LoadedRun
+from .tool_rules import judge_stopped
 from .verdict import add_trace, unanswered
 from .workers import Worker
 
@@ -92,6 +93,7 @@ class Conversation:
         """The result, not yet scored."""
         case = self.case
         try:
+            self._run.tool_rules.attach(self.recorder, self._agent, case)
             if case.turns:
                 await self._follow_turns()
             elif case.goal:
@@ -232,7 +234,7 @@ class Conversation:
 
     def _with_status(self, result: CaseResult) -> CaseResult:
         if stopped := self.recorder.stopped:
-            return unanswered(result, stopped.status, stopped.reason)
+            return judge_stopped(unanswered(result, stopped.status, stopped.reason), self.case)
         if (error := self.error) is not None:
             result.traceback = own_traceback(error)
             is_looping = type(error).__name__ == "GraphRecursionError"

@@ -31,6 +31,7 @@ from .fixtures.source import FixtureSources
 from .jobs import Job
 from .loading_calls import open_recording, recorded_loading
 from .spec import LoadedInfo, RunSpec
+from .tool_rules import ToolRules
 
 if TYPE_CHECKING:
     import asyncio
@@ -60,6 +61,7 @@ class LoadedRun:
             if spec.simulated_user is not None:
                 self.user_model = load_chat_model(spec.simulated_user, "simulated user")
             self.fixtures = FixtureSources(spec.fixture)
+            self.tool_rules = ToolRules(spec)
             self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
             self.scorers = ScorerSet(self._listed_scorers, spec.pass_threshold, spec.judge_model)
         self._always_involves_state = spec.fixture is not None or self.scorers.reads_state
@@ -109,6 +111,8 @@ class LoadedRun:
         return self._always_involves_state or bool(case.fixture or case.expected_state or case.scorers)
 
     def checks_every_case(self) -> bool:
+        if self.tool_rules.replaces_tools:
+            return True
         if self.scorers.reads_state or (self.agent and self.agent.needs_fixture):
             return True
         return bool(self.agent and self.agent.checks_inputs()) or self.scorers.checks_expected_values()
@@ -201,6 +205,7 @@ class LoadedRun:
         if case.max_turns and not case.goal:
             raise ProctorError("max_turns limits a simulated user, and it has no goal. Add one, or remove max_turns.")
         agent.check(case)
+        self.tool_rules.check(agent, case)
         names = () if self.spec.answer_path else agent.possible_answers(case)
         if len(names) > 1 and self.scorers.needs_one_answer(case):
             raise ProctorError(unclear(names))

@@ -14,6 +14,7 @@ from ..model.case import TestCase
 from ..model.result import NOTHING, CaseResult
 from ..model.trace import ModelCall
 from ..tracing.pricing import NO_PRICE, Prices
+from .tool_rules import judge_stopped
 from .verdict import add_trace
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseResult:
     """With `prices` it starts a new run, and is priced anew; without, it stays a part of its own."""
     result = replace(stored, category=case.category, actual_output=_rebuild(stored.actual_output, stored.output_type))
+    if not result.answered:
+        result = judge_stopped(result, case)
     if prices is None:
         return result
     spans = tuple(map(copy, stored.trace.spans))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ..model.case import TestCase
+from ..model.mocks import MockSpecs
 
 _MIN_FIXTURE_SECONDS = 5.0
 _PATIENCE_SECONDS = 30.0
@@ -52,6 +53,8 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     replay_ignore: list[str]
     fixture: object
     fixture_timeout: float | None
+    mock_tools: MockSpecs
+    replay_tools: list[str]
     judge_model: object
     simulated_user: object
     ambient_tracing: bool

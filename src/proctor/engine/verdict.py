@@ -151,7 +151,7 @@ def _used(result: CaseResult) -> Used:
     # Budgets are for one try. A stored result's figures also hold the tries that were thrown away.
     tokens = result.tokens_used and result.tokens_used - result.retry_spend.tokens
     cost_usd = result.cost_usd and result.cost_usd - result.retry_spend.cost_usd
-    latency_ms = result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls)
+    latency_ms = result.latency_ms + result.trace.recorded_ms
     return Used(steps, tool_calls, tokens, cost_usd, latency_ms)
 
 

@@ -17,6 +17,7 @@ from .._util.imports import reference_to
 from .._util.values import as_text, is_plain, plain, scrub, show, to_json
 from .case_fields import NUMBER_KINDS, Field, fields_of
 from .choices import LETTERS, name_of_option, position_of, with_options
+from .mocks import checked_mocks, stored_mocks
 
 Input = Annotated[Any, Field("value", "What the agent is given.", "input")]
 Expected = Annotated[Any, Field("value", "The right answer. null is a value; leave it out to expect none.", "expected")]
@@ -28,6 +29,16 @@ class ExpectedCall(Struct, omit_defaults=True, frozen=True, forbid_unknown_field
     name: str
     args: dict[str, Any] | None = None
     index: int | None = None
+    succeeded: bool | None = None
+    """None accepts a call however it ended."""
+    agent: str | None = None
+    """The agent or sub-agent that must make it."""
+
+    @property
+    def conditions(self) -> str:
+        """In words that follow the call itself."""
+        outcome = {True: " that succeeds", False: " that fails", None: ""}[self.succeeded]
+        return f" by {self.agent}{outcome}" if self.agent else outcome
 
 
 class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit_defaults=True):
@@ -38,6 +49,7 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
         tuple[ExpectedCall, ...] | None, Field("tool_calls", "The expected tool calls. An empty list means none.")
     ] = None
     forbidden_tools: Annotated[tuple[str, ...], Field("names", "Tools that must not be called.")] = ()
+    nodes: Annotated[tuple[str, ...] | None, Field("route", "The graph nodes that must be visited.")] = None
     contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must hold, in any letter case.")] = ()
     not_contains: Annotated[tuple[str, ...], Field("texts", "Text that the answer must not hold.")] = ()
     documents: Annotated[tuple[str, ...], Field("sources", "Ids or sources that must be retrieved.")] = ()
@@ -53,6 +65,10 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
         if self.documents != ():
             names = (str(each) if type(each) is int else each for each in _values(self.documents))
             self.documents = _texts("documents", list(names))
+        if self.nodes is not None:
+            self.nodes = _texts("nodes", self.nodes)
+            if not self.nodes:
+                raise ProctorError("nodes is empty, and every graph visits some. Name them, or leave it out.")
         if self.contains or self.not_contains or self.forbidden_tools:
             self.contains = _texts("contains", self.contains)
             self.not_contains = _texts("not_contains", self.not_contains)
@@ -74,8 +90,10 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
             raise ProctorError("expect_no_tools() contradicts the tool calls already expected. Keep one or the other.")
         return self.replace(tools=())
 
-    def expect_tool_call(self, name: str, args: dict[str, Any] | None = None) -> Self:
-        return self._expect(ExpectedCall(name, args))
+    def expect_tool_call(
+        self, name: str, args: dict[str, Any] | None = None, *, succeeded: bool | None = None, agent: str | None = None
+    ) -> Self:
+        return self._expect(ExpectedCall(name, args, succeeded=succeeded, agent=agent))
 
     def expect_tool_at(self, name: str, index: int) -> Self:
         return self._expect(ExpectedCall(name, index=index))
@@ -121,12 +139,13 @@ class _KeywordFields(Expectations, kw_only=True):
     max_turns: Annotated[int | None, Field("count", "The most messages of a simulated user.", is_positive=True)] = None
     state: Annotated[dict[str, Any] | None, Field("mapping", "The initial state of the graph or session.")] = None
     fixture: Annotated[Any, Field("reference", "Sets up this case's world, in place of the suite's fixture.")] = None
+    mock_tools: Annotated[dict[str, Any] | None, Field("mocks", "By tool, what answers in its place.")] = None
     expected_state: Annotated[
         dict[Any, Any] | None, Field("mapping", "What the fixture's or the graph's final state must hold.")
     ] = None
     scorers: Annotated[tuple[Any, ...], Field("scorers", "Scorers for this case alone, as in a suite file.")] = ()
     scorers_folder: Annotated[
-        str | None, Field("text", "Where its scorers' and fixture's files are. Default: the dataset's.", is_label=True)
+        str | None, Field("text", "Where the files that it refers to are. Default: the dataset's.", is_label=True)
     ] = None
     key_of_input: Annotated[
         str | None, Field("text", "The key under which a runnable takes the input, if it has it.", is_label=True)
@@ -173,6 +192,8 @@ class TestCase(_KeywordFields):
             self._check_choices()
         if self.rubric is not None and not (isinstance(self.rubric, str) and self.rubric.strip()):
             raise ProctorError(f"rubric must be the text of a criterion, not {self.rubric!r}.")
+        if self.mock_tools is not None:
+            self.mock_tools = checked_mocks(self.mock_tools) or None
         if self.fixture is not None or self.expected_state is not None:
             self._check_fixture_and_state()
         if _limits_of(self) != _NO_LIMITS:
@@ -243,6 +264,10 @@ class TestCase(_KeywordFields):
     def is_conversation(self) -> bool:
         return bool(self.turns or self.goal)
 
+    def forbids(self, tool: str, turn: int) -> bool:
+        """`turn` counts from 0."""
+        return tool in self.forbidden_tools or (turn < len(self.turns) and tool in self.turns[turn].forbidden_tools)
+
     def has_checks(self, counting_expected: bool) -> bool:
         """Whether it brings anything to check. Expected values count only if some scorer reads them."""
         if self.rubric or (self.choices and self.right_answers):
@@ -251,6 +276,8 @@ class TestCase(_KeywordFields):
         if self.scorers or self.expected_state or any(budget is not None for budget in budgets):
             return True
         parts: tuple[TestCase | Turn, ...] = (self, *self.turns)
+        if any(part.nodes for part in parts):
+            return True
         if counting_expected and any(part.right_answers for part in parts):
             return True
         return any(
@@ -260,6 +287,8 @@ class TestCase(_KeywordFields):
 
     def has_options(self) -> bool:
         """Whether it asks for something that not every agent or set of scorers can do."""
+        if self.mock_tools or self.forbidden_tools or self.nodes:
+            return True
         if self.fixture or self.expected_state:
             return True
         if self.rubric or ((self.contains or self.not_contains) and self.blank_keywords()):
@@ -268,6 +297,8 @@ class TestCase(_KeywordFields):
 
     def storable(self) -> "TestCase":
         """This case with its values as plain data."""
+        if self.mock_tools:
+            return self.replace(mock_tools=None).storable().replace(mock_tools=stored_mocks(self.mock_tools))
         if self.fixture or self.expected_state:
             return msgspec.convert(plain(self) | {"fixture": stored_fixture(self.fixture)}, TestCase)
         is_text = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)

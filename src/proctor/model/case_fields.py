@@ -13,6 +13,8 @@ Kind = Literal[
     "names",
     "sources",
     "tool_calls",
+    "route",
+    "mocks",
     "mapping",
     "boolean",
     "count",

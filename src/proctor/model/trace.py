@@ -85,6 +85,10 @@ class Node(Span, kw_only=True, tag="node"):
 
     output: Any = None
     """What it returned, packed. `Trace.value` unpacks it."""
+    beside: int | None = None
+    """The id of the first node of its step, if that is another. They ran in parallel, and have no order."""
+    continues: int | None = None
+    """The id of the earlier run that it resumes or retries. Together they are one visit."""
 
 
 class Retrieval(Span, kw_only=True, tag="retriever"):
@@ -165,7 +169,7 @@ class ModelCall(Span, kw_only=True, tag="model"):
         yield from self.messages[done:]
 
 
-ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked"]
+ToolStatus = Literal["ok", "failed", "invalid", "interrupted", "not_run", "blocked", "forbidden"]
 
 
 class ToolCall(Span, kw_only=True, tag="tool"):
@@ -173,7 +177,10 @@ class ToolCall(Span, kw_only=True, tag="tool"):
     """As the model sent them, before any coercion or defaults."""
     output: Any = None
     status: ToolStatus = "ok"
-    """`not_run`: asked for, and nothing came of it. `blocked`: a budget stopped it first, so it is not a step."""
+    """`not_run`: asked for, and nothing came of it. `blocked`: the attempt was stopped first, so it is not a step.
+
+    `forbidden`: the case forbids it, and the attempt was stopped before it ran.
+    """
     call_id: str | None = None
     requested_by: int | None = None
     """The id of the model call that asked for it. Calls that share one are parallel, and have no order."""
@@ -184,6 +191,26 @@ class ToolCall(Span, kw_only=True, tag="tool"):
     provider_side: bool = False
     is_unobserved: bool = False
     """Only the model's request was seen, and perhaps a result in a later prompt. It may have run, or failed, unseen."""
+    is_rejected: bool = False
+    """The tool's schema refused its arguments."""
+    mocked: bool = False
+    """A mock answered it, or at least one of its executions."""
+    replayed: bool = False
+    recorded_ms: float = 0.0
+    """As for a model call."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a report says beside it. Empty for a call that simply ran."""
+        status = self.status.replace("_", " ")
+        if self.status == "forbidden":
+            status = "forbidden, stopped"
+        elif self.status == "not_run" and self.is_unobserved:
+            status = "no result seen"
+        elif self.is_rejected:
+            status = "arguments rejected"
+        said = {status: self.status != "ok", "mocked": self.mocked, "replayed": self.replayed}
+        return [remark for remark, applies in said.items() if applies]
 
 
 AnySpan = ModelCall | ToolCall | Retrieval | Node
@@ -219,6 +246,11 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
         """Each search as the agent got it, without the candidates of a retriever that wraps others."""
         spans = {span.id: span for span in self.spans if isinstance(span, Retrieval)}
         return [span for span in spans.values() if not span.is_candidate and span.parent not in spans]
+
+    @property
+    def recorded_ms(self) -> float:
+        """How long the replayed calls took when they were recorded."""
+        return sum(span.recorded_ms for span in self.spans if isinstance(span, ModelCall | ToolCall))
 
     def of_turn(self, turn: int) -> "Trace":
         spans = self._standing_alone([span for span in self.spans if span.turn == turn])

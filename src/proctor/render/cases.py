@@ -125,7 +125,7 @@ def explain(case: Attempts) -> list[str]:
 def tool_calls(trace: Trace) -> list[str]:
     """The calls as one would write them, and the one that a budget stopped."""
     calls = [
-        call_text(call) + ("" if call.status == "ok" else f" [{call.status.replace('_', ' ')}]")
+        call_text(call) + (f" [{', '.join(call.remarks)}]" if call.remarks else "")
         for call in trace.spans
         if isinstance(call, ToolCall)
     ]

@@ -11,7 +11,7 @@ from .._util.values import plain, to_json
 from ..model.comparison import Change, Comparison
 from ..model.report import Report, Summary
 from ..model.result import CaseResult
-from ..model.trace import Span
+from ..model.trace import Span, ToolCall
 
 _MAX_STATE = 20_000
 
@@ -70,7 +70,7 @@ def _result(result: CaseResult) -> dict[str, Any]:
         "conversation": [plain(turn) for turn in result.conversation],
         "scores": {name: asdict(score) for name, score in result.scores.items()},
         "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
-        "tool_calls": [{"name": c.name, "args": plain(c.args), "status": c.status} for c in result.tool_calls],
+        "tool_calls": [_tool_call(call) for call in result.tool_calls],
         "final_state": _final_state(result),
         "state_changes": result.state_changes,
         "reasons": result.reasons,
@@ -102,3 +102,8 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 def _changes(changes: dict[str, Change]) -> dict[str, Any]:
     return {metric: asdict(change) | {"difference": change.difference} for metric, change in changes.items()}
+
+
+def _tool_call(call: ToolCall) -> dict[str, object]:
+    marks = {name: True for name in ("mocked", "replayed", "is_rejected", "is_unobserved") if getattr(call, name)}
+    return {"name": call.name, "args": plain(call.args), "status": call.status, **marks}

@@ -97,6 +97,8 @@ def _describe_tool_call(run: ChildRun, call: ToolCall) -> None:
     run.inputs = call.args
     if call.output is not None:
         run.outputs = as_dict(call.output, "output")
-    if call.status != "ok":
+    if call.status != "ok" and not (call.status == "not_run" and call.is_unobserved):
         run.error = call.error or call.status
     run.metadata = {"status": call.status, "tool_call_id": call.call_id}
+    if call.mocked:
+        run.metadata["mocked"] = True

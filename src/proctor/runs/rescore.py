@@ -20,6 +20,7 @@ from ..engine.executors.base import RunsJobs
 from ..engine.jobs import Job
 from ..model.case import TestCase, stored_fixture
 from ..model.comparison import METHOD, Baseline
+from ..model.mocks import stored_mocks
 from ..model.report import Fingerprint, RunInfo
 from ..store.folder import RunFolder
 from .lifecycle import Run
@@ -135,6 +136,8 @@ def check_no_agent_settings(given: Suite, what: str) -> None:
     for name in ("agent", "answer_path", "simulated_user", "fixture"):
         if getattr(given, name) is not None:
             raise ProctorError(f"{what} calls no agent, so {name} cannot apply. Leave it out.")
+    if given.mock_tools or given.replay_tools:
+        raise ProctorError(f"{what} calls no agent, so mock_tools and replay_tools cannot apply. Leave them out.")
 
 
 def read_corrections(file: str, overrides: Suite) -> tuple[Suite, list[TestCase]]:
@@ -204,7 +207,7 @@ def _check_timeouts(stored: EvalReport, cases: list[TestCase], default: float | 
     if not changed:
         return
     for result in itertools.chain(stored.case_results, stored.confirmations):
-        seconds = (result.latency_ms + sum(call.recorded_ms for call in result.trace.model_calls)) / 1000
+        seconds = (result.latency_ms + result.trace.recorded_ms) / 1000
         if result.answered and seconds > changed.get(result.case_id, seconds):
             raise ProctorError(
                 f"{result.case_id!r} took {seconds:.3g} s, and its timeout is now {changed[result.case_id]:g} s. "
@@ -221,4 +224,5 @@ def _shares_a_case(baseline: Baseline, cases: list[TestCase]) -> bool:
 
 
 def _question(case: TestCase) -> str:
-    return repr(scrub(plain([case.inputs, case.goal, case.state, stored_fixture(case.fixture)])))
+    world = [case.state, stored_fixture(case.fixture), stored_mocks(case.mock_tools or {})]
+    return repr(scrub(plain([case.inputs, case.goal, *world])))

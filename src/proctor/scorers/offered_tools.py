@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
-from ..model.case import TestCase
+from ..model.case import Expectations, TestCase
 from ..model.trace import Trace
 
 _TOOL_LISTS = ("tools", "functions", "toolConfig", "functionDeclarations", "function_declarations")
@@ -15,35 +15,40 @@ def misspelt_name(case: TestCase, trace: Trace) -> str | None:
     """What to tell the user, if a forbidden name is no tool's, and nearly is one that the case says nothing about."""
     if not case.forbidden_tools:
         return None
-    offered = offered_names(trace)
-    others = offered - {*case.forbidden_tools, *(call.name for call in case.tools or ())}
-    for name in case.forbidden_tools:
-        if name not in offered and (near := sorted(other for other in others if _is_near(name, other))):
+    return misspelling(case, offered_names(trace))
+
+
+def misspelling(wanted: Expectations, tools: Set[str], other_names: Set[str] = frozenset()) -> str | None:
+    """`other_names` may be those of tools too."""
+    others = tools - {*wanted.forbidden_tools, *(call.name for call in wanted.tools or ())}
+    for name in wanted.forbidden_tools:
+        is_known = name in tools or name in other_names
+        if not is_known and (near := sorted(other for other in others if is_near(name, other))):
             return f"it forbids {name!r}, and the agent has no such tool. Did you mean {near[0]!r}?"
     return None
 
 
 def offered_names(trace: Trace) -> set[str]:
     parameters = {repr(call.parameters): call.parameters for call in trace.model_calls if call.parameters is not None}
-    offered = {name for packed in parameters.values() for name in _names(trace.value(packed))}
+    offered = {name for packed in parameters.values() for name in names_in_request(trace.value(packed))}
     return offered | {call.name for call in trace.tool_calls if call.executions} | set(trace.known_tools)
 
 
-def _names(value: object, is_tool: bool = False) -> Iterator[str]:
+def names_in_request(value: object, is_tool: bool = False) -> Iterator[str]:
     """From a request's parameters, in any provider's form."""
     if isinstance(value, list):
         for item in value:
-            yield from _names(item, is_tool)
+            yield from names_in_request(item, is_tool)
     elif isinstance(value, dict):
         if is_tool and isinstance(value.get("name"), str):
             yield value["name"]
         for key in (*_TOOL_LISTS, *_TOOLS):
             if key in value:
-                yield from _names(value[key], is_tool=True)
+                yield from names_in_request(value[key], is_tool=True)
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_near(name: str, tool: str) -> bool:
+def is_near(name: str, tool: str) -> bool:
     """One has all the words of the other, or they are a slip or two apart."""
     from rapidfuzz.distance import OSA
 

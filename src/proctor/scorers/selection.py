@@ -167,7 +167,7 @@ class ScorerSet:
 
     def _with_expectations(self, scorers: list[BoundScorer], case: TestCase) -> list[BoundScorer]:
         """A case's own expectations are checked whether or not their scorer is listed."""
-        if case.tools is not None or case.forbidden_tools:
+        if case.tools is not None or case.forbidden_tools or case.nodes:
             scorers = _including(self._trajectory, scorers)
         if case.contains or case.not_contains:
             scorers = _including(self._keyword, scorers)

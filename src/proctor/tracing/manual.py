@@ -93,6 +93,7 @@ def record_output(recorder: Recorder, output: AgentOutput) -> int | None:
         for call in map(_tool_call, output.tool_calls):
             traced[call.name] -= 1
             if traced[call.name] < 0:
+                call.is_unobserved = True
                 recorder.record(call)
     if reported(output.tokens) is not None or output.input_tokens is not None or output.output_tokens is not None:
         _record_totals(recorder, output, [span for span in seen if isinstance(span, ModelCall)])

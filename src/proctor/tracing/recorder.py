@@ -1,9 +1,11 @@
 """Collects one attempt's spans from any source, and stops the agent when a budget runs out."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from copy import copy
+from itertools import takewhile
 from operator import attrgetter
 from time import perf_counter
 from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
@@ -42,6 +44,20 @@ class Owner(Protocol):
         """A tool was asked for, and may be about to have its effects."""
 
 
+class Guard(Protocol):
+    """Decides whether a tool may run. Each check raises Stop if the attempt must not go on."""
+
+    def forbids(self, name: str) -> bool: ...
+
+    def may_stop(self, name: str) -> bool: ...
+
+    def check_requests(self, calls: Sequence[ToolCall]) -> None: ...
+
+    def check_start(self, span: AnySpan) -> None: ...
+
+    def see_tool(self, name: str) -> None: ...
+
+
 class Recorder(Clock):
     """A source reports a call with `start` and `finish`, or with `record` if it only hears of it afterwards.
 
@@ -56,6 +72,7 @@ class Recorder(Clock):
     _tokens = 0
     _cost_usd = 0.0
     _is_closed = False
+    _is_guarded = True
     _why_tools_hidden: str | None = None
     _closers: tuple[Callable[[], None], ...] = ()
     _notes: tuple[str, ...] = ()
@@ -74,6 +91,8 @@ class Recorder(Clock):
     own_accounts: tuple[tuple[int, AgentOutput], ...] = ()
     """Each AgentOutput that the agent has returned, after the number of its turn."""
     known_tools: tuple[str, ...] = ()
+    guard: Guard | None = None
+    """Set if the case forbids, mocks or replays a tool."""
     provider_failure: Failure | None = None
     """How the latest request to a model failed, if it did."""
     enclosing_finders: tuple[Callable[[], AnySpan | None], ...] = ()
@@ -120,6 +139,8 @@ class Recorder(Clock):
         with self.lock:
             if self._stopped:
                 raise Stop(self._stopped.reason)
+            if self.guard and self._is_guarded:
+                self.guard.check_start(span)
             if instead_of is not None:
                 self._steps.discard(id(instead_of))
             is_restart = id(span) in self._steps
@@ -139,6 +160,33 @@ class Recorder(Clock):
             self._check_room_for(calls[0], len(calls))
             for call in calls:
                 self._count(call)
+
+    def check_requests(self, calls: Sequence[ToolCall]) -> None:
+        """Raise Stop if one of a reply's tool calls must not run. They have been added, and the agent is waiting."""
+        with self.lock:
+            if self.guard and self._is_guarded and calls and not self._stopped:
+                self.guard.check_requests(calls)
+
+    @contextlib.contextmanager
+    def unguarded(self) -> Iterator[None]:
+        """For a source that tells of tools which run elsewhere, and cannot be stopped from here."""
+        with self.lock:
+            self._is_guarded = False
+            try:
+                yield
+            finally:
+                self._is_guarded = True
+
+    def count_replayed(self, call: ToolCall, recorded_ms: float) -> None:
+        with self.lock:
+            call.replayed = True
+            call.recorded_ms += recorded_ms
+            self._replayed_ms += recorded_ms
+
+    def has_calls_inside(self, call: ToolCall) -> bool:
+        with self.lock:
+            later = takewhile(lambda span: span.id > call.id, reversed(self._spans.values()))
+            return any(span.parent == call.id for span in later)
 
     def find_enclosing(self) -> AnySpan | None:
         found = (span for find in self.enclosing_finders if (span := find()))
@@ -223,7 +271,7 @@ class Recorder(Clock):
 
     @property
     def may_stop_tools(self) -> bool:
-        return self._budgets is not None and budgets_of(self._budgets) != NO_BUDGETS
+        return self.guard is not None or (self._budgets is not None and budgets_of(self._budgets) != NO_BUDGETS)
 
     def case_names_tool(self, name: str) -> bool:
         case = self._budgets

@@ -6,10 +6,11 @@ from . import threads, traceable, vector_stores
 from .langchain import hook as langchain
 from .otel import hook as otel
 from .remote import hook as remote
+from .tools import hooks as tools
 from .wire import hooks as wire
 
 
 @functools.cache
 def install() -> None:
-    for source in (threads, langchain, remote, wire, otel, traceable, vector_stores):
+    for source in (threads, langchain, tools, remote, wire, otel, traceable, vector_stores):
         source.install()

@@ -195,6 +195,7 @@ def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
         "Does not contain": wanted.not_contains,
         "Tool calls": _expected_calls(wanted),
         "Forbidden tools": wanted.forbidden_tools,
+        "Nodes": wanted.nodes,
         "Documents": wanted.documents,
     }
     return answer + [(label, _text("\n".join(lines))) for label, lines in lists.items() if lines]
@@ -203,7 +204,11 @@ def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
 def _expected_calls(wanted: Expectations) -> list[str]:
     if wanted.tools == ():
         return ["none"]
-    return [call_text(call) + ("" if call.index is None else f" at index {call.index}") for call in wanted.tools or ()]
+    return [call_text(call) + call.conditions + _position(call.index) for call in wanted.tools or ()]
+
+
+def _position(index: int | None) -> str:
+    return "" if index is None else f" at index {index}"
 
 
 def _timeline(result: CaseResult) -> list[Data]:
@@ -216,12 +221,12 @@ def _timeline(result: CaseResult) -> list[Data]:
         ms = (total if span.end_ms is None else span.end_ms) - span.start_ms if ran else 0
         time = "" if result.replayed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
         bar = (index / len(spans), 1 / len(spans)) if result.replayed else (span.start_ms / total, ms / total)
-        status = span.status.replace("_", " ") if isinstance(span, ToolCall) else "failed" if span.error else "ok"
+        remarks = span.remarks if isinstance(span, ToolCall) else ["failed"] if span.error else []
         rows.append(
             {
                 "kind": span.__struct_config__.tag,
                 "name": call_text(span) if isinstance(span, ToolCall) else one_line(span.name),
-                "problem": None if status == "ok" else status,
+                "problem": ", ".join(remarks) or None,
                 "depth": depth,
                 "bar": [round(share, 4) for share in bar],
                 "time": time,

@@ -21,8 +21,10 @@ from ..kept_values import value_table
 from ..private import close_waiting_callbacks
 from ..prompts import MessagePool
 from ..recorder import Recorder, Stop, depth_inside
+from ..tools.hooks import current_tool_run
 from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
+from .node_runs import NodeRuns
 from .parameters import decode_parameters, encode_parameters
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer
@@ -58,6 +60,8 @@ def _event(*, starts_work: bool = False) -> Callable[[_Method], _Method]:
                 except Exception as error:
                     cause = f"{method.__name__} failed with {describe_error(error)}"
                     recorder.mark_tools_hidden(f"The trace is incomplete: {cause}")
+                    if recorder.guard:  # A tool that must not run could now go unnoticed.
+                        recorder.stop("error", f"The agent's tools can no longer be guarded: {cause}")
 
         return cast(_Method, handle)
 
@@ -73,6 +77,7 @@ class TraceHandler(BaseCallbackHandler):
         self._enclosing: dict[UUID | None, AnySpan | None] = {}
         """For each open run, its own span or the nearest one around it."""
         self._nodes: dict[UUID, Node] = {}
+        self._node_runs = NodeRuns()
         self._models: dict[UUID, ModelRun] = {}
         self._requests = OpenRequests()
         self._converted: dict[int, tuple[BaseMessage, object, Message]] = {}
@@ -117,9 +122,10 @@ class TraceHandler(BaseCallbackHandler):
         if parent_run_id is None and (inputs is None or type(inputs).__name__ == "Command"):
             self._recorder.set_paused_at(None)  # The graph is being resumed.
         is_node = name and metadata and metadata.get("langgraph_node") == name and name != "__start__"
-        if is_node and not (isinstance(parent, Node) and parent.name == name):
+        if is_node and metadata and not self._node_runs.is_part_of(parent, metadata):
             node = self._nodes[run_id] = Node(name=plain(name))
             self._start(node, run_id, parent_run_id, metadata)
+            self._node_runs.place(node, parent_run_id, metadata, is_called=parent_run_id in self._nodes)
         else:
             self._enclosing[run_id] = parent
 
@@ -209,9 +215,11 @@ class TraceHandler(BaseCallbackHandler):
         speaker = self._finish_model(run, run_id)
         if run.wants_schema or (speaker is not run and speaker.asked_for_tools):
             return
-        for call in requested_calls(message) if message else ():
+        calls = requested_calls(message) if message else []
+        for call in calls:
             run.asked_for_tools = True
             self._add_request(call, speaker.call)
+        self._recorder.check_requests(calls)
         if run.seen and not run.asked_for_tools:  # A custom model may keep them to itself.
             run.seen.add_tools(speaker.call)
 
@@ -271,11 +279,15 @@ class TraceHandler(BaseCallbackHandler):
         depth = depth_inside(self._enclosing.get(parent_run_id))
         request = self._requests.for_run(name, call_id, args, depth)
         request = request or self._recorder.source(WireTools).join(name, call_id, args, has_ended=False)
+        if request and request.name != name and (guard := self._recorder.guard) and guard.may_stop(name):
+            request = None  # A reviewer or middleware has turned it into a call of another tool.
         call = request or ToolCall(name=name, args=args, call_id=call_id, executions=0)
         self._start(call, run_id, parent_run_id, event.get("metadata"))
         if request and inputs is not None and name == request.name and args != request.args:
             call.executed_args = args
-        call.status = "ok"
+        if tool_run := current_tool_run.get():
+            tool_run.call = call
+        call.status, call.is_rejected = "ok", False
         call.executions += 1
         call.error = "There is no such tool." if name == "invalid_tool" else None
 

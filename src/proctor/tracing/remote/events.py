@@ -44,6 +44,10 @@ class EventReader:
         """By the name of the error."""
 
     def read(self, event: _Event) -> None:
+        with self._recorder.unguarded():
+            self._read(event)
+
+    def _read(self, event: _Event) -> None:
         kind, _, stage = event["event"].removeprefix("on_").rpartition("_")
         if stage == "start":
             # The handler takes model calls that overlap in one context to be one inside the other.

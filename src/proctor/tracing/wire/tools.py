@@ -22,12 +22,11 @@ class WireTools:
         self._unjoined: list[ToolCall] = []
 
     def add(self, calls: Sequence[ToolCall], model: ModelCall) -> None:
-        """Raises Stop if the budgets leave no room for them."""
+        """Raises Stop if one must not run, or the budgets leave no room for them."""
         recorder = self._recorder
         requested = []
+        calls = [call for call in calls if not self.is_answer(call.name)]
         for call in calls:
-            if self.is_answer(call.name):
-                continue
             call.requested_by = model.id
             call.parent, call.depth, call.agent = model.parent, model.depth, model.agent
             if call.status == "not_run":
@@ -38,6 +37,7 @@ class WireTools:
                 recorder.record(call)
             if call.provider_side:
                 recorder.note("Fees for tools that the provider runs are not in the cost.")
+        recorder.check_requests(calls)
         if requested:
             self._unanswered += requested
             self._unjoined += requested

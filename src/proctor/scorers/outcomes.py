@@ -1,0 +1,46 @@
+"""What a trace shows of how a tool call went, and of who made it."""
+
+import re
+from collections.abc import Mapping
+
+from ..model.trace import AnySpan, Node, ToolCall
+
+_REJECTION = re.compile(
+    r"Error invoking tool '[^']*' with kwargs"  # LangGraph
+    r"|(\w+: )?Input validation error: "  # An MCP server
+    r"|(\w+: )?Error executing tool \S+: \d+ validation errors? for \S+Arguments"
+    r"|An error occurred while (parsing tool arguments|running the tool.*Invalid JSON input for tool)"  # OpenAI's SDK
+    r"|\d+ validation errors?:.*Fix the errors and try again\.$",  # pydantic-ai
+    re.DOTALL,
+)
+_ERROR_LIST = re.compile(r'\{"error":\[\{"type":"\w+","loc":\[')
+"""What pydantic-ai sends where an API has no mark for a failed tool."""
+
+
+def was_rejected(call: ToolCall) -> bool:
+    """By the tool's schema. Where that is checked out of sight, only the wording of the error says so."""
+    if call.is_unobserved and isinstance(call.output, str) and _ERROR_LIST.match(call.output):
+        return True
+    return call.is_rejected or (call.status == "failed" and bool(_REJECTION.match(call.error or "")))
+
+
+def has_succeeded(call: ToolCall) -> bool | None:
+    """None if nothing shows it. Text that is sent back to a model may as well be that of an error."""
+    if call.status == "failed":
+        return False
+    if call.status == "ok" and call.executions and not call.is_unobserved and call.end_ms is not None:
+        return True
+    return None
+
+
+def makers_of(call: ToolCall, spans: Mapping[int | None, AnySpan]) -> list[str]:
+    """The name of the agent that made it. One with no name goes by those of the nodes and the tool that it runs in."""
+    places = []
+    span = spans.get(call.parent)
+    while isinstance(span, Node):
+        places.append(span.name)
+        span = spans.get(span.parent)
+    is_in_tool = isinstance(span, ToolCall)
+    if call.agent and not (span and is_in_tool and span.agent == call.agent):  # LangChain hands a name down.
+        return [call.agent]
+    return [*places, span.name] if span and is_in_tool else places

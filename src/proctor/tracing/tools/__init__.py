@@ -1,0 +1,1 @@
+"""Stands between an agent and its tools: stops forbidden ones, and answers for those that are mocked or replayed."""
