@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 from .._util import secrets
 from .._util.chat_models import load_chat_model
 from .._util.errors import ProctorError, unknown
+from .._util.garbage import older_objects_frozen
 from .._util.imports import add_import_paths
 from ..agents import as_agent
 from ..agents.factories import GraphFactory
@@ -148,6 +149,7 @@ class LoadedRun:
                 stack.enter_context(strays.watched(is_replay=bool(self.spec.replay)))
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
+            stack.enter_context(older_objects_frozen())
             yield
 
     def fingerprint(self) -> Fingerprint:
