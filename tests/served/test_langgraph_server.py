@@ -451,6 +451,43 @@ def test_a_fixture_is_refused(server):
     assert result.status == "error" and "not on the fixture" in result.error and not runs_started(server)
 
 
+def test_mocks_are_refused(server):
+    mocked = HELLO.replace(mock_tools={"refund": {"returns": "mocked"}})
+    with pytest.raises(ProctorError, match="mock_tools cannot apply"):
+        run(remote(server), mocked)
+
+    @tool
+    def refund(order: str):
+        """A local tool with the name of one on the server."""
+
+    @tool
+    def ask_shop(question: str):
+        """Ask the shop."""
+        return remote(server).invoke({"messages": [question]})["messages"][-1]["content"]
+
+    agent = create_agent(
+        ScriptedChatModel([tool_call("ask_shop", question="call refund"), "Done."]), [refund, ask_shop]
+    )
+    result = run(agent, mocked)
+    assert result.status == "error" and "cannot be replaced there" in result.error
+    assert not run(way_to(server, "node"), mocked).passed
+    assert run(agent, HELLO.replace(mock_tools={"ask_shop": {"returns": "mocked"}})).passed
+    assert not runs_started(server)
+
+
+@pytest.mark.parametrize("way", ["url", "node"])
+def test_a_forbidden_tool_is_not_approved(server, way):
+    result = run(way_to(server, way, "careful"), REFUND.replace(approve=True))
+    assert result.status == "failed" and "forbidden refund" in str(result.reasons)
+    assert [each.status for each in result.tool_calls] == ["forbidden"] and runs_started(server) == 1
+
+
+@pytest.mark.parametrize("way", ["url", "node"])
+def test_the_route_may_name_remote_nodes(server, way):
+    assert run(way_to(server, way), TestCase("a", "call search", nodes=["tools"])).passed
+    assert not run(way_to(server, way), TestCase("a", "hello", nodes=["tools"])).passed
+
+
 def test_the_final_state_can_be_checked(server):
     assert run(remote(server, "research"), TestCase("a", "hello", expected_state={"notes": "filed"})).passed
 

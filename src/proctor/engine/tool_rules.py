@@ -62,7 +62,9 @@ class ToolRules:
 
     def attach(self, recorder: Recorder, agent: Agent, case: TestCase) -> None:
         forbids = bool(case.forbidden_tools or (case.turns and any(turn.forbidden_tools for turn in case.turns)))
-        if not (forbids or self.replaces_tools or case.mock_tools) or not agent.is_recordable:
+        if not (forbids or self.replaces_tools or case.mock_tools):
+            return
+        if not (agent.is_recordable or agent.has_final_state):  # A graph's server waits for us at an approval.
             return
         began = perf_counter()
         streams.install()

@@ -47,6 +47,9 @@ class Owner(Protocol):
 class Guard(Protocol):
     """Decides whether a tool may run. Each check raises Stop if the attempt must not go on."""
 
+    replaced: set[str]
+    """The tools that are mocked or replayed."""
+
     def forbids(self, name: str) -> bool: ...
 
     def may_stop(self, name: str) -> bool: ...

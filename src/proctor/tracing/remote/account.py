@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 
 from ...model.result import AgentOutput
-from ...model.trace import ModelCall
-from ..recorder import Recorder, Stop
+from ...model.trace import ModelCall, ToolCall
+from ..recorder import Guard, Recorder, Stop
 from ..wire.http import Outgoing
 
 if TYPE_CHECKING:
@@ -56,10 +56,26 @@ class RemoteWork:
             recorder.stop("error", "A run on a LangGraph server cannot be replayed, so it was not started.")
         if recorder.has_fixture:
             recorder.stop("error", f"A run on a LangGraph server was not started: {NO_FIXTURE}")
+        if recorder.guard:
+            self._check_tools(recorder.guard)
         if recorder.playback:
             recorder.note("A run on a LangGraph server was not recorded, so --replay will refuse this case.")
         if recorder.owner:
             recorder.owner.on_tool()
+
+    def _check_tools(self, guard: Guard) -> None:
+        """Nothing says which tools a server has. A forbidden one that waits for approval can still be stopped."""
+        recorder = self._recorder
+        if guard.replaced:
+            names = ", ".join(sorted(guard.replaced))
+            recorder.stop(
+                "error",
+                f"A run on a LangGraph server was not started: {names} cannot be replaced there, and might really run. "
+                "Mock the tool that calls the server, or run the graph from langgraph.json.",
+            )
+        with recorder.lock:
+            calls = (span for span in recorder.spans if isinstance(span, ToolCall) and span.turn == recorder.turn)
+            guard.check_requests([call for call in calls if call.status == "not_run" and not call.is_unobserved])
 
     def doubt(self, reason: str, turn: int) -> None:
         """There is a sign of work on a server that the trace does not hold."""

@@ -71,6 +71,8 @@ class Inventory:
             fields = vars(value)
             self.tools.add(fields["name"])
             self._tool_functions |= {getattr(fields.get(key), "__name__", "") for key in ("func", "coroutine")}
+        elif "RemoteGraph" in names:  # Its tools and nodes are on a server.
+            self.may_grow = True
         elif "Pregel" in names:
             self.nodes.update(name for name in vars(value)["nodes"] if name != "__start__")
             self.may_grow |= "builder" not in vars(value)  # An entrypoint's tasks are not among its nodes.
