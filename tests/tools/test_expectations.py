@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import RetryPolicy, interrupt
 from pydantic import TypeAdapter
 
-from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, load_cases, record_tool_call
+from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, Turn, load_cases, record_tool_call
 from proctor.render.cases import tool_calls
 from proctor.scorers import TrajectoryScorer
 from proctor.testing import tool_call
@@ -158,6 +158,13 @@ def test_a_node_that_is_resumed_or_retried_is_visited_once():
     graph = graph_of(*FORK, b=inner, d=flaky)
     assert route(graph, "a c b b/x b/b b/y d", approve=True, extra_calls=False).passed
     assert not route(graph, "b/b b/b", approve=True).passed
+
+
+def test_each_turn_has_its_own_route():
+    graph = agent_of("hello", LOOKUP, "late")
+    turns = [Turn("hi", nodes="model"), Turn("where?", nodes=["model", "tools", "model"])]
+    assert EvalHarness(graph, TrajectoryScorer(extra_calls=False)).run_case(TestCase("a", turns=turns)).passed
+    assert "turn 1: missing the node" in EvalHarness(graph).run_case(TestCase("a", turns=turns[::-1])).reasons[0]
 
 
 def test_an_entrypoints_tasks_keep_their_order():

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ToolRetryMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage, ToolMessage
@@ -246,6 +246,13 @@ def test_a_loop_that_goes_round_the_tool_is_found_out():
         return model.invoke([HumanMessage(question), reply, result])
 
     assert "the real code may have run" in attempt(loop, mock_tools=SENT, expected_output="ok").error
+
+
+def test_a_reviewer_may_answer_for_a_mocked_tool():
+    graph = paying(middleware=[HumanInTheLoopMiddleware({"pay": True})])
+    respond = {"decisions": [{"type": "respond", "message": "by hand"}]}
+    answers = [attempt(graph, mock_tools=SENT, approve=each, not_contains="real") for each in (True, False, respond)]
+    assert ([result.passed for result in answers], answers[0].answer, paid) == ([True] * 3, "sent", [])
 
 
 def test_a_thread_that_belongs_to_no_case_cannot_run_a_mocked_tool():

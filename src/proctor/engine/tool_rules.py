@@ -27,9 +27,10 @@ _NO_LONGER = "which is no longer forbidden, so it has no answer to score. Run th
 class ToolRules:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._mocks = load_mocks(spec.mock_tools) if spec.agent is not None else {}
+        self._mocks = load_mocks(spec.mock_tools)
         self._replayed = spec.replay_tools if spec.record or spec.replay else []
-        self._listed: tuple[Agent, Inventory] | None = None
+        self._inventories: dict[int, tuple[Agent, Inventory]] = {}
+        """By `id`, since an adapter need not be hashable. Holding the agent keeps that id its own."""
         self.replaces_tools = bool(self._mocks or self._replayed)
         """Whether every case has some tool replaced."""
 
@@ -83,10 +84,9 @@ class ToolRules:
         return self._mocks | load_mocks(mocks_relative_to(Path(case.scorers_folder or ""), case.mock_tools))
 
     def _inventory(self, agent: Agent) -> Inventory:
-        listed = self._listed
-        if listed is None or listed[0] is not agent:
-            listed = self._listed = agent, Inventory(agent)
-        return listed[1]
+        if id(agent) not in self._inventories:
+            self._inventories[id(agent)] = agent, Inventory(agent)
+        return self._inventories[id(agent)][1]
 
 
 def _check_nodes(route: list[str], nodes: set[str]) -> None:

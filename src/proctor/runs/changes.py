@@ -49,6 +49,8 @@ def _comparable(value: object, directory: str) -> object:
     """A file may be named from any folder."""
     if isinstance(value, str) and (is_file_reference(value) or split_project_reference(value)):
         return os.path.normpath(os.path.join(directory if os.path.isdir(directory) else os.getcwd(), value))
+    if isinstance(value, dict):
+        return {key: _comparable(item, directory) for key, item in value.items()}
     if isinstance(value, list):
         return [_comparable(item, directory) for item in value]
     return value

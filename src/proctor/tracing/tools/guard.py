@@ -1,13 +1,12 @@
 """Decides, for one attempt, whether a tool may run."""
 
 import contextlib
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NoReturn
 
 from ..._util.errors import unknown
-from ..._util.values import as_text, show_call
+from ..._util.values import show_call
 from ...model.case import TestCase
 from ...model.shared_values import unpack
 from ...model.trace import AnySpan, ModelCall, ToolCall
@@ -17,6 +16,10 @@ from ..recorder import Recorder, Stop
 from .inventory import Inventory
 from .mocks import Mock
 
+_KEYS_OF_FUNCTIONS = {
+    *("type", "function", "custom", "name", "description", "parameters", "strict", "input_schema", "cache_control"),
+    *("functionDeclarations", "function_declarations"),
+}
 _REMEDY = "Make it one with @tool and call its invoke, or give the agent a stand-in through a fixture."
 
 replacing: set["ToolGuard"] = set()
@@ -112,12 +115,12 @@ class ToolGuard:
 
     def _check_offer(self, parameters: object) -> None:
         """A provider runs its own tools within the request, so this is the last chance to stop one."""
-        if isinstance(parameters, dict):
-            tools = as_text(parameters.get("tools") or "")
-            built_in = [name for name in self._unseen if re.search(rf'"type": ?"{re.escape(name)}(_\w+)?"', tools)]
-            self._check_names([*names_in_request(parameters), *built_in])
-        else:
-            self._check_names([])
+        tools = parameters.get("tools") if isinstance(parameters, dict) else None
+        # Such as {"type": "web_search_preview"}, or Gemini's {"googleSearch": {}}.
+        kinds = [kind for tool in tools or () if isinstance(tool, dict) for kind in (tool.get("type"), *tool)]
+        kinds = [kind for kind in kinds if isinstance(kind, str) and kind not in _KEYS_OF_FUNCTIONS]
+        built_in = [name for name in self._unseen if any(is_near(name, kind) for kind in kinds)]
+        self._check_names([*names_in_request(parameters), *built_in])
 
     def _check_names(self, in_use: Sequence[str]) -> None:
         if self._unseen and self._problem(in_use):
@@ -140,6 +143,8 @@ class ToolGuard:
 
     def _check_bypassed(self, calls: Sequence[ToolCall]) -> None:
         for call in calls:
+            if not call.executions and call.name in self._inventory.tools_of_nodes:
+                continue  # A reviewer or middleware has answered, since a ToolNode never goes round a tool.
             has_run = call.status == "ok" or (call.status == "failed" and call.executions and not call.is_rejected)
             if has_run and call.id not in self._intercepted and call.end_ms is not None:
                 self._stop_for_bypass(call.name)

@@ -31,6 +31,8 @@ _MAKER = re.compile(
 class Inventory:
     def __init__(self, *roots: object) -> None:
         self.tools: set[str] = set()
+        self.tools_of_nodes: set[str] = set()
+        """Those that a ToolNode runs."""
         self.nodes: set[str] = set()
         self.mentioned: set[str] = set()
         """Names of functions, and texts in the agent's code. A tool that it makes later has one of these names."""
@@ -73,6 +75,8 @@ class Inventory:
             self._tool_functions |= {getattr(fields.get(key), "__name__", "") for key in ("func", "coroutine")}
         elif "RemoteGraph" in names:  # Its tools and nodes are on a server.
             self.may_grow = True
+        elif "ToolNode" in names:
+            self.tools_of_nodes.update(getattr(value, "tools_by_name", ()))
         elif "Pregel" in names:
             self.nodes.update(name for name in vars(value)["nodes"] if name != "__start__")
             self.may_grow |= "builder" not in vars(value)  # An entrypoint's tasks are not among its nodes.
