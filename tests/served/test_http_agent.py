@@ -304,8 +304,9 @@ def test_credentials_are_sent_and_never_stored(monkeypatch, nowhere):
     for name in ("HTTP_PROXY", "http_proxy", "ALL_PROXY"):
         monkeypatch.setenv(name, nowhere)
     with serve(app) as url:
-        report = EvalHarness(f"{url}/?v=2").run_suite([ANY], out="out")
-    assert report.case_results[0].actual_output == "Bearer token-12345 tenant-12345 v=2"
+        harness = EvalHarness(f"{url}/?v=2")
+        assert harness.run_case(ANY).actual_output == "Bearer token-12345 tenant-12345 v=2"
+        harness.run_suite([ANY], out="out")
     stored = stored_text("out")
     assert "token-12345" not in stored
     assert "tenant-12345" not in stored

@@ -15,10 +15,12 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.documents import Document
+from langchain_core.embeddings import FakeEmbeddings
 from langchain_core.language_models import BaseChatModel
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import ToolException, tool
+from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import interrupt
@@ -123,6 +125,7 @@ def build_graphs(provider, **options):
         make("again", lambda _: "again"),
         make("confirm", lambda _: interrupt("Sure?")),
         make("search", lambda order: Manual().invoke(order)[0].page_content),
+        make("embed", lambda order: str(InMemoryVectorStore(FakeEmbeddings(size=2)).as_retriever().invoke(order))),
         make("delegate", lambda _: clerk.invoke({"messages": ["call refund"]})["messages"][-1].content),
     ]
     router = model.with_structured_output(Order, method="function_calling")
@@ -238,6 +241,11 @@ def test_a_served_graph_has_the_result_that_it_has_here(server, graph, question,
     here, there = run(server.graphs[graph], case), run(f"{server.url}/{graph}", case)
     assert outline(there) == outline(here)
     assert without_ids((there.error, there.answer)) == without_ids((here.error, here.answer))
+
+
+def test_a_retriever_that_embeds_on_the_server_makes_the_total_at_least(server):
+    result = run(remote(server), TestCase("a", "call embed", max_tokens=1000))
+    assert (result.passed, result.tokens_used, result.spend.tokens, result.steps_taken) == (False, None, 220, 3)
 
 
 def test_documents_and_node_outputs_are_kept(server):

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generation, LLMResult
 
 from ..._util.failures import Failure, classify
-from ...model.trace import AnySpan, ToolCall
+from ...model.trace import AnySpan, ModelCall, ToolCall
 from ..langchain.hook import handler_for
 from ..recorder import Recorder
 from .authors import KnownReplies
@@ -108,6 +108,9 @@ class EventReader:
             handler.on_tool_start(None, given, inputs=inputs, tool_call_id=call_id, **place)
         elif kind == "retriever":
             handler.on_retriever_start(None, given["query"], **place)
+            if embedder := event["metadata"].get("ls_embedding_provider"):
+                self._recorder.record(ModelCall(name=str(embedder), source="embedding"))
+                self._recorder.note("A retriever on the server embedded its query, and no event gives those tokens.")
         else:
             handler.on_chain_start(None, {}, **place)
         self._open[event["run_id"]] = call_id
