@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -15,10 +16,40 @@ from . import retrievals
 from .recorder import Recorder, current
 
 _SEARCH = re.compile(r"a?(?:search|(?:similarity|max_marginal_relevance|(?:semantic_)?hybrid)_search\w*)")
+_is_picking_examples = ContextVar("proctor_is_picking_examples", default=False)
 
 
 def install() -> None:
+    when_imported("langchain_core.example_selectors.semantic_similarity", _exempt_selectors)
     when_imported("langchain_core.vectorstores.base", _watch_stores)
+
+
+def _exempt_selectors(module: ModuleType) -> None:
+    """Few-shot examples show a model how to answer. They are no evidence for what it says."""
+    for selector in (module.SemanticSimilarityExampleSelector, module.MaxMarginalRelevanceExampleSelector):
+        for name in ("select_examples", "aselect_examples"):
+            setattr(selector, name, _unwatched(getattr(selector, name)))
+
+
+def _unwatched(method: Callable[..., Any]) -> Callable[..., Any]:
+    def select(*args: object, **kwargs: object) -> object:
+        with _picking_examples():
+            return method(*args, **kwargs)
+
+    async def aselect(*args: object, **kwargs: object) -> object:
+        with _picking_examples():
+            return await method(*args, **kwargs)
+
+    return functools.wraps(method)(aselect if inspect.iscoroutinefunction(method) else select)
+
+
+@contextlib.contextmanager
+def _picking_examples() -> Iterator[None]:
+    token = _is_picking_examples.set(True)
+    try:
+        yield
+    finally:
+        _is_picking_examples.reset(token)
 
 
 def _watch_stores(module: ModuleType) -> None:
@@ -68,7 +99,7 @@ def _watched(method: Callable[..., Any]) -> Callable[..., Any]:
 def _recorder() -> Recorder | None:
     """None also inside a retriever or another search, which stands for this one."""
     recorder = current.get()
-    if recorder is None or recorder.is_closed or retrievals.is_retrieving(recorder):
+    if recorder is None or recorder.is_closed or _is_picking_examples.get() or retrievals.is_retrieving(recorder):
         return None
     return recorder
 
