@@ -22,7 +22,18 @@ from .fields import (
     squeezed,
     unwrapped,
 )
-from .names import ALIASES, ANY_OF, PLURALS, RIGHT_OPTION, field_named, holds_a_check, likely_field
+from .names import (
+    ALIASES,
+    ANY_OF,
+    LABELLED_TEXTS,
+    PASSAGES,
+    PLURALS,
+    RIGHT_OPTION,
+    check_in_outputs,
+    field_named,
+    holds_a_check,
+    likely_field,
+)
 from .options import option_columns
 
 _WRAPPERS = ("inputs", "outputs", "referenceoutputs")
@@ -75,7 +86,7 @@ class Columns:
     def recognises(self, name: str) -> bool:
         plain = squeezed(name)
         known = plain in FIELD_NAMED or plain in ALIASES or (bool(plain) and plain in self._chosen_names)
-        known = known or bool(_ASSERTION_CELLS.fullmatch(name))
+        known = known or plain in LABELLED_TEXTS or bool(_ASSERTION_CELLS.fullmatch(name))
         return known or bool(_part(name) or _part(name, _EXPORTED))
 
     def asks(self, name: str) -> bool:
@@ -85,7 +96,7 @@ class Columns:
 
     def match(self, names: Sequence[Any]) -> list[Column]:
         columns = self._chosen_columns(names)
-        for step in (_tools_own_names, self._own_names, _common_names, _multiple_choice, _parts):
+        for step in (_tools_own_names, self._own_names, _common_names, _multiple_choice, _parts, _labelled_texts):
             taken = {column.name for column in columns}
             filled = {column.field for column in columns} | {field for field, key in self._chosen if key is None}
             columns += step([name for name in names if name not in taken], filled)
@@ -190,7 +201,7 @@ def _common_names(names: list[Any], filled: set[str]) -> list[Column]:
 def _reader_of_alias(column: Column) -> Reader:
     name = squeezed(column.name)
     if name in _WRAPPERS:
-        return column.read
+        return _read_outputs if column.field == "expected_output" else column.read
     if column.field == "input_data":
         return foreign.read_question
     if column.field != "expected_output":
@@ -198,6 +209,26 @@ def _reader_of_alias(column: Column) -> Reader:
     if name in PLURALS:
         return foreign.read_plural
     return foreign.read_any_of if name in ANY_OF else foreign.read_reference
+
+
+def _read_outputs(value: Any, notation: Notation) -> Any:
+    key = only_key(value, notation)
+    if key and (field := check_in_outputs(key)):
+        raise Unsupported(_not_an_answer(key, field, f"outputs.{key}", "outputs"))
+    return unwrapped(value, notation)
+
+
+def _not_an_answer(key: str, field: str, source: str, column: str) -> str:
+    remedy = f"Use --field {field}={source}, or --field expected={column} for a scorer of your own."
+    return f"{key!r} is a check, and would be compared with the answer. {remedy}"
+
+
+def _labelled_texts(names: list[Any], filled: set[str]) -> list[Column]:
+    if filled & {*QUESTION_FIELDS, foreign.VARIABLES} or "actual" in names:  # There, `label` is a verdict.
+        return []
+    columns = _named(names, LABELLED_TEXTS, filled)
+    is_whole = {"input_data", "expected_output"} <= filled | {column.field for column in columns}
+    return columns if is_whole else []
 
 
 def _multiple_choice(names: list[Any], filled: set[str]) -> list[Column]:
@@ -235,6 +266,8 @@ def _refusal(name: Any) -> Reader:
     field = likely_field(name)
     if field in SHORT_NAMES:
         remedy = f"Did you mean {field!r}? Rename it,"
+    elif field == PASSAGES:
+        remedy = "Put the passages' ids or sources under `documents` in its place,"
     else:
         remedy = "Write it as a `rubric` or a scorer,"
 
@@ -267,6 +300,9 @@ def _parts(names: list[Any], filled: set[str]) -> list[Column]:
     found = {name: _part(name) or (None if filled & QUESTION_FIELDS else _part(name, _EXPORTED)) for name in names}
     parts = {name: part for name, part in found.items() if part and part[0] not in filled - {"metadata"}}
     counts = Counter(field for field, _ in parts.values())
+    for name, (field, key) in parts.items():
+        if field == "expected_output" and counts[field] == 1 and (check := check_in_outputs(key)):
+            raise Mismatch(_not_an_answer(key, check, name, name))
     return [
         Column(name, field, as_typed, None if counts[field] == 1 and _WRAPPED.match(name) else key)
         for name, (field, key) in parts.items()

@@ -278,6 +278,12 @@ def mapping(value: Any, notation: Notation) -> Any:
     return data(value)
 
 
+def _metadata(value: Any, notation: Notation) -> Any:
+    """Ragas writes a list, with an item for each passage."""
+    value = parsed(value)
+    return mapping({"metadata": value} if isinstance(value, list) else value, notation)
+
+
 def _reference(value: Any, notation: Notation) -> Any:
     """A list of dicts may hold the object itself."""
     return value if callable(value) else _label(value, notation)
@@ -409,6 +415,7 @@ _READERS_BY_KIND: dict[Kind, Reader] = {
 READERS = {name: _READERS_BY_KIND[field.kind] for name, field in CASE_FIELDS.items()}
 READERS["category"] = _cached(_label)  # So that the cases of a category share one string.
 READERS["rubric"] = _rubric
+READERS["metadata"] = _metadata
 SHORT_NAMES = {name: field.short_name for name, field in CASE_FIELDS.items()}
 FIELD_NAMED = {squeezed(spelling): name for name in CASE_FIELDS for spelling in (name, SHORT_NAMES[name])}
 NULLABLE = tuple(name for name, field in CASE_FIELDS.items() if field.kind == "value")

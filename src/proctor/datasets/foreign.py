@@ -116,6 +116,8 @@ def reshape(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
         _use_other_column(values, row)
         _use_labels(values, row)
     expected = values.get("expected_output", UNSET)
+    if type(expected) is str and len(expected) == 1 and "metadata" in values and "choices" not in values:
+        options.check_none_dropped(expected, row)
     if type(expected) is _Answers:
         _place_answers(values.pop("expected_output"), values)
     elif expected is None and not NULL_IS_NO_ANSWER.isdisjoint(map(squeezed, row)):

@@ -21,7 +21,7 @@ ALIASES = _by_name(
         "input_data": "inputs question prompt query instruction problem user_input user_query user_message",
         "expected_output": "outputs output answer reference ideal target ground_truth gold gold_answer golden_answer "
         "correct_answer ideal_answer reference_answer reference_output reference_outputs expected_answer "
-        "expected_response expected_result expected_value "
+        "expected_response expected_result expected_value expected_label gold_label true_label correct_label "
         "answers gold_answers golden_answers correct_answers expected_answers reference_answers ground_truths",
         "accepted": "accepted_answers acceptable_answers possible_answers alternative_answers answer_aliases",
         "choices": "answer_choices answer_options endings",
@@ -45,6 +45,10 @@ ANY_OF = PLURALS | {"ideal", "target", "answer"}
 """Under these, a list of texts is several right answers."""
 RIGHT_OPTION = ("answerkey", "correctoption", "correctchoice", "answerindex", "answeridx", "correct", "label")
 """Beside choices, the first of these is the expected value if nothing else is."""
+LABELLED_TEXTS = _by_name({"input_data": "text sentence utterance", "expected_output": "label intent"})
+"""A classification set has one of each, and nothing else that could be its input."""
+PASSAGES = "passages"
+"""What should be retrieved, given as text. An agent may cut its sources elsewhere, so only ids can be checked."""
 NULL_IS_NO_ANSWER = frozenset(("evaluators", "actualoutput", "retrievalcontext", "toolscalled", "sourcefile"))
 """Keys of pydantic-evals and DeepEval, which write null where nothing is expected."""
 
@@ -52,14 +56,21 @@ _LIKELY_FIELDS = _by_name(
     {
         "nodes": "nodes route routes trajectory expected_route expected_nodes expected_path expected_agent",
         "documents": f"documents {_DOCUMENTS}",
+        PASSAGES: "reference_context reference_contexts ground_truth_context ground_truth_contexts gold_context "
+        "gold_contexts expected_context expected_contexts",
         "mock_tools": "mock_tools mocks tool_mocks",
         "expected_state": "final_state",
         "tools": "expected_trajectory reference_trajectory tool_calls",
         "scorers": "checks grader graders regex tolerance",
     }
 )
+_CHECKS_IN_OUTPUTS = {
+    **{name: field for name, field in ALIASES.items() if field in ("tools", "contains", "not_contains")},
+    **_by_name({"tools": "trajectory expected_trajectory reference_trajectory", "rubric": "rubric grading_notes"}),
+}
 _OTHER_CHECKS = re.compile(
-    r"(expect|assert|forbid|incorrect[ _]?answer|wrong[ _]?answer|distractor).*|(must|should|required)(?-i:[ _A-Z-]).*"
+    r"(expect|assert|forbid|incorrect[ _]?answer|wrong[ _]?answer|distractor).*"
+    r"|(must|should|required|banned|prohibited|disallowed)(?-i:[ _A-Z-]).*"
     r"|target_scores|mc\d_targets|reference_topics|instruction_id_list|test_list|entry_point|answer_matching_behavior",
     re.IGNORECASE,
 )
@@ -72,6 +83,11 @@ def field_named(name: object) -> str | None:
 def field_of_check(name: object) -> str | None:
     field = field_named(name)
     return None if field in LABELS else field
+
+
+def check_in_outputs(key: str) -> str | None:
+    """The field that a key of LangSmith's `outputs` is meant for, if it cannot be the name of an answer."""
+    return _CHECKS_IN_OUTPUTS.get(squeezed(key))
 
 
 def holds_a_check(name: object) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._util.errors import ProctorError
 from ..model.choices import LETTERS, name_of_option, only_position, readings
-from .fields import squeezed
+from .fields import Unsupported, squeezed
 
 _OPTION_COLUMN = re.compile(r"(option|choice|ending|opt|op|answer|)([a-j])|(option|choice|ending|opt)(\d)")
 
@@ -24,6 +24,12 @@ def option_columns(names: Iterable[Any]) -> list[Any]:
         if len(marks) > 1 and is_series and not could_be_operands:
             return [columns[mark] for mark in marks]
     return []
+
+
+def check_none_dropped(expected: str, names: Iterable[Any]) -> None:
+    """Columns a, b and c may hold operands, but hardly where the right answer is one of those letters."""
+    if expected.isalpha() and {"a", "b", expected.lower()} <= set(map(squeezed, names)):
+        raise Unsupported("the columns a and b seem to hold options. Head them A, B and so on, or else metadata.a.")
 
 
 def from_columns(cells: dict[str, str], values: dict[str, Any]) -> None:
