@@ -6,9 +6,12 @@ import re
 from typing import Any
 
 _NAMES = "think|thinking|thought|reasoning|scratchpad|seed:think"
-_OPEN = rf"<(?:{_NAMES})>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>"
+_OPEN = (
+    rf"<(?:{_NAMES})(?: \w+=[^<>]{{0,100}})?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
+    r"|<\|channel>thought|<\|channel\|>analysis<\|message\|>"
+)
 _CLOSE = (
-    rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>"
+    rf"</(?:{_NAMES})>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
     r"|(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
 )
 # A tag in quotes or backticks is being talked about.
@@ -30,6 +33,8 @@ def without_thinking(value: Any) -> Any:
 
 
 def _answer_in(text: str) -> str:
+    if text.startswith("analysis") and "assistantfinal" in text:  # Channels, from a server that drops their marks.
+        text = text.rpartition("assistantfinal")[2].strip()
     if not ("<" in text or "[" in text or "◁" in text):
         return text
     kept: list[str] = []

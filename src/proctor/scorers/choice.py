@@ -14,7 +14,7 @@ from .folding import plain_forms
 _MARKUP = re.compile(
     r"\\(?:text\w*|math\w+)\s*\{([^{}]*)\}|\*\*|__|[`$]|\\[()\[\]]|(?<!\w)[*_](?=\w)|(?<=\w)[*_](?!\w)"
 )
-_BOXED = re.compile(r"\\boxed\s*\{([^{}]*)\}|<answer>([^<]*)</answer>", re.IGNORECASE)
+_BOXED = re.compile(r"\\boxed\s*\{([^{}]*)\}|<answer>([^<]*)</answer>|\[\[([A-Z])\]\]", re.IGNORECASE)
 _DECLARATION = re.compile(
     r"""\b(?: (?P<final>final\ answer) | answer | (?:correct|right|best|my)\ (?:option|choice|letter|one) )
         (?: \ to\ (?:the|this|your)\ question )? (?: "?\ ?[:=] | \ (?:is|would\ be)\b:? | \ -(?=\ ) | \ ?(?=\n) )
@@ -33,9 +33,12 @@ _DOUBT = re.compile(
 _REJECTION = re.compile(r"""[\s"']*(?:\?|(?:is|are|was)(?:n't| not| wrong| incorrect)\b)""", re.IGNORECASE)
 _AND_ANOTHER = re.compile(r"[\s.,;(]*(?:(?:and|or)\b|[/&,;])[\s/]*(?:or\b)?", re.IGNORECASE)
 _SECOND_THOUGHT = re.compile(
-    r"\b(?:maybe|perhaps|possibly|actually|alternatively|(?:could|might|may)(?: also| well)? be)\b,?", re.IGNORECASE
+    r"\b(?:maybe|perhaps|possibly|actually|alternatively|(?:could|might|may)(?: also| well)? be"
+    r"|wait|correction|I mean|but(?= it(?:'s| is)\b))\b[,:]?",
+    re.IGNORECASE,
 )
 _ALSO_RIGHT = re.compile(r"\b([A-Z])\)? (?:(?:is|seems) also|(?:could|might|may) (?:also|be)) (?!wrong|incorrect|not)")
+_FIRST_PART = re.compile(r"\(?a[.)] (?!because|since)(?=\w)")
 _CLAUSE_END = re.compile(r"[.!?]\s|\n|, (?:so|but|and|the)\b")
 _NEARBY = 200
 
@@ -83,7 +86,7 @@ class _Mention(NamedTuple):
 
 class _Reader:
     def __init__(self, answer: str, options: Sequence[str]) -> None:
-        self._text = _BOXED.sub(r"\nFinal answer: \1\2\n", _without_markup(answer))
+        self._text = _BOXED.sub(r"\nFinal answer: \1\2\3\n", _without_markup(answer))
         self._names = [_without_markup(option).removesuffix(".") for option in options]
         self._patterns = [re.compile(rf"{re.escape(name)}(?!\w|[.,]\d)", re.IGNORECASE) for name in self._names]
 
@@ -117,6 +120,8 @@ class _Reader:
                 yield mention, bool(match["final"])
 
     def _opening(self) -> _Mention | None:
+        if (part := _FIRST_PART.match(self._text)) and not self._name(part.end()):
+            return None  # "(a) First find the force" works through a question that has parts.
         mention = self._mention(0)
         if mention and self._label(self._skip_lead_in(0)) is None and len(self._named_anywhere()) > 1:
             # "Oak is a tree, and a pear is a fruit" only begins with an option.

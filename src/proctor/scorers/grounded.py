@@ -54,6 +54,11 @@ _NO_CONTEXT = "no retrieved text and no tool result was seen, so nothing support
 class _Claim(Struct):
     claim: str
     passages: list[int]
+    supported: bool = True
+    """A judge may add this of its own accord, and then cite the passage that contradicts the claim."""
+
+    def has_support(self, passages: int) -> bool:
+        return self.supported and any(0 < number <= passages for number in self.passages)
 
 
 class _Verdict(Struct):
@@ -89,7 +94,7 @@ class GroundedScorer(Scorer):
         claims = _read_claims(reply, record)
         if not claims:
             return None if may_decline else fail(f"the answer makes no claim: {show(actual)}")
-        unsupported = [each.claim for each in claims if not any(0 < n <= len(passages) for n in each.passages)]
+        unsupported = [each.claim for each in claims if not each.has_support(len(passages))]
         value = 1 - len(unsupported) / len(claims)
         reason = f"no support for {', '.join(show(claim, 300) for claim in unsupported)}" if unsupported else ""
         if round(value, 12) >= self.threshold:

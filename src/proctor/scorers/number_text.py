@@ -13,6 +13,11 @@ _FRACTIONS = dict(zip("½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞", "12 13 23 14
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
+        # Citations, unless one stands where the answer would.
+        (r"【[^】†]{0,20}†[^】]{0,200}】", ""),
+        (r"(?<=[\w.%)\]])(?<!\bis)(?<!\bare)(?<!\bwas)(?<!sqrt) ?\[\^?\d\d?(?:, ?\d\d?)*\]", ""),
+        (r"(?i)(?<![\d)] )(?<!false )(?<!true )\b(?:minus|negative) (?=[$€£¥₹]?\d)", "-"),
+        (r"(?<=[\d.])\\overline\{(\d+)\}", r"\1" * 20),
         (r"\{([.,])\}|(,)\\!", r"\1\2"),
         (r"(?<=\d)\\[,; ](?=\d{3}(?!\d))", "'"),
         (r"\\(?:text\w*|math\w+|operatorname|mbox)\s*\{([^{}]*)\}", r"\1"),
@@ -43,6 +48,12 @@ _MIXED = re.compile(r" ?(?=\\frac\{\d+\}\{\d+\})")
 _POWER = re.compile(r"\^(?=[{(]\s*[-+]?[\d\\](?!circ)|[-+]?\d)")
 _SCALE = re.compile(r"\s?(thousand|million|billion|trillion)\b", re.IGNORECASE)
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SHORT_SCALE = re.compile(r"(k|m|bn?)\b", re.IGNORECASE)
+"""Only after a sum of money, since 300K may be a temperature."""
+_SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
+_EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx|####")
+_WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2}")
+_OPERATION = re.compile(r"[<>≤≥≠±]|\w ?[-+]\s*[\d\\√π]|\\(?:pm|[lg]eq?|neq?|log|ln|sin|cos|tan)(?![a-z])")
 _PI = Decimal("3.141592653589793238462643383279503")
 _UNREADABLE = Decimal("NaN")
 _CONTEXT = decimal.Context(prec=34, Emax=10_000, Emin=-10_000, traps=[])
@@ -52,22 +63,28 @@ _LONGEST_GROUP = 500
 
 class Number(NamedTuple):
     value: Decimal
-    scale: int = 1
-    """What a word after it, such as "million", multiplies it by."""
+    scale: str = ""
+    """The word after it that multiplies it, such as "million"."""
 
     @property
     def scaled(self) -> Decimal:
-        return self.value if self.scale == 1 else self.value * self.scale
+        return self.value * _SCALES[self.scale] if self.scale else self.value
 
 
-def last_number(text: str, decimal_mark: str = ".") -> Number | None:
-    """The one in the last `\\boxed{}`, if there is one. None also for a formula that has no value, such as x/2."""
+def last_number(text: str, decimal_mark: str = ".", *, is_reference: bool = False) -> Number | None:
+    """The one in the last `\\boxed{}`, if there is one. None also for a formula that has no value, such as x/2.
+
+    A box must hold one number, and so must a reference that is not prose. The 2 of (3, 2) is only a part of it.
+    """
     text = _plain(text)
     with decimal.localcontext(_CONTEXT):
         _, box, rest = text.rpartition("\\boxed{")
         if box and (end := _closing(f"{{{rest}", 0)):
-            text = rest[: end - 1]
-        number = _Reader(text, decimal_mark).last()
+            number = _Reader(_EQUALS.split(rest[: end - 1])[-1], decimal_mark).only()
+        elif is_reference and not _WORD.search(text):
+            number = _Reader(_EQUALS.split(text)[-1], decimal_mark).only()
+        else:
+            number = _Reader(text, decimal_mark).last()
     return number if number and number.value.is_finite() else None
 
 
@@ -98,12 +115,24 @@ class _Reader:
         self._decimal_mark = decimal_mark
         self._depth = depth
         self._at = 0
+        self._starts: list[int] = []
+        """Where each number that was read begins."""
+
+    def only(self) -> Number | None:
+        """None if there are more numbers, or an operation that was not worked out."""
+        number = self.last()
+        if len(self._starts) != 1:
+            return None
+        up_to_it = self._text[: self._starts[0] + 1]
+        has_unknown = re.search(r"\d[xyz]\b", self._text)
+        return None if has_unknown or _OPERATION.search(up_to_it) else number
 
     def last(self) -> Number | None:
         number = None
         while start := _START.search(self._text, self._at):
             self._at = start.start()
             if date := self._take(_DATE):
+                self._starts += date.span()
                 number = Number(Decimal(date[0].rpartition("/")[2]))
                 continue
             is_negative = _MINUS.search(self._text, max(0, self._at - 5), self._at)
@@ -113,9 +142,16 @@ class _Reader:
                 value += self._signed()
             is_unit = value.is_nan() and not re.search(r"[\dπ]", self._text[start.start() : self._at])
             if not is_unit:
-                scale = self._take(_SCALE)
-                number = Number(value, _SCALES[scale[1].casefold()] if scale else 1)
+                self._starts.append(start.start())
+                number = Number(value, self._scale(start.start()))
         return number
+
+    def _scale(self, start: int) -> str:
+        if word := self._take(_SCALE):
+            return word[1].casefold()
+        is_money = self._text.endswith(tuple("$€£¥₹"), 0, start)
+        letter = self._take(_SHORT_SCALE) if is_money else None
+        return _SHORT_SCALES[letter[1][0].casefold()] if letter else ""
 
     def read_sum(self) -> Decimal:
         """The whole text, which is what a bracket holds."""
@@ -153,6 +189,7 @@ class _Reader:
         if match := self._take(_DIGITS):
             digits = plain_digits(match[1], self._decimal_mark)
             if digits is None:  # A list such as 1,2,3, whose last number is its last item.
+                self._starts.append(match.start())
                 digits = re.split("[.,]", match[1])[-1].replace("'", "")
             return Decimal(digits + (match[2] or ""))
         if self._skip("π"):

@@ -3,6 +3,8 @@
 import math
 from decimal import Decimal
 
+from msgspec import UNSET
+
 from .._util.errors import ProctorError, unknown
 from .._util.values import as_text, show
 from ..model.answers import expected_answer
@@ -34,13 +36,16 @@ class NumericScorer(Scorer):
         self._expected(expected)
 
     @reads_answer
-    def __call__(self, actual: object, expected: object) -> Score:
+    def __call__(self, actual: object, expected: object, input: object = UNSET) -> Score:
         wanted, given = self._expected(expected), self._read(actual)
         want = wanted.scaled
         if given is None:
             return fail(f"expected {want}, but there is no number in {show(as_text(actual))}")
-        # "How many millions?" has 3 for an answer, and "3 million" gives it.
-        if self._is_near(given.scaled, want) or (wanted.scale == 1 and self._is_near(given.value, want)):
+        if self._is_near(given.scaled, want):
+            return PASS
+        # "How many millions?" has 3 for an answer, and "3 million" gives it. "How many?" does not.
+        is_scale_asked = given.scale and (input is UNSET or given.scale in as_text(input).casefold())
+        if is_scale_asked and not wanted.scale and self._is_near(given.value, want):
             return PASS
         return fail(f"expected {want}, but the last number is {given.scaled} in {show(as_text(actual))}")
 
@@ -51,9 +56,12 @@ class NumericScorer(Scorer):
         return abs(got - want) <= allowed
 
     def _expected(self, expected: object) -> Number:
-        if (number := self._read(expected_answer(expected))) is None:
-            raise ProctorError(f"the numeric scorer finds no number in the expected value {show(expected)}.")
+        if (number := self._read(expected_answer(expected), is_reference=True)) is None:
+            raise ProctorError(
+                f"the numeric scorer finds no number in the expected value {show(expected)}, or several."
+            )
         return number
 
-    def _read(self, value: object) -> Number | None:
-        return last_number(as_text(value), self.decimal_mark if isinstance(value, str) else ".")
+    def _read(self, value: object, *, is_reference: bool = False) -> Number | None:
+        decimal_mark = self.decimal_mark if isinstance(value, str) else "."
+        return last_number(as_text(value), decimal_mark, is_reference=is_reference)

@@ -19,10 +19,13 @@ _MAX_REASON = 2000
 _MAX_COMMENT = 19_950
 """With the note that it was cut, it fits the 20,000 characters that a push sends."""
 _FAILURE = re.compile(
-    r"\W*(no?|false|fail(ed|s|ure)?|incorrect|wrong|invalid|rejected|0(\.0)?|not (ok|correct|passed)|❌)"
+    r"\W*((verdict|grade|result|score)\W+)?"
+    r"(no?|i|false|fail(ed|s|ure)?|incorrect|wrong|invalid|rejected|unsafe|0(\.0)?|not (ok|correct|passed)|❌)"
     r"\W*($|[:,.\n-]\s)",
     re.IGNORECASE,
 )
+_VERDICT_KEYS = ("pass", "passed", "success")
+"""Under which other tools' results hold their verdict, beside a score."""
 
 
 class BadScore(Exception):
@@ -38,10 +41,10 @@ def read_scores(scorer: BoundScorer, returned: object, evidence: Evidence) -> di
 
 def without_hidden_failure(name: str, score: Score) -> Score:
     """A label checks nothing, so one that reads as a failure would leave the case passing."""
-    if score.passed is not None or not isinstance(score.label, str) or not _FAILURE.match(score.label):
+    if score.passed is not None or not _FAILURE.match(as_text(score.label)):
         return score
-    remedy = f"Return False to fail the case, or list {name} in report_only."
-    return Score(None, False, f"it returned the text {show(score.label, 60)}, which is only a label. {remedy}")
+    remedy = f"Return False, alone or as the `score`, to fail the case, or list {name} in report_only."
+    return Score(None, False, f"it returned {show(score.label, 60)}, which is only a label. {remedy}")
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -78,7 +81,8 @@ def _from_feedback(result: Mapping[str, Any], threshold: float) -> Score:
     comment = as_text(result.get("comment") or result.get("reason") or "")
     details = details_of(result)
     if number is not None:
-        score = _score(number, threshold, reason=comment)
+        has_failed = any(result.get(key) is False for key in _VERDICT_KEYS)
+        score = _score(number, threshold, False if has_failed else None, comment)
     elif (result.get("extra") or {}).get("error") or (label is None and ("score" in result or not comment)):
         raise BadScore(comment or f"it returned no score: {show(result)}")
     else:

@@ -64,7 +64,7 @@ def squeezed(text: str) -> str:
 
 
 def _verdicts(text: str, *, nested: bool = False) -> Iterator[_Found]:
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, object_pairs_hook=_with_one_score)
     end = repairs = 0
     for opening in _OPENING.finditer(text) if "score" in text else ():
         start = opening.start()
@@ -80,6 +80,13 @@ def _verdicts(text: str, *, nested: bool = False) -> Iterator[_Found]:
         else:
             if "score" in value:
                 yield _Found(value, start, end)
+
+
+def _with_one_score(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A second score may have come in with a quotation."""
+    if len({repr(value) for key, value in pairs if key == "score"}) > 1:
+        raise ValueError("two scores")
+    return dict(pairs)
 
 
 def _repaired(text: str, start: int) -> _Found | None:
