@@ -25,8 +25,7 @@ from pydantic import BaseModel
 
 from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, Turn, load_cases, rescore
 from proctor._util.values import plain
-from proctor.model.answers import extract_answer
-from proctor.model.states import answer_fields, narrowed
+from proctor.model.states import answer_fields, answer_in
 from proctor.scorers import JsonScorer, RegexScorer
 from proctor.testing import ScriptedChatModel, tool_call
 
@@ -211,8 +210,8 @@ names = st.sampled_from(["question", "answer", "context", "notes", "result", "to
 def test_a_stored_state_has_the_same_answer_and_it_is_never_a_document(state, is_state):
     fields = answer_fields(state, "q", None, is_state)
     assert fields == answer_fields(plain(state), "q", None, is_state)
-    answer = plain(narrowed(extract_answer(state), fields))
-    assert answer == narrowed(extract_answer(plain(state)), fields)
+    answer = plain(answer_in(state, fields, False))
+    assert answer == answer_in(plain(state), fields, False)
     assert not (is_state and "Cusco" in json.dumps(answer))
 
 

@@ -66,6 +66,8 @@ class Agent(ABC):
     """Whether its model calls are made in this process, where they can be recorded and replayed."""
     returns_whole_output = False
     """Whether `respond` gives a framework's whole output, of which the result keeps only the answer."""
+    returns_answer = False
+    """Whether `respond` gives the model's own output, which is the answer as a whole whatever its fields are called."""
     output_keys: Collection[str] = ()
     """The keys of what `respond` gives, if they are known beforehand."""
 

@@ -16,6 +16,7 @@ from .protocol import MAX_RESUMES, Agent, Session
 
 class _SdkAgent(Agent):
     is_async = True
+    returns_answer = True
 
     def __init__(self, agent: Any) -> None:
         self.name = agent.name or "agent"

@@ -14,11 +14,11 @@ from .._util.values import as_text, describe_error, shorten, structured_type
 from ..agents import simulated_user
 from ..agents.factories import check_is_answer
 from ..agents.protocol import Agent
-from ..model.answers import extract_answer, fields_in, has_structured_response
+from ..model.answers import extract_answer, fields_in, payload
 from ..model.final_state import IN_TRACE
 from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
 from ..model.shared_values import holds_objects
-from ..model.states import Fields, answer_fields, is_plain_answer, narrowed, pick
+from ..model.states import Fields, answer_fields, answer_in, is_plain_answer, pick
 from ..model.trace import Message
 from ..tracing import strays
 from ..tracing.kept_values import value_table, with_values
@@ -73,12 +73,13 @@ class Conversation:
 
     @property
     def _extracts_answers(self) -> bool:
-        return self._agent.returns_whole_output or self._run.spec.answer_path is not None
+        agent = self._agent
+        return agent.returns_whole_output or agent.returns_answer or self._run.spec.answer_path is not None
 
     def history(self) -> list[Message]:
         history: list[Message] = []
         for (message, output), names in itertools.zip_longest(self.exchanges, self._answer_fields):
-            answer = narrowed(output if self._extracts_answers else extract_answer(output), names)
+            answer = answer_in(output, names, self._extracts_answers)
             history.append({"role": "user", "content": private_copy(message)})
             history.append({"role": "assistant", "content": as_text(answer)})
         return history
@@ -161,13 +162,19 @@ class Conversation:
         path = self._run.spec.answer_path
         if path and not self._has_ended():
             return self._keep_whole(output, pick(output, path))
+        agent = self._agent
+        if agent.returns_answer:
+            return self._keep_whole(output, output)
+        state = payload(output)
+        is_state = agent.is_state(fields_in(state).keys())
+        names = answer_fields(state, message, self.case.state, is_state, agent.output_keys)
+        if names is not None:
+            skipped = (None,) * (len(self.exchanges) - len(self._answer_fields))
+            self._answer_fields += (*skipped, names)
+        if not self._extracts_answers:
+            return self._keep_whole(output, output)
         answer = extract_answer(output)
-        if (fields := fields_in(answer)) and not has_structured_response(output):
-            names = answer_fields(answer, message, self.case.state, self._agent.is_state(fields.keys()))
-            if names is not None:
-                skipped = (None,) * (len(self.exchanges) - len(self._answer_fields))
-                self._answer_fields += (*skipped, names)
-        return self._keep_whole(output, answer if self._extracts_answers else output)
+        return self._keep_whole(output, answer if names is None or isinstance(answer, str) else state)
 
     def _keep_whole(self, output: object, result: object) -> object:
         """Return the turn's result. What that leaves out, or would lose when stored, is kept for evaluators."""

@@ -11,7 +11,12 @@ _EXECUTOR_KEYS = {"input", "chat_history", "intermediate_steps"}
 """What an `AgentExecutor` returns beside its `output`: the inputs that it was given, and its steps."""
 _RUN_RESULTS = (("final_output", "new_items"), ("output", "_state"))
 """For the OpenAI Agents SDK and pydantic-ai: the field of a run's result with its answer, and one that marks it."""
-_ANSWER_HOLDERS = frozenset(("value", "output", "final_output", "structured_response", "messages", "content"))
+_PARSED_REPLY = {"raw", "parsed", "parsing_error"}
+"""What `with_structured_output(include_raw=True)` gives."""
+_THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+_TEXT_BLOCK_KEYS = {"type", "text", "id", "index", "phase", "annotations", "citations", "extras"}
+ANSWER_HOLDERS = frozenset(("value", "output", "final_output", "structured_response", "parsed", "messages", "content"))
+"""A mapping with none of these keys is not unwrapped."""
 
 
 def extract_answer(output: object) -> object:
@@ -24,35 +29,41 @@ def extract_answer(output: object) -> object:
         return output
     if isinstance(output, str):  # An output parser's own subclass.
         return str.__str__(output)
-    if type(output) is dict and _ANSWER_HOLDERS.isdisjoint(output):
+    if type(output) is dict and ANSWER_HOLDERS.isdisjoint(output):
         return output
-    output = graph_value(output)
+    output = payload(output)
     fields = fields_in(output)
-    for answer, mark in _RUN_RESULTS:
-        if answer in fields and mark in fields:
-            return fields[answer]
-    if isinstance(output, list) and len(output) == 1 and _is_executor_result(fields_in(output[0])):  # From `batch`.
-        fields = fields_in(output[0])
-    if _is_executor_result(fields):
-        output = fields["output"]
-        fields = fields_in(output)
-    if isinstance(output, list | tuple) and is_conversation(output):
-        return _reply(output[-1]) or ""
-    if fields.get("structured_response") is not None:
-        return fields["structured_response"]
-    if _has_conversation(fields):
+    if name := structured_field(fields):
+        return fields[name]
+    if fields.keys() == _PARSED_REPLY:
+        return reply_in(fields["raw"])
+    if has_conversation(fields):
         reply = _reply(fields["messages"][-1])
-        if reply is None:  # The graph added no message, so its answer is in the other keys.
+        if reply is None:  # The graph added no reply, so its answer is in the other keys.
             return {key: value for key, value in fields.items() if key != "messages"}
         return reply
     if "content" in fields and ("response_metadata" in fields or fields.get("role") == "assistant"):
         return content_text(fields["content"])
-    return output
+    if isinstance(output, list | tuple) and is_conversation(output):
+        return _reply(output[-1]) or ""
+    return content_text(output) if _is_content(output) else output
 
 
-def has_structured_response(output: object) -> bool:
-    fields = fields_in(graph_value(output))
-    return fields.get("structured_response") is not None or any(fields.keys() >= set(each) for each in _RUN_RESULTS)
+def payload(output: object) -> object:
+    """What LangGraph's GraphOutput or an executor's result holds. Else `output` itself."""
+    output = graph_value(output)
+    is_batch_of_one = isinstance(output, list) and len(output) == 1
+    fields = fields_in(output[0] if is_batch_of_one else output)  # type: ignore[index]
+    return fields["output"] if _is_executor_result(fields) else output
+
+
+def structured_field(fields: Mapping[str, Any]) -> str | None:
+    """The field in which a framework has put the model's own output, which is the answer as a whole."""
+    if fields.get("structured_response") is not None:
+        return "structured_response"
+    if fields.keys() == _PARSED_REPLY and fields["parsed"] is not None:
+        return "parsed"
+    return next((name for name, mark in _RUN_RESULTS if name in fields and mark in fields), None)
 
 
 def graph_value(output: object) -> object:
@@ -64,7 +75,17 @@ def graph_value(output: object) -> object:
 def reply_in(value: object) -> object:
     """The text of a message, or of the reply that ends a conversation. Else `value` itself."""
     is_chat = is_conversation(value) if isinstance(value, list | tuple) else is_message(value)
-    return extract_answer(value) if is_chat or isinstance(value, str) else value
+    return extract_answer(value) if is_chat or isinstance(value, str) or _is_content(value) else value
+
+
+def speaker(message: object) -> str:
+    """`user`, `assistant`, or another role such as `tool`."""
+    role = _role(_unwrapped(message))
+    return {"human": "user", "ai": "assistant"}.get(role, role)
+
+
+def text_of(message: object) -> str:
+    return content_text(_unwrapped(message).get("content"))
 
 
 def expected_answer(expected: object) -> object:
@@ -74,10 +95,8 @@ def expected_answer(expected: object) -> object:
         messages = expected["messages"]
     if not (isinstance(messages, list) and messages):
         return expected
-    last = _unwrapped(messages[-1])
-    if _role(last) not in ("assistant", "ai"):
-        return expected
-    return content_text(last.get("content")) or expected
+    is_reply = speaker(messages[-1]) == "assistant"
+    return (is_reply and text_of(messages[-1])) or expected
 
 
 def _unwrapped(message: Any) -> Mapping[str, Any]:
@@ -110,6 +129,14 @@ def content_text(content: object) -> str:
     return "".join(final_texts or texts)
 
 
+def _is_content(value: object) -> bool:
+    """A message's blocks without the message: some text, and nothing else but thinking."""
+    if not (isinstance(value, list) and all(isinstance(block, dict) for block in value)):
+        return False
+    said = [block for block in value if block.get("type") not in _THINKING_BLOCKS]
+    return bool(said) and all(block.get("type") == "text" and block.keys() <= _TEXT_BLOCK_KEYS for block in said)
+
+
 def is_message_pair(value: object) -> bool:
     """LangChain's short form of a message: `("user", "Hello")`."""
     return isinstance(value, list | tuple) and len(value) == 2 and isinstance(value[0], str) and value[0] in _ROLES
@@ -129,8 +156,9 @@ def fields_in(value: object) -> Mapping[str, Any]:
 
 
 def _is_executor_result(fields: Mapping[str, Any]) -> bool:
-    is_graph_state = _has_conversation(fields) or fields.get("structured_response") is not None
-    return "output" in fields and bool(fields.keys() & _EXECUTOR_KEYS) and not is_graph_state
+    if "output" not in fields or _EXECUTOR_KEYS.isdisjoint(fields):
+        return False
+    return not (has_conversation(fields) or structured_field(fields))
 
 
 def is_message(value: object) -> bool:
@@ -142,13 +170,13 @@ def is_conversation(items: Sequence[object]) -> bool:
     """A provider's own items, such as function calls, may come before the reply. Rows of data may look like pairs."""
     if not (items and is_message(items[-1])):
         return False
-    ends_in_reply = _role(_unwrapped(items[-1])) in ("assistant", "ai")
+    ends_in_reply = speaker(items[-1]) == "assistant"
     if is_message_pair(items[-1]):
         return ends_in_reply and all(map(is_message, items))
     return ends_in_reply or all(map(is_message, items))
 
 
-def _has_conversation(fields: Mapping[str, Any]) -> bool:
+def has_conversation(fields: Mapping[str, Any]) -> bool:
     """A structured answer may have a list of its own that is called `messages`."""
     messages = fields.get("messages")
     if not (isinstance(messages, list) and messages):
@@ -162,9 +190,6 @@ def _role(fields: Mapping[str, Any]) -> str:
 
 def _reply(message: Any) -> object:
     """The text of a conversation's last message, or None if that is the user's."""
-    fields = _unwrapped(message)
-    if "content" not in fields:
+    if "content" not in _unwrapped(message):
         return message
-    if _role(fields) in ("user", "human"):
-        return None
-    return content_text(fields["content"])
+    return None if speaker(message) == "user" else text_of(message)

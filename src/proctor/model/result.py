@@ -9,9 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._util.values import plain
-from .answers import extract_answer
 from .final_state import FinalState, StateChange
-from .states import Fields, narrowed
+from .states import Fields, answer_in
 from .thinking import without_thinking
 from .trace import ModelCall, ToolCall, Trace
 
@@ -181,8 +180,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     @property
     def answer(self) -> Any:
         """What built-in scorers read: `actual_output`, or the reply in a message or a state, less any thinking."""
-        answer = self.actual_output if self.is_extracted else extract_answer(self.actual_output)
-        return without_thinking(narrowed(answer, self.answer_fields[-1]) if self.answer_fields else answer)
+        names = self.answer_fields[-1] if self.answer_fields else None
+        return without_thinking(answer_in(self.actual_output, names, self.is_extracted))
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -2,31 +2,53 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import msgspec
 
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain, show
-from .answers import fields_in, graph_value, is_conversation, is_message, reply_in
+from .answers import (
+    ANSWER_HOLDERS,
+    extract_answer,
+    fields_in,
+    graph_value,
+    has_conversation,
+    is_conversation,
+    is_message,
+    payload,
+    reply_in,
+    speaker,
+    structured_field,
+    text_of,
+)
 
 Fields = tuple[str, ...]
+"""Places in a state: the names of its fields, or paths such as `messages.-1`."""
 
 QUESTION_NAMES = frozenset(
     ("question", "query", "input", "prompt", "user_input", "user_query", "user_question", "user_message", "input_text")
 )
+_VAGUE_NAMES = ("result", "text")
+"""These may as well hold a query's rows, or the text to work on."""
 _ANSWER_NAMES = (
     ("final_answer", "final_response", "final_output"),
     ("answer",),
     ("generation", "response", "reply", "output", "output_text", "completion"),
-    ("result", "text"),
+    _VAGUE_NAMES,
 )
 """A name of an earlier group beats those of the later ones."""
-_MATERIAL_NAME = re.compile(r"(\w+_)?(contexts?|documents?|docs)|retrieved\w*|intermediate_steps|(chat_)?history")
-_TELLING_NAMES = QUESTION_NAMES.union(*_ANSWER_NAMES)
+_PRODUCT_NAME = re.compile(r"(\w+_)?(summary|report|explanation|translation|answer|response)|final_\w+")
+"""Not known to be the answer, but as likely as a vague name."""
+_MATERIAL_NAME = re.compile(
+    r"(\w+_)?(contexts?|documents?|docs|sources|passages|search_results)|retrieved\w*|intermediate_steps|(chat_)?history"
+)
+_TELLING_NAMES = QUESTION_NAMES.union(*_ANSWER_NAMES, ["messages"])
 """Without one of these, a mapping cannot show that it is a state."""
-_WRAPPING_NAMES = _TELLING_NAMES | {"messages", "value"}
+_WRAPPING_NAMES = _TELLING_NAMES | ANSWER_HOLDERS
 _INDEX = re.compile(r"-?[0-9]+")
+_LAST_MESSAGE = "messages.-1"
 
 
 def is_plain_answer(output: object) -> bool:
@@ -36,45 +58,70 @@ def is_plain_answer(output: object) -> bool:
     return type(output) in (int, float, bool)
 
 
-def answer_fields(output: object, given: object, state: Mapping[str, object] | None, is_state: bool) -> Fields | None:
-    """The fields of `output` that may be the answer, or None if all of it is.
+def answer_fields(
+    output: object, given: object, state: Mapping[str, object] | None, is_state: bool, declared: Collection[str] = ()
+) -> Fields | None:
+    """The places in `output` that may hold the answer, or None if `extract_answer` finds it.
 
-    `given` and `state` are what the agent started with. Unless `is_state` says that it is a graph's state, a mapping
-    counts as one only if it shows it, since a structured answer may well repeat an id that it was given.
+    `given` and `state` are what the agent started with, and `declared` the keys of its schema. Unless `is_state` says
+    that it is a graph's state, a mapping counts as one only if it shows it, since a structured answer may well repeat
+    an id that it was given.
     """
+    if isinstance(output, list | tuple):
+        return _answers_in_list(output)
     fields = fields_in(output)
-    if not fields or (len(fields) == 1 and not is_state) or not all(type(name) is str for name in fields):
+    if not (is_state or _TELLING_NAMES.intersection(fields)) or structured_field(fields):
         return None
-    if not is_state and _TELLING_NAMES.isdisjoint(fields):
+    if not fields or not all(type(name) is str for name in fields):
         return None
-    data, question = plain(fields), plain(given)
     started_with = {**(state or {}), **(given if isinstance(given, Mapping) else {})}
-    echoes = [name for name in data if _is_echo(name, data[name], question, started_with)]
-    material = [name for name in data if _holds_material(data[name])]
-    own = [name for name in data if name not in echoes and name not in material]
-    return likely_answers(tuple(own)) if is_state or _shows_state(data, echoes, own) else None
+    if is_state and "text" in declared and likely_inputs(list(declared)) == ["text"]:
+        started_with.setdefault("text", given)
+    echoes = [name for name, value in fields.items() if _is_echo(name, value, given, started_with)]
+    own = [name for name, value in fields.items() if name not in echoes and not _holds_material(value)]
+    if has_conversation(fields):
+        own = [name for name in own if name != "messages"]
+        if not _ends_with_input(fields["messages"], given):
+            return _answers_beside_messages(fields, own, declared)
+        is_state = is_state or bool(_named_answers(own))
+    if not (is_state or _shows_state(fields, echoes, own)):
+        return None
+    names = likely_answers(tuple(own)) or tuple(name for name in own if _is_chat(fields[name]))
+    unwritten = [name for name in _plainly_named(declared) if name not in started_with]
+    if unwritten and fields.keys().isdisjoint(unwritten):  # What led up to the answer does not stand in for it.
+        return *(name for name in names if name not in QUESTION_NAMES), unwritten[0]
+    return _within(fields, names, given)
 
 
 @functools.lru_cache(maxsize=256)
 def likely_answers(names: Fields) -> Fields:
     """Of the fields that an agent fills in itself, those that the answer may be in, going by their names."""
     rest = [name for name in names if not _MATERIAL_NAME.fullmatch(name)]
+    named = _named_answers(rest)
+    if named and named[0] in _VAGUE_NAMES:
+        named += filter(_PRODUCT_NAME.fullmatch, rest)
     # A question that was rewritten is no answer, unless rewriting it is all that the agent does.
-    return tuple(_named_answers(rest) or [name for name in rest if name not in QUESTION_NAMES] or rest)
+    return tuple(named or [name for name in rest if name not in QUESTION_NAMES] or rest)
 
 
-def may_be_input(name: str) -> bool:
-    return not (_named_answers([name]) or _MATERIAL_NAME.fullmatch(name))
+def likely_inputs(names: Sequence[str]) -> list[str]:
+    """Of the keys of a graph's state, those that the input may go in, going by their names."""
+    questions = [name for name in names if name in QUESTION_NAMES]
+    if len(questions) > 1:  # The graph makes its own query or prompt of the user's question.
+        return [name for name in questions if name not in ("query", "prompt")]
+    if questions or names[0] in ("topic", "text"):
+        return questions or [names[0]]
+    rest = [name for name in names if not (_named_answers([name]) or _MATERIAL_NAME.fullmatch(name))]
+    return rest[:1] + [name for name in rest[1:] if not _PRODUCT_NAME.fullmatch(name)]
 
 
-def narrowed(output: object, names: Fields | None) -> object:
-    """The value of the one field that is the answer, or a mapping of the several that may be."""
-    if names is None:
-        return output
-    fields = fields_in(output)
-    if len(names) == 1:
-        return reply_in(fields.get(names[0]))
-    return {name: fields.get(name) for name in names}
+def answer_in(output: object, names: Fields | None, is_extracted: bool) -> object:
+    """The answer in a turn's result: what is at its one place, or a mapping of the several that it may be at."""
+    if names is None or isinstance(output, str):
+        return output if is_extracted else extract_answer(output)
+    state = output if is_extracted else payload(output)
+    answers = {name: _value_at(state, name) for name in names}
+    return answers[names[0]] if len(names) == 1 else answers
 
 
 def unclear(names: Fields) -> str:
@@ -115,6 +162,15 @@ def data_keys_in(answer: object) -> list[str]:
     return [key for key in keys if not (key.isidentifier() and key.lstrip("_")[:1].islower())]
 
 
+def _value_at(state: object, place: str) -> object:
+    if place in (fields := fields_in(state)):
+        return reply_in(fields[place])
+    try:
+        return pick(state, place)
+    except ProctorError:  # The graph never wrote it.
+        return None
+
+
 def _as_data(value: object) -> object:
     """A text or a message may hold JSON."""
     text = reply_in(value) if is_message(value) else value
@@ -144,30 +200,92 @@ def _named_answers(names: Collection[str]) -> list[str]:
     return next(filter(None, groups), [])
 
 
+def _plainly_named(names: Collection[str]) -> list[str]:
+    return [name for name in _named_answers(names) if name not in _VAGUE_NAMES]
+
+
+def _answers_in_list(items: Sequence[object]) -> Fields | None:
+    """Of a text that comes with its documents or its transcript, and of the states from `stream` or `batch`."""
+    if len(items) > 1 and isinstance(items[0], str) and all(_is_document(each) or _is_chat(each) for each in items[1:]):
+        return ("0",)
+    if items and all(has_conversation(fields_in(item)) for item in items):
+        return tuple(f"{index}.messages" for index in range(-len(items), 0))
+    return None
+
+
+def _answers_beside_messages(fields: Mapping[str, Any], own: list[str], declared: Collection[str]) -> Fields | None:
+    """Of a state whose last message the graph has added. None if that is plainly the answer."""
+    messages = fields["messages"]
+    filled = tuple(name for name in own if not _is_empty(fields[name]))
+    role = speaker(messages[-1])
+    if role == "user":  # A worker's report to its supervisor, or a critic's remark on the answer.
+        if named := _plainly_named(filled):
+            return tuple(named)
+        has_reply = len(messages) > 1 and speaker(messages[-2]) == "assistant"
+        return *likely_answers(filled), *(["messages.-2"] if has_reply else []), _LAST_MESSAGE
+    # `create_agent`, which always declares a structured response, ends on a tool only if that is meant to answer.
+    if role == "tool" and "structured_response" not in declared:
+        rivals = list(likely_answers(filled))
+    else:  # A field that only repeats the reply, or a part of it, leaves no doubt.
+        texts = [name for name in _plainly_named(filled) if isinstance(fields[name], str)]
+        rivals = [name for name in texts if fields[name].strip() not in text_of(messages[-1])]
+    return (_LAST_MESSAGE, *rivals) if rivals else None
+
+
+def _ends_with_input(messages: Sequence[object], given: object) -> bool:
+    if speaker(messages[-1]) != "user":
+        return False
+    return len(messages) == 1 or text_of(messages[-1]) in (as_text(given), *texts_in(given))
+
+
+def _within(fields: Mapping[str, object], names: Fields, given: object) -> Fields:
+    """A node may put the whole result of a chain or of another graph in the answer's field."""
+    if len(names) != 1 or "." in names[0]:
+        return names
+    inner = fields_in(fields[names[0]])
+    if has_conversation(inner):
+        return (f"{names[0]}.{structured_field(inner) or 'messages'}",)
+    has_question = any(_is_echo(name, inner[name], given, {}) for name in QUESTION_NAMES.intersection(inner))
+    if has_question or any(map(_is_document, inner.values())):
+        return tuple(f"{names[0]}.{name}" for name in _named_answers(inner)) or names
+    return names
+
+
 def _is_echo(name: str, value: object, given: object, started_with: Mapping[str, object]) -> bool:
     if name in started_with:
-        return bool(value == plain(started_with[name]))
+        return bool(plain(value) == plain(started_with[name]))
     if _named_answers([name]):  # The right answer may be the very text that was given.
         return False
+    if isinstance(given, str):
+        return isinstance(value, str) and value == given
+    value, given = plain(value), plain(given)
     texts = given.values() if isinstance(given, dict) else ()
     return value == given or (name in QUESTION_NAMES and value in texts)
 
 
 def _holds_material(value: object) -> bool:
     """Documents, or a transcript that does not end in a reply."""
-    if isinstance(value, list) and is_conversation(value) and all(map(is_message, value)):
-        return not reply_in(value)
-    return _is_document(value)
+    return not reply_in(value) if _is_chat(value) else _is_document(value)
 
 
-def _shows_state(data: Mapping[str, object], echoes: list[str], own: list[str]) -> bool:
+def _shows_state(fields: Mapping[str, object], echoes: list[str], own: list[str]) -> bool:
     """It repeats the question, or it has only the input or some documents beside a field named like an answer."""
+    if len(fields) == 1:
+        return False
     if QUESTION_NAMES.intersection(echoes):
         return True
-    has_documents = any(map(_MATERIAL_NAME.fullmatch, data)) or any(map(_is_document, data.values()))
+    has_documents = any(map(_MATERIAL_NAME.fullmatch, fields)) or any(map(_is_document, fields.values()))
     return bool(_named_answers(own)) and (has_documents or (bool(echoes) and len(own) == 1))
 
 
+def _is_chat(value: object) -> bool:
+    return isinstance(value, list | tuple) and is_conversation(value) and all(map(is_message, value))
+
+
 def _is_document(value: object) -> bool:
-    first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, dict) and {"page_content", "metadata"} <= first.keys()
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return not isinstance(first, str) and {"page_content", "metadata"} <= fields_in(first).keys()
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str | list | dict) and not value)

@@ -1,11 +1,12 @@
 """What a scorer may ask for."""
 
+import itertools
+
 from msgspec import UNSET, Struct
 
-from ..model.answers import extract_answer
 from ..model.case import TestCase
 from ..model.result import CaseResult
-from ..model.states import Fields, narrowed
+from ..model.states import Fields, answer_in
 from ..model.thinking import without_thinking
 from ..model.trace import Trace
 
@@ -50,13 +51,12 @@ class Evidence(Struct):
     @classmethod
     def of(cls, result: CaseResult, case: TestCase) -> "Evidence":
         outputs = answers = result.conversation
-        if outputs and not result.is_extracted:
-            answers = tuple((message, extract_answer(output)) for message, output in outputs)
-        if outputs and result.answer_fields:
-            turns = zip(answers, result.answer_fields, strict=True)
-            answers = tuple((message, narrowed(answer, names)) for (message, answer), names in turns)
         if outputs:
-            answers = replies_without_thinking(answers)
+            turns = itertools.zip_longest(outputs, result.answer_fields)
+            answers = tuple(
+                (message, without_thinking(answer_in(output, names, result.is_extracted)))
+                for (message, output), names in turns
+            )
         return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":

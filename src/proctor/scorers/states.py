@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ..model.answers import extract_answer, fields_in
+from ..model.answers import fields_in, payload
 from ..model.case import TestCase
 from ..model.states import unclear
 from ..model.thinking import without_thinking
@@ -42,13 +42,15 @@ def evidence_from_state(scorer: object, evidence: Evidence) -> Evidence:
     names = evidence.answer_fields
     if names is None or not isinstance(scorer, Scorer):
         return evidence
-    if len(names) > 1 and needs_one_answer(scorer, evidence.case):
+    # Of a graph with messages the result holds only the last, so the other places cannot even be searched.
+    lacks_others = isinstance(evidence.output, str) and isinstance(scorer, (KeywordScorer, *_COMPARING))
+    if len(names) > 1 and (lacks_others or needs_one_answer(scorer, evidence.case)):
         raise BadScore(unclear(names))
     expected = evidence.expected
     if not (isinstance(scorer, _COMPARING) and isinstance(expected, Mapping) and expected):
         return evidence
     is_extracted = evidence.result and evidence.result.is_extracted
-    state = fields_in(evidence.output if is_extracted else extract_answer(evidence.output))
+    state = fields_in(evidence.output if is_extracted else payload(evidence.output))
     fits_answer = len(names) == 1 and expected.keys() <= fields_in(evidence.answer).keys()
     if fits_answer or not expected.keys() <= state.keys():
         return evidence

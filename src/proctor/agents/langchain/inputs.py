@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.prompts import BasePromptTemplate
 
 from ..._util.classes import class_names
 from ..._util.errors import ProctorError
 from ..._util.values import as_text, show
 from ...model.answers import is_message_pair
-from ...model.states import QUESTION_NAMES, may_be_input
+from ...model.states import QUESTION_NAMES, likely_inputs
 from ...model.trace import Message
 
 _REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
@@ -65,6 +65,7 @@ class InputShape:
         self._text_key: str | None = None
         """Where a text goes, if the runnable takes a mapping whose other keys are unknown."""
         self._mapping_key: str | None = None
+        self._takes_message_objects = False
         if keeper:
             self.is_model = not keeper.input_messages_key and not keeper.history_messages_key
             self._text_key = keeper.input_messages_key
@@ -76,12 +77,17 @@ class InputShape:
             self.keys = list(types)
             if len(types) == 1 and _is_mapping_type(*types.values()):
                 self._mapping_key = self.keys[0]
+            # `add_messages` makes objects of what it is given. With any other reducer the nodes would get dicts.
+            reducer = getattr(head.channels.get("messages"), "operator", None)
+            is_converted = "add_messages" in str(reducer)
+            self._takes_message_objects = "Message" in str(types.get("messages")) and not is_converted
         elif is_graph(head):
             self._read_entrypoint(head)
         elif "RunnableAssign" in class_names(head):
             self._text_key = _question_key(runnable, steps)
         elif "AgentExecutor" in class_names(head):
-            self.keys = self._required = head.input_keys or ["input"]
+            remembered = head.memory.memory_variables if head.memory else ()
+            self.keys = self._required = [key for key in head.input_keys if key not in remembered] or ["input"]
         self.has_messages = "messages" in self.keys
 
     def build(self, message: object, history: list[Message], key: str | None = None) -> object:
@@ -98,7 +104,10 @@ class InputShape:
         if isinstance(message, Mapping) and not _is_one_message(message):
             return self._checked(self._under_only_key(message))
         if self.has_messages:
-            return self._checked({"messages": [*history, *as_messages(message)]})
+            messages: list[Any] = [*history, *as_messages(message)]
+            if self._takes_message_objects:
+                messages = convert_to_messages(messages)
+            return self._checked({"messages": messages})
         if isinstance(message, str | int | float | list):
             given: dict[str, object] = {self._only_key(message): message}
             if history:
@@ -138,7 +147,7 @@ class InputShape:
     def _only_key(self, message: object) -> str:
         keys = self._required or self.keys
         if len(keys) > 1 and not self._required:  # A graph's state also holds what the graph fills in.
-            keys = [key for key in keys if key in QUESTION_NAMES] or list(filter(may_be_input, keys))
+            keys = likely_inputs(keys)
         if len(keys) != 1:
             keys = self._required or self.keys
             raise ProctorError(f"the agent takes the keys {keys}, not {show(message)}. Give a mapping, {_REMEDY}")
