@@ -24,10 +24,12 @@ BUILD_SECONDS = 120.0
 _GRAPH_CLASSES = {"Runnable", "StateGraph"}
 _CONTEXT_MANAGERS = {"_GeneratorContextManager", "AbstractAsyncContextManager"}
 _GRAPH_TYPE = re.compile(r"\b(Compiled(State)?Graph|StateGraph|Pregel|Runnable)\b")
+_BUILDS = re.compile(r"compile|create_\w*(agent|supervisor|swarm)|\w*graph|Agent")
+_RUNS = re.compile(r"a?(invoke|stream|batch)|run|run_sync")
 
 
 def is_factory(function: Callable[..., object]) -> bool:
-    """Whether its signature shows that it builds the agent, so that it is not to be called with a question."""
+    """Whether it shows that it builds the agent, so that it is not to be called with a question."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
@@ -35,8 +37,10 @@ def is_factory(function: Callable[..., object]) -> bool:
     parameters = list(signature.parameters.values())
     if not parameters or any(map(_is_runtime, parameters)) or "RunnableConfig" in str(parameters[0].annotation):
         return len(parameters) <= 1 or (len(parameters) == 2 and any(map(_is_runtime, parameters)))
-    takes_config = [parameter.name for parameter in parameters] == ["config"]
-    return takes_config and bool(_yields(inspect.unwrap(function)) or _GRAPH_TYPE.search(str(signature)))
+    if [parameter.name for parameter in parameters] != ["config"]:
+        return False
+    inner = inspect.unwrap(function)  # An agent's input may be called `config` too.
+    return _yields(inner) or bool(_GRAPH_TYPE.search(str(signature))) or _only_builds(inner)
 
 
 def check_is_answer(output: object) -> None:
@@ -168,6 +172,12 @@ async def _opened(made: Any) -> AsyncIterator[object]:
 
 def _is_built(value: object) -> bool:
     return bool(class_names(value) & _GRAPH_CLASSES) or is_sdk_agent(value)
+
+
+def _only_builds(function: object) -> bool:
+    """Its code names a graph or a way to build one, and no way to run one."""
+    names = function.__code__.co_names if inspect.isfunction(function) else ()
+    return any(map(_BUILDS.fullmatch, names)) and not any(map(_RUNS.fullmatch, names))
 
 
 def _is_runtime(parameter: inspect.Parameter) -> bool:

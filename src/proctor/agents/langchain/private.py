@@ -2,6 +2,7 @@
 
 from copy import copy, deepcopy
 
+from langgraph.cache.memory import InMemoryCache
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
@@ -12,6 +13,11 @@ def copy_of_store(store: InMemoryStore) -> InMemoryStore:
     other._data = deepcopy(store._data)
     other._vectors = deepcopy(store._vectors)
     return other
+
+
+def fresh_cache() -> dict[str, object]:
+    """The `configurable` that gives a run an empty cache of nodes. Unlike `compile`, it also reaches subgraphs."""
+    return {"__pregel_cache": InMemoryCache()}
 
 
 def server_runtime(store: BaseStore) -> object:

@@ -23,7 +23,9 @@ from ..protocol import MAX_RESUMES, Agent, Session
 from .call_style import prefers_invoke
 from .fixture_context import FixtureContext
 from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
+from .memory import has_memory, with_fresh_memory
 from .outputs import OutputShape, adds_to_input
+from .parts import parts_of, with_parts
 
 if TYPE_CHECKING:
     import asyncio
@@ -74,7 +76,10 @@ class LangChainAgent(Agent):
             raise unknown("call style", call, _CALL_STYLES)
         if not hasattr(runnable, "invoke"):
             raise ProctorError(f"LangChainAgent needs a runnable, not a {type(runnable).__name__}.")
-        if is_graph(unbound(runnable)) and not share_store:
+        parts = list(parts_of(runnable))
+        self._has_memory = any(map(has_memory, parts))
+        self._has_cache = any(map(_has_cache, parts))
+        if any(map(is_graph, parts)) and not share_store:
             from .store import with_fresh_stores
 
             runnable = with_fresh_stores(runnable)
@@ -83,6 +88,7 @@ class LangChainAgent(Agent):
         core = unbound(runnable)
         self._graph: Any = core if is_graph(core) else None
         self._shape = InputShape(runnable)
+        self._keeps_history = self._has_memory or bool(self._shape.session_keys)
         self._output = OutputShape(None if to_answer else self._graph)
         self._adds_to_input = not to_answer and adds_to_input(core)
         self._has_breakpoints = bool(self._graph and (core.interrupt_before_nodes or core.interrupt_after_nodes))
@@ -122,7 +128,7 @@ class LangChainAgent(Agent):
     def check(self, case: TestCase) -> None:
         shape = self._shape
         takes_messages = shape.is_model or shape.has_messages or "chat_history" in shape.keys
-        if _has_several_turns(case) and not (self._graph or shape.session_keys or takes_messages):
+        if _has_several_turns(case) and not (self._keeps_history or self._graph or takes_messages):
             raise ProctorError(
                 "the runnable takes no messages, so it cannot follow a conversation. "
                 "Wrap it in a function with a `history` parameter."
@@ -165,6 +171,12 @@ class LangChainAgent(Agent):
         config["configurable"]["thread_id"] = new_thread_id(session.recorder)
         if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
             return GraphThread(runnable, {}, {})
+        if self._has_memory:
+            runnable = with_parts(runnable, with_fresh_memory)
+        if self._has_cache:  # A hit would hide the node's calls from every attempt but the first.
+            from .private import fresh_cache
+
+            config["configurable"].update(fresh_cache())
         context = self._context(case) if callable(self._context) else self._context
         if context is None:
             context = self._default_context(session)
@@ -213,7 +225,7 @@ class LangChainAgent(Agent):
         """The earlier turns, for a runnable that does not keep them itself."""
         shape = self._shape
         is_forgetful_entrypoint = shape.is_model and not shape.takes_previous
-        if shape.session_keys or (self._graph and not is_forgetful_entrypoint):
+        if self._keeps_history or (self._graph and not is_forgetful_entrypoint):
             return []
         return session.history()
 
@@ -277,6 +289,13 @@ class LangChainAgent(Agent):
         else:
             snapshot = await session.call(thread.runnable.get_state, thread.config)
         return [] if snapshot.next else None
+
+
+def _has_cache(part: Any) -> bool:
+    if not is_graph(part):
+        return False
+    graphs = [part, *(graph for _, graph in part.get_subgraphs(recurse=True))]
+    return any(getattr(graph, "cache", None) is not None for graph in graphs)
 
 
 def _has_several_turns(case: TestCase) -> bool:

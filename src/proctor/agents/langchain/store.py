@@ -1,7 +1,6 @@
 """A graph's long-term memory, which is fresh for each attempt so that no case depends on another."""
 
 from collections.abc import Iterable
-from copy import copy
 from typing import Any
 
 from langgraph.store.base import BaseStore, Op, Result
@@ -9,6 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 from ...tracing.recorder import Recorder, current
 from .inputs import is_graph
+from .parts import replaced, with_parts
 from .private import copy_of_store
 
 
@@ -38,13 +38,15 @@ class AttemptStore(BaseStore):
 
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
-    """A copy of a graph, or of a wrapper round one. `default` is for a graph that was compiled with no store."""
-    other = copy(runnable)
-    if not is_graph(runnable):
-        inner = "bound" if "bound" in vars(runnable) else "runnable"
-        vars(other)[inner] = with_fresh_stores(getattr(runnable, inner), default)
-    elif runnable.store is None:
-        other.store = default or AttemptStore(InMemoryStore())
-    elif isinstance(runnable.store, InMemoryStore):  # Only its owner can reset a database.
-        other.store = AttemptStore(runnable.store)
-    return other
+    """A copy of a graph, or of a chain with graphs. `default` is for a graph that was compiled with no store."""
+
+    def with_fresh_store(part: Any) -> Any:
+        if not is_graph(part):
+            return part
+        if part.store is None:
+            return replaced(part, store=default or AttemptStore(InMemoryStore()))
+        if isinstance(part.store, InMemoryStore):  # Only its owner can reset a database.
+            return replaced(part, store=AttemptStore(part.store))
+        return part
+
+    return with_parts(runnable, with_fresh_store)
