@@ -612,3 +612,9 @@ def test_each_repeat_of_a_marked_test_has_its_own_fixtures():
         "tear-down": [True, False, True],
     }
     assert all(text in done.stdout for text in ("1 of 3 attempts passed", "too slow", "no database", "still locked"))
+
+
+def test_a_collected_answer_is_skipped_and_stored():
+    write_suite("wrong", "raise", settings="collect: true")
+    assert sorted(run_pytest().outcomes.values()) == ["failure", "skipped"]
+    assert [result.status for result in load_run("latest").case_results] == ["collected", "error"]

@@ -49,6 +49,7 @@ class EvalHarness:
         tools_safe_to_repeat: bool = DEFAULTS.tools_safe_to_repeat,
         max_total_cost: float | None = DEFAULTS.max_total_cost,
         fail_fast: bool = DEFAULTS.fail_fast,
+        collect: bool = DEFAULTS.collect,
         min_pass_rate: float | None = DEFAULTS.min_pass_rate,
         metrics: object = DEFAULTS.metrics,
         min_metrics: Mapping[str, float] = DEFAULTS.min_metrics,

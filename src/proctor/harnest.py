@@ -53,7 +53,7 @@ def run(context: Any) -> Any:
         say(f"Proctor: {cause}")
         (folder / ERROR_FILE).write_text(f"{scrub(cause)}\n", encoding="utf-8")
         raise
-    if not report.cases:
+    if not report.cases or not (report.has_verdict or report.exit_code):
         status = "not_evaluated"
     else:
         status = "failed" if report.exit_code else "passed"

@@ -64,7 +64,7 @@ def test_any_answer_can_be_shown(format):
     assert "unreadable Unprintable" in everything(report([result("odd", False, actual_output=answer)]), format)
 
 
-@each_format
+@pytest.mark.parametrize("format", sorted({*FORMATS, "notebook"} - {"csv"}))  # A table has rows for what is missing.
 def test_a_run_stopped_before_its_first_result_is_marked_partial(format):
     output = everything(report([], missing_attempts=3, stopped="Ctrl-C", path="runs/1"), format)
     assert "Ctrl-C" in output

@@ -43,6 +43,8 @@ class Totals:
             self._add_scores(result)
             self._add_spend(result)
         self._outcomes[len(attempts), passes, has_error] += 1
+        if not passes and not any(result.has_failed for result in attempts):
+            self._counts["collected"] += 1
 
     def _add_scores(self, result: CaseResult) -> None:
         for name, score in result.scores.items():
@@ -92,7 +94,8 @@ class Totals:
         return {
             "total_cases": cases,
             "passed": passed,
-            "failed": cases - passed,
+            "failed": cases - passed - self._counts["collected"],
+            "collected": self._counts["collected"],
             "overall_pass_rate": rate,
             "avg_correctness": _mean(self._columns["correctness"]) or 0.0,
             "avg_steps": _mean(self._columns["steps"]) or 0.0,

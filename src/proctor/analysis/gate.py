@@ -15,7 +15,9 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
         failures.append(f"The run is partial: {report.missing_attempts:,} attempts are missing.")
     elif not report.total_cases:
         failures.append("There are no cases.")
-    if min_pass_rate is None:
+    if not report.has_verdict:
+        failures += ["Some cases have no answer."] if report.failed else []
+    elif min_pass_rate is None:
         if comparison is None and report.failed and not report.run.settings.get("min_metrics"):
             failures.append("Every case must pass, unless there is a baseline or a minimum pass rate.")
     elif round(report.overall_pass_rate, 12) < min_pass_rate:

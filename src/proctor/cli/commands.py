@@ -10,19 +10,19 @@ from click import argument
 
 from .._util.errors import ProctorError
 from .._util.version import __version__
+from ..config.nearby import find_suite
 from ..engine.executors.process.launch import spare_child
 from ..store.latest import starting_run
 from . import options as shared
+from .cases import cases as cases_command
 from .environment import load_environment, load_environment_of
 from .options import given, option
+from .runs import runs as runs_command
+from .show import show as show_command
 from .terminal import prints_to_stderr, say, show_report, style, write_document
 
 
-def _examples(*commands: str) -> str:
-    return "\b\nExample:\n" + "\n".join(f"  proctor {command}" for command in commands)
-
-
-@click.group(epilog=_examples("init", "run suite.yaml"), context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(epilog=shared.examples("init", "run suite.yaml"), context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="proctor %(version)s")
 def app() -> None:
     """Evaluate an agent: does it work, what does it cost, did this change break it?
@@ -32,11 +32,15 @@ def app() -> None:
 
 
 def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
-    return app.command(epilog=_examples(*examples))
+    return app.command(epilog=shared.examples(*examples))
+
+
+for each in (cases_command, runs_command, show_command):
+    app.add_command(each)
 
 
 @command("run suite.yaml -j 8", "run cases.csv --agent app.py:graph", "run cases.csv --agent langgraph.json")
-@argument("file")
+@argument("file", required=False)
 @shared.agent
 @option("--fixture", metavar="REF", help="A function that sets up a fresh world for each attempt.")
 @option("--mock-tools", type=shared.read_json, metavar="JSON", help='Such as {"pay": {"returns": "sent"}}.')
@@ -53,6 +57,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.repeats
 @option("-k", "match", multiple=True, metavar="TEXT", help="Only cases with this in their id. May be repeated.")
 @option("--category", "categories", multiple=True, metavar="NAME", help="Only this category. May be repeated.")
+@option("--failed", is_flag=True, help="Only cases that did not pass last time, or are new or edited.")
 @shared.min_pass_rate
 @shared.metrics
 @shared.min_metrics
@@ -60,6 +65,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @option("--max-cost-growth", type=float, metavar="R", help="0.2 allows a cost 20% over the baseline's.")
 @shared.max_total_cost
 @option("--fail-fast", is_flag=True, help="Start no case after one has failed.")
+@option("--collect", is_flag=True, help="Store the answers, and score nothing.")
 @shared.judge_model
 @option("--simulated-user", metavar="MODEL", help="Plays the user in cases that have a goal.")
 @shared.record
@@ -72,15 +78,20 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
 @shared.env_file
 @shared.out
 @shared.as_json
-def run(file: str, env_file: Path | None, out: Path | None, as_json: bool, **options: object) -> None:
+def run(
+    file: str | None, failed: bool, env_file: Path | None, out: Path | None, as_json: bool, **options: object
+) -> None:
     """Run an agent against cases, store the results, and report.
 
-    FILE is a suite, a dataset, or langsmith://NAME.
+    FILE is a suite, a dataset, or langsmith://NAME. Default: the one suite in this folder, or in those just below.
     """
     settings = given(options)
     if settings.get("timeout") == 0:
         settings["timeout"] = None
     with starting_run(), contextlib.ExitStack() as stack:
+        if file is None:
+            file = find_suite()
+            say(f"Running {file}")
         load_environment(env_file, Path(file).parent)
         stack.enter_context(spare_child())
         from ..config.loading import load_suite
@@ -89,9 +100,14 @@ def run(file: str, env_file: Path | None, out: Path | None, as_json: bool, **opt
         from ..store.folder import new_folder
         from .running import execute
 
-        suite, cases = load_suite(file, Suite.parse(settings, "Options"))
+        overrides = Suite.parse(settings, "Options")
+        suite, cases = load_suite(file, overrides)
         if not cases:
             raise ProctorError(f"{file} holds no cases. Each needs at least an input.")
+        if failed:
+            from .failed import run_failed
+
+            run_failed(suite, overrides, cases, out, as_json=as_json)
         execute(Run(suite.supervised(), cases, out=out or new_folder(suite.run_name)), as_json=as_json)
 
 
@@ -134,7 +150,7 @@ def resume(
 
 @command("report latest --format html -o report.html")
 @shared.run
-@option("--format", metavar="NAME", help="text, json, html, junit or markdown. Default: by the file's suffix.")
+@option("--format", metavar="NAME", help="text, json, html, junit, markdown or csv. Default: by the file's suffix.")
 @option("--output", "-o", type=Path, metavar="FILE", help="Default: standard output.")
 def report(run: str, format: str | None, output: Path | None) -> None:
     """Show a stored run, in any format."""

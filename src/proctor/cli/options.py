@@ -16,6 +16,10 @@ def option(*names: str, **attributes: Any) -> Decorator:
     return click.option(*names, multiple=True, callback=_single_value, **attributes)
 
 
+def examples(*commands: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  proctor {command}" for command in commands)
+
+
 def given(options: Mapping[str, object]) -> dict[str, object]:
     """The options that were set, so that the others keep the value from the suite file or the stored run."""
     return {name: value for name, value in options.items() if value is not False and value not in (None, (), {})}

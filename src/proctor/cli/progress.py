@@ -33,7 +33,7 @@ class ProgressObserver(Observer):
             return
         if not result.confirmation:
             self._done += 1
-            self._failed += not result.passed
+            self._failed += result.has_failed
         if self._done >= 1000 and self._done % 50:  # An update costs more than a trivial case.
             return
         state = f"{self._failed} failed" if self._failed else ""

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._util.errors import ProctorError
 from ..datasets import read_file
+from ..datasets.frames import is_frame, rows_of_frame
 from ..datasets.loaded import with_notes_of
 from ..datasets.rows import cases_from_rows
 from ..model.case import TestCase
@@ -21,7 +22,7 @@ _LANGSMITH = "langsmith://"
 def load_cases(
     source: CaseSource, *, fields: Mapping[str, str] | None = None, encoding: str | None = None
 ) -> list[TestCase]:
-    """The cases of a dataset, a suite or a list of dicts.
+    """The cases of a dataset, a suite, a list of dicts or a data frame.
 
     `fields` names a field's column: `{"input": "ticket"}`. `encoding` is that of a CSV or TSV file.
     """
@@ -31,6 +32,8 @@ def load_cases(
 
 
 def as_cases(cases: Iterable[CaseLike], fields: Mapping[str, str] | None = None) -> list[TestCase]:
+    if is_frame(cases):
+        return cases_from_rows(rows_of_frame(cases), "the data frame", fields)
     if isinstance(cases, str | os.PathLike | Mapping) or not isinstance(cases, Iterable):
         raise ProctorError("Pass a list of cases. load_cases(path) reads one from a file.")
     given = list(cases)

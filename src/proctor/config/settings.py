@@ -45,6 +45,7 @@ class Settings(ConfigModel):
     tools_safe_to_repeat: bool = Field(default=False, description="Also try again after a tool has run.")
     max_total_cost: Amount | None = Field(default=None, description="Start no case after spending this much.")
     fail_fast: bool = Field(default=False, description="Start no case after one has failed.")
+    collect: bool = Field(default=False, description="Store the answers, and score nothing.")
     min_pass_rate: Fraction | None = Field(default=None, description="From 0 to 1. Default: every case must pass.")
     metrics: Annotated[list[Metric], ONE_OR_MORE] = Field(default=[], description="classification, or functions.")
     min_metrics: dict[str, Floor] = Field(default={}, description="By metric, the lowest value that passes.")

@@ -19,6 +19,8 @@ from .scorers import ScorerSpec
 from .settings import Settings
 
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MORE]
+GATE_SETTINGS = ("baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth")
+"""They judge a whole suite's scores."""
 
 
 class Suite(Settings):
@@ -47,7 +49,15 @@ class Suite(Settings):
             changes["mock_tools"] = self.mock_tools | other.mock_tools
         if changes.keys() & {"record", "replay"}:  # They exclude each other, so either replaces both.
             changes |= {"record": other.record, "replay": other.replay}
-        return self.model_copy(update=changes)
+        return (self.without_gate() if other.collect else self).model_copy(update=changes)
+
+    def without_gate(self) -> Self:
+        return self.replace(**{name: Suite.model_fields[name].default for name in GATE_SETTINGS})
+
+    def check_no_gate(self, why: str) -> None:
+        for name in GATE_SETTINGS:
+            if getattr(self, name) != Suite.model_fields[name].default:
+                raise ProctorError(f"{why}, so {name} cannot apply. Leave it out.")
 
     def only(self, names: Iterable[str]) -> "Suite":
         """With these of its settings, and the defaults for the rest."""

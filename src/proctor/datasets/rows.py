@@ -1,18 +1,22 @@
 """Rows -> cases, whichever format the rows came from."""
 
+import contextlib
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
+from .._util.cells import JSON_CELL
 from .._util.errors import ProctorError
 from .._util.values import plain, show
 from ..model.case import LABELS, TestCase
 from .columns import Column, Columns, Mismatch
 from .fields import NULLABLE, Notation, Unsupported, mapping
 from .foreign import reshape
+from .frames import without_frame_values
 from .loaded import LoadedCases
 from .options import Convention
 
@@ -23,7 +27,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 def cases_from_rows(rows: Iterable[object], source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]:
     """A case for each mapping in `rows`, where cases may stand too. `source` is what errors call them all."""
     cases = CaseList(source, "row", Columns(fields or {}))
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(without_frame_values(list(rows)), 1):
         if isinstance(row, TestCase):
             cases.add_case(number, row)
         elif row == {}:
@@ -128,14 +132,16 @@ class CaseList:
 
     def _read(self, number: int, row: Mapping[Any, Any], columns: list[Column]) -> dict[str, Any] | None:
         values: dict[str, Any] = {}
-        notation = self._notation
         is_whole = True
-        in_cells = notation is not Notation.DATA
+        in_cells = self._notation is not Notation.DATA
         for column in columns:
             name, field, read, key, path = column
-            value = row[name]
+            value, notation = row[name], self._notation
             if in_cells and (not value or value.isspace()):
                 continue
+            if in_cells and value.startswith(JSON_CELL):
+                with contextlib.suppress(ValueError, RecursionError):  # Then it is text that happens to begin so.
+                    value, notation = json.loads(value.removeprefix(JSON_CELL)), Notation.DATA
             try:
                 if path:
                     value = self._inside(value, column)

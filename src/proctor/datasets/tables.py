@@ -31,16 +31,10 @@ def read_csv(path: Path, fields: Mapping[str, str], encoding: str | None = None)
     columns = Columns(fields)
     with open_any_encoding(path, encoding) as file:
         opening = list(islice(file, HEADER_SEARCH_ROWS))
-        separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
-        if opening and (declared := re.fullmatch(r'"?sep=([^"\r\n ])"?\r?\n?', opening[0])):  # Excel's own hint
-            separators, opening[0] = declared[1], "\n"
-        samples = {separator: _sample(opening, separator) for separator in separators}
-        headers = {separator: find_header(sample, columns) for separator, sample in samples.items()}
-        separator = max(headers, key=lambda separator: headers[separator][:2])
-        header = headers[separator]
+        separator, header, headings = find_layout(path, opening, columns)
         check_not_fenced(path, opening[: header.position + 1])
         # A space after every separator of the header is layout, there and in the rows below.
-        spaced = header.width > 1 and all(name[:1] in " " for name in samples[separator][header.position][1:])
+        spaced = header.width > 1 and all(name[:1] in " " for name in headings[1:])
         rows = csv.reader(chain(opening, file), delimiter=separator, skipinitialspace=spaced, strict=True)
         cases = CaseList(
             str(path), "row", columns, Notation.DECIMAL_COMMA_CELLS if separator == ";" else Notation.CELLS
@@ -49,6 +43,18 @@ def read_csv(path: Path, fields: Mapping[str, str], encoding: str | None = None)
             print(note, file=sys.stderr)  # Now, since a wrong guess may be why the rows are refused.
             cases.notes.append(note)
         return read_table(_well_quoted(rows, header, cases), header, cases)
+
+
+def find_layout(path: Path, opening: list[str], columns: Columns) -> tuple[str, Header, list[str]]:
+    """The separator, the header and its cells, from a file's first lines. A line with Excel's hint is blanked."""
+    separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
+    if opening and (declared := re.fullmatch(r'"?sep=([^"\r\n ])"?\r?\n?', opening[0])):
+        separators, opening[0] = declared[1], "\n"
+    samples = {separator: _sample(opening, separator) for separator in separators}
+    headers = {separator: find_header(sample, columns) for separator, sample in samples.items()}
+    separator = max(headers, key=lambda separator: headers[separator][:2])
+    header = headers[separator]
+    return separator, header, samples[separator][header.position] if header.width else []
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:

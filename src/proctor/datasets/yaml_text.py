@@ -125,6 +125,11 @@ class _Builder:
         return value
 
 
+def is_bare_text(text: str) -> bool:
+    """Whether it is still this text when it is written without quotes, as far as its spelling goes."""
+    return type(_unquoted(text)) is str
+
+
 def _unquoted(text: str) -> Any:
     """What JSON would write this way is what it is in JSON. Other spellings of a value keep their characters."""
     value: Any

@@ -81,7 +81,7 @@ class Guards:
         result = outcome.result
         if outcome.fault:
             self._stop_for_set_up(outcome.fault)
-        if self._fail_fast and not (result.passed or result.confirmation):
+        if self._fail_fast and result.has_failed and not result.confirmation:
             self._stop(f"Case {result.case_id!r} did not pass, and fail_fast is set.")
         if not self._agent.works:
             self._check_agent(outcome)

@@ -26,7 +26,7 @@ from .helpers import HelperCall
 from .hidden_text import distrust_passes
 from .jobs import Job
 from .loaded import LoadedRun
-from .verdict import TurnScores, combine_turns, conclude
+from .verdict import TurnScores, collected, combine_turns, conclude
 from .workers import Worker
 
 OnAnswer = Callable[[Job, CaseResult], None]
@@ -71,6 +71,8 @@ class Scoring:
         return in_progress[1].deadline if in_progress else math.inf
 
     async def run(self) -> CaseResult:
+        if self._run.spec.collect:
+            return collected(self._unscored)
         try:
             evidence = Evidence.of(self._unscored, self._job.case)
         except Exception as error:

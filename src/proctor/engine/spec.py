@@ -48,6 +48,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     tools_safe_to_repeat: bool
     max_total_cost: float | None
     fail_fast: bool
+    collect: bool
     record: str | None
     replay: str | None
     replay_ignore: list[str]

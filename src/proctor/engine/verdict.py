@@ -36,6 +36,10 @@ def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
     return replace(result, passed=False, status=status, error=error, answered=False)
 
 
+def collected(result: CaseResult) -> CaseResult:
+    return replace(result, passed=False, status="collected", error=None, scores={}, correctness_score=0.0)
+
+
 def fixture_failed(result: CaseResult, reason: str) -> CaseResult:
     """It is no pass, now or in a rescore. If the agent had not finished either, that keeps its status."""
     if result.error and not result.answered:

@@ -101,7 +101,8 @@ class Experiment:
                 raise
 
     def _attempts(self) -> Iterator[AttemptUpload]:
-        return (AttemptUpload(result, self.project.id) for result in self._report.case_results)
+        report = self._report
+        return (AttemptUpload(result, self.project.id, report.has_verdict) for result in report.case_results)
 
     def _read_back(self) -> Gaps:
         gaps = find_gaps(self._client, self.project, self._expected, self._summary)

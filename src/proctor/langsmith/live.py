@@ -44,6 +44,7 @@ class LivePush:
     ) -> None:
         self._folder = folder and folder.absolute()
         self._destination = destination
+        self._has_verdict = not run.settings.get("collect")
         self._state = load_state(folder, destination)
         with reporting_failures():
             client = self._client = new_client(uploads=True)
@@ -162,6 +163,6 @@ class LivePush:
 
     def _take_waiting(self, ids: list[str]) -> Iterator[tuple[AttemptUpload, Gap]]:
         for _ in range(len(self._waiting)):
-            attempt = AttemptUpload(self._waiting.popleft().storable(), self._project.id)
+            attempt = AttemptUpload(self._waiting.popleft().storable(), self._project.id, self._has_verdict)
             ids.append(attempt.id)
             yield attempt, Gap.whole(attempt)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import fields
 
-from ..model.report import Report, RunInfo, Summary
+from ..model.report import VERDICT_FIGURES, Report, RunInfo, Summary
 from ..model.trace import ModelCall, ToolCall
 from ..render.metrics import overall
 from .examples import Link
@@ -38,6 +38,7 @@ def experiment_metadata(report: Report, mask: Mask) -> Data:
         "categories": [{"category": name, **_figures(summary)} for name, summary in _categories(report, mask)],
         **_metrics_metadata(report, mask),
         "missing_attempts": report.missing_attempts,
+        "left_out_cases": report.run.left_out,
         "verdict": report.comparison and report.comparison.verdict,
         "models": sorted(name for name in models if name and mask.shows("ls_model_name", name)),
         "tools": [{"name": name} for name in sorted(tools)],
@@ -61,7 +62,8 @@ def summary_scores(report: Report, mask: Mask) -> dict[str, float]:
     scores = {name: figures.get(name) for name in names}
     if (k := max(report.pass_at_k, default=1)) > 1:
         scores |= {f"pass@{k}": report.pass_at_k[k], f"pass^{k}": report.pass_hat_k[k]}
-    scores |= {f"pass_rate:{name}": summary.overall_pass_rate for name, summary in _categories(report, mask)}
+    if report.has_verdict:
+        scores |= {f"pass_rate:{name}": summary.overall_pass_rate for name, summary in _categories(report, mask)}
     for name, value in _metrics(report, mask).items():
         if value is not None and (value == 0 or MIN_SCORE <= abs(value) <= MAX_SCORE):
             scores[f"metric:{name}" if name in scores else name] = value
@@ -97,6 +99,8 @@ def _categories(report: Report, mask: Mask) -> list[tuple[str, Summary]]:
 def _figures(summary: Summary) -> Data:
     """A total that misses some calls goes under another name, so that it is not read as the whole."""
     figures = {field.name: getattr(summary, field.name) for field in fields(Summary)}
+    if not summary.has_verdict:
+        figures |= dict.fromkeys(VERDICT_FIGURES)
     figures["pass_rate"] = figures.pop("overall_pass_rate")
     for name, gaps in (("total_tokens", summary.uncounted_calls), ("total_cost_usd", summary.unpriced_calls)):
         if gaps and (known := figures.pop(name)):

@@ -74,7 +74,7 @@ class Projects:
                     metadata=metadata,
                     num_examples=len(self._cases),
                     num_repetitions=self._run.repeats,
-                    evaluator_keys=[*score_keys, "passed"],
+                    evaluator_keys=[] if self._run.settings.get("collect") else [*score_keys, "passed"],
                 )
                 yield project, True
             except LangSmithConflictError:

@@ -43,11 +43,11 @@ def feedback_key(name: str) -> str:
 class AttemptUpload:
     """Its ids cover the verdicts too: a retried or rescored attempt is a different one."""
 
-    def __init__(self, result: CaseResult, experiment_id: uuid.UUID) -> None:
+    def __init__(self, result: CaseResult, experiment_id: uuid.UUID, has_verdict: bool = True) -> None:
         self.result, self._experiment_id = result, experiment_id
         self._spans = result.trace.spans[:MAX_CHILDREN]
         self.scores = {feedback_key(name): score for name, score in result.scores.items()}
-        own = {"passed": Score(float(result.passed), reason="\n".join(result.reasons))}
+        own = {"passed": Score(float(result.passed), reason="\n".join(result.reasons))} if has_verdict else {}
         if result.efficiency_score is not None:
             own["efficiency"] = Score(result.efficiency_score)
         self.scores |= {f"proctor_{key}" if key in self.scores else key: score for key, score in own.items()}
@@ -158,7 +158,7 @@ class AttemptUpload:
         if result.conversation:
             questions, answers = zip(*result.conversation, strict=True)
             inputs, outputs = as_object(inputs | {"turns": questions}), as_object(outputs | {"turns": answers})
-        ended_badly = result.status not in ("passed", "failed", "scorer_error")
+        ended_badly = result.status not in ("passed", "failed", "scorer_error", "collected")
         error = "\n\n".join(filter(None, (result.error or result.status, result.traceback)))
         return {
             "name": "Agent (replayed)" if result.replayed else "Agent",

@@ -1,5 +1,6 @@
 """A run's aggregates."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,6 +48,8 @@ class RunInfo(Struct, kw_only=True):
     """A digest of the source of each of the user's own scorers, sorted."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
+    left_out: int | None = None
+    """For a run of only the cases that had not passed, how many others the suite has."""
     notes: list[str] = []
     """What every report of the run must say."""
     metrics: dict[str, Measurement] = {}
@@ -66,6 +69,10 @@ class RunInfo(Struct, kw_only=True):
             settings=settings,
             directory=os.getcwd(),
         )
+
+
+VERDICT_FIGURES = ("passed", "overall_pass_rate", "pass_rate_interval", "avg_correctness")
+"""The fields of a Summary that mean nothing without a verdict."""
 
 
 class ScoreSummary(Struct):
@@ -113,6 +120,16 @@ class Summary:
     user_spend: Spend = NOTHING
     retries: int = 0
     reruns: int = 0
+    collected: int = 0
+    """Cases whose answers were stored unscored. They are in neither `passed` nor `failed`."""
+    has_verdict: bool = True
+    """False for a run that only collects answers. Its pass rate and its correctness are NaN."""
+
+    def withhold_verdict(self) -> None:
+        self.has_verdict = False
+        self.overall_pass_rate = self.avg_correctness = math.nan
+        self.pass_rate_interval = (0.0, 1.0)
+        self.pass_at_k, self.pass_hat_k = {}, {}
 
 
 class CategorySummary(Summary, Mapping[str, Any]):

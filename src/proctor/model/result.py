@@ -1,21 +1,23 @@
 """What an agent gives back, and the verdict on one attempt."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import make_dataclass
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, Literal
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, json
+from msgspec.structs import asdict, replace
 
-from .._util.values import plain
+from .._util.values import plain, to_json
 from .final_state import FinalState, StateChange
 from .states import Fields, answer_in
 from .thinking import without_thinking
-from .trace import ModelCall, ToolCall, Trace
+from .trace import ModelCall, Span, ToolCall, Trace
 
-Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error"]
+Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error", "collected"]
 ERROR_STATUSES = frozenset({"error", "timeout", "scorer_error"})
+_MAX_STATE = 20_000
 
 
 class _Unreported(int):
@@ -184,6 +186,11 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
         return without_thinking(answer_in(self.actual_output, names, self.is_extracted))
 
     @property
+    def has_failed(self) -> bool:
+        """An answer that was only collected has neither passed nor failed."""
+        return not self.passed and self.status != "collected"
+
+    @property
     def tool_calls(self) -> list[ToolCall]:
         return self.trace.tool_calls
 
@@ -201,6 +208,10 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     def state_changes(self) -> tuple[StateChange, ...]:
         """What the agent changed in the fixture's state."""
         return self.state.changes if self.state else ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """As in the JSON report: plain data, with secrets masked."""
+        return json.decode(to_json(result_data(self)), type=dict[str, Any])
 
     def storable(self) -> "CaseResult":
         """This result as plain data, with each payload of its trace cut to MAX_PAYLOAD characters."""
@@ -246,6 +257,53 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
         """Why it did not pass."""
         failures = [f"{name}: {score.reason}" for name, score in self.scores.items() if score.passed is False]
         return [self.error, *failures] if self.error and self.error not in failures else failures
+
+
+# By this pandas knows to give each field a column, in `DataFrame(report.case_results)`.
+CaseResult.__dataclass_fields__ = make_dataclass(  # type: ignore[attr-defined]
+    "Fields", CaseResult.__struct_fields__, init=False, repr=False, eq=False
+).__dataclass_fields__
+
+
+def result_data(result: CaseResult) -> dict[str, Any]:
+    """Only the fields that hold users' values go through `plain`, which is slow beside the encoder."""
+    data = asdict(result)
+    data |= {
+        name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend", "fixture_spend")
+    }
+    if result.status == "collected":
+        data["passed"] = data["correctness_score"] = None
+    data["state"] = result.state and result.state.source
+    return data | {
+        "actual_output": plain(result.actual_output),
+        "conversation": [plain(turn) for turn in result.conversation],
+        "scores": {name: asdict(score) for name, score in result.scores.items()},
+        "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
+        "tool_calls": [_tool_call(call) for call in result.tool_calls],
+        "final_state": _final_state(result),
+        "state_changes": result.state_changes,
+        "reasons": result.reasons,
+        "replayed": result.replayed,
+    }
+
+
+def _final_state(result: CaseResult) -> object:
+    """A large one would be repeated for each attempt, and a graph's that no scorer read is in the trace."""
+    state = result.state
+    if state is None or state.source == "trace":
+        return None
+    if sum(map(len, state.parts)) > _MAX_STATE:
+        return "[too large for this report: read it with proctor.load_run]"
+    return result.final_state
+
+
+def _span(span: Span) -> dict[str, Any]:
+    return {"kind": span.__struct_config__.tag, **plain(span)}
+
+
+def _tool_call(call: ToolCall) -> dict[str, object]:
+    marks = {name: True for name in ("mocked", "replayed", "is_rejected", "is_unobserved") if getattr(call, name)}
+    return {"name": call.name, "args": plain(call.args), "status": call.status, **marks}
 
 
 def group_by_case(results: Iterable[CaseResult]) -> Iterator[list[CaseResult]]:

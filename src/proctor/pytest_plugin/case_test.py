@@ -173,12 +173,14 @@ class CaseTest:
         """End the test unless there are this many attempts, and all passed."""
         __tracebackhide__ = True
         attempts = Attempts(self.case.case_id, self._earlier + self._results)
-        if not attempts.passed:
+        if attempts.has_failed:
             if reason := self._why_left_to_gate():
                 pytest.xfail(f"{reason}: {one_line(explain(attempts)[0])}")
             pytest.fail(describe_failure(self.case, attempts), pytrace=False)
         if len(attempts.results) < wanted:
             pytest.skip(f"The run was stopped. {one_line(self.runner.stopped or '')}")
+        if self.runner.suite.collect:
+            pytest.skip("The answer was collected, and not scored.")
 
     def _why_left_to_gate(self) -> str | None:
         suite = self.runner.suite

@@ -13,6 +13,7 @@ FORMATS = {
     "html": "report.html",
     "junit": "junit.xml",
     "markdown": "report.md",
+    "csv": "report.csv",
 }
 """The file name to use for each format."""
 

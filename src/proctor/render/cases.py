@@ -16,6 +16,7 @@ LABELS = {
     "passed": "PASS",
     "failed": "FAIL",
     "flaky": "FLAKY",
+    "collected": "COLLECTED",
     "error": "ERROR",
     "timeout": "TIMEOUT",
     "over_budget": "OVER BUDGET",
@@ -41,9 +42,13 @@ class Attempts:
         return self.passes == len(self.results)
 
     @property
+    def has_failed(self) -> bool:
+        return any(result.has_failed for result in self.results)
+
+    @property
     def typical(self) -> CaseResult:
         """The attempt to show: the first that failed, if any did."""
-        return min(self.results, key=attrgetter("passed"))
+        return max(self.results, key=attrgetter("has_failed"))
 
     @property
     def status(self) -> str:
@@ -51,7 +56,7 @@ class Attempts:
 
     @property
     def tally(self) -> str:
-        return f"{self.passes}/{len(self.results)}"
+        return f"{sum(not result.has_failed for result in self.results)}/{len(self.results)}"
 
     def scores(self) -> dict[str, str]:
         """Each scorer's mean. A scorer that only gave a label shows that label."""
@@ -91,7 +96,7 @@ def worst(report: Report, cases: Iterable[Attempts], limit: int) -> list[Attempt
     while (len(first) < len(broke) or len(rest) < room) and (case := next(unread, None)):
         if case.id in broke:
             first.append(case)
-        elif not case.passed and len(rest) < room:
+        elif case.has_failed and len(rest) < room:
             rest.append(case)
     return first + rest
 

@@ -9,21 +9,18 @@ from msgspec.structs import asdict
 
 from .._util.values import plain, to_json
 from ..model.comparison import Change, Comparison
-from ..model.report import Report, Summary
-from ..model.result import CaseResult
-from ..model.trace import Span, ToolCall
-
-_MAX_STATE = 20_000
+from ..model.report import VERDICT_FIGURES, Report, Summary
+from ..model.result import result_data
 
 
 def chunks(report: Report) -> Iterator[str]:
     arrays = {
-        "case_results": map(_result, report.case_results),
-        "confirmations": map(_result, report.confirmations),
+        "case_results": map(result_data, report.case_results),
+        "confirmations": map(result_data, report.confirmations),
         "cases": (case.storable() for case in report.cases),
     }
     values = {field.name: getattr(report, field.name) for field in fields(Report) if field.name not in arrays}
-    values |= {
+    values |= _summary(report) | {
         "by_category": {name: _summary(category) for name, category in report.by_category.items()},
         "comparison": report.comparison and _comparison(report.comparison),
     }
@@ -55,41 +52,8 @@ def _array(items: Iterable[Any]) -> Iterator[str]:
 
 
 def _summary(summary: Summary) -> dict[str, Any]:
-    return {field.name: getattr(summary, field.name) for field in fields(Summary)}
-
-
-def _result(result: CaseResult) -> dict[str, Any]:
-    """Only the fields that hold users' values go through `plain`, which is slow beside the encoder."""
-    data = asdict(result)
-    data |= {
-        name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend", "fixture_spend")
-    }
-    data["state"] = result.state and result.state.source
-    return data | {
-        "actual_output": plain(result.actual_output),
-        "conversation": [plain(turn) for turn in result.conversation],
-        "scores": {name: asdict(score) for name, score in result.scores.items()},
-        "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
-        "tool_calls": [_tool_call(call) for call in result.tool_calls],
-        "final_state": _final_state(result),
-        "state_changes": result.state_changes,
-        "reasons": result.reasons,
-        "replayed": result.replayed,
-    }
-
-
-def _final_state(result: CaseResult) -> object:
-    """A large one would be repeated for each attempt, and a graph's that no scorer read is in the trace."""
-    state = result.state
-    if state is None or state.source == "trace":
-        return None
-    if sum(map(len, state.parts)) > _MAX_STATE:
-        return "[too large for this report: read it with proctor.load_run]"
-    return result.final_state
-
-
-def _span(span: Span) -> dict[str, Any]:
-    return {"kind": span.__struct_config__.tag, **plain(span)}
+    figures = {field.name: getattr(summary, field.name) for field in fields(Summary)}
+    return figures if summary.has_verdict else figures | dict.fromkeys(VERDICT_FIGURES)
 
 
 def _comparison(comparison: Comparison) -> dict[str, Any]:
@@ -102,8 +66,3 @@ def _comparison(comparison: Comparison) -> dict[str, Any]:
 
 def _changes(changes: dict[str, Change]) -> dict[str, Any]:
     return {metric: asdict(change) | {"difference": change.difference} for metric, change in changes.items()}
-
-
-def _tool_call(call: ToolCall) -> dict[str, object]:
-    marks = {name: True for name in ("mocked", "replayed", "is_rejected", "is_unobserved") if getattr(call, name)}
-    return {"name": call.name, "args": plain(call.args), "status": call.status, **marks}

@@ -26,6 +26,7 @@ def chunks(report: Report) -> Iterator[str]:
     with SpooledTemporaryFile(_MEGABYTE, "w+", encoding="utf-8", newline="") as tests:
         for test in _tests(report):
             counts.update(tests=1, failures=len(test.findall("failure")), errors=len(test.findall("error")))
+            counts.update(skipped=len(test.findall("skipped")))
             seconds += float(test.get("time", 0))
             tests.write(f"    {tostring(test, 'unicode')}\n")
         values = {"name": one_line(report.run.name), **counts, "time": f"{seconds:.3f}"}
@@ -42,7 +43,8 @@ def _tests(report: Report) -> Iterator[Element]:
         yield _test(suite, case)
     # A CI server sees only tests, so a run that is not a pass needs one that failed.
     outcome = summary.run_status(report)
-    if report.partial or (outcome != "passed" and not report.failed) or missed_floors(report):
+    has_missed_gate = outcome in ("failed", "inconclusive") or report.gate_failures
+    if report.partial or (has_missed_gate and not report.failed) or missed_floors(report):
         test = Element("testcase", classname=suite, name="(whole run)")
         _problem(test, "error" if report.partial else "failure", outcome, summary.failure_reasons(report) or [outcome])
         yield test
@@ -53,7 +55,9 @@ def _test(suite: str, case: Attempts) -> Element:
     test = Element("testcase", classname=f"{suite}.{one_line(result.category)}", name=one_line(case.id, _MAX_NAME))
     if timed := [attempt.latency_ms for attempt in case.results if not attempt.replayed]:
         test.set("time", f"{sum(timed) / 1000:.3f}")
-    if not case.passed:
+    if case.status == "collected":
+        SubElement(test, "skipped", message="The answer was collected, and not scored.")
+    elif not case.passed:
         lines = explain(case) + ([visible(result.traceback, 10_000)] if result.traceback else [])
         has_error = any(attempt.status in ERROR_STATUSES for attempt in case.results)
         _problem(test, "error" if has_error else "failure", case.status, lines)

@@ -20,7 +20,7 @@ MAX_FLIPS = 10
 MAX_ITEMS = 30
 MAX_LABELS = 12
 
-_ICONS = {"passed": "✅", "failed": "❌", "inconclusive": "⚠️", "partial": "⚠️"}
+_ICONS = {"passed": "✅", "failed": "❌", "inconclusive": "⚠️", "partial": "⚠️", "collected": "📥"}
 _PLAIN_WORD = re.compile(
     r"""\(?(?:
         (?![0-9a-fA-F]{7})[^\W_]+(?:['-][^\W\d_]+)*  # a word, unless it could name a commit

@@ -12,7 +12,7 @@ from . import figures, metrics
 from .cases import capped, mean_score
 from .figures import count, one_line, percent
 
-RunStatus = Literal["passed", "failed", "inconclusive", "partial"]
+RunStatus = Literal["passed", "failed", "inconclusive", "partial", "collected"]
 MAX_IDS = 20
 SIGNIFICANT = 0.05
 
@@ -20,6 +20,8 @@ SIGNIFICANT = 0.05
 def run_status(report: Report) -> RunStatus:
     if report.partial:
         return "partial"
+    if not report.has_verdict:
+        return "collected"
     if report.exit_code == 3:
         return "inconclusive"
     return "failed" if report.exit_code or report.gate_failures else "passed"
@@ -30,7 +32,12 @@ def headline(report: Report) -> str:
     parts += [f"{report.flaky:,} flaky"] if report.flaky else []
     failed = f", {report.failed:,} failed" if report.failed else ""
     detail = f" ({', '.join(parts)})" if parts else ""
-    return f"{report.passed:,} of {count(report.total_cases, 'case')} passed{failed}{detail}"
+    if report.run.left_out is not None:
+        detail += f"; --failed left out {count(report.run.left_out, 'other case')}"
+    cases = count(report.total_cases, "case")
+    if not report.has_verdict:
+        return f"{report.collected:,} of {cases} answered{failed}{detail}, with no verdict"
+    return f"{report.passed:,} of {cases} passed{failed}{detail}"
 
 
 def failure_reasons(report: Report) -> list[str]:
@@ -81,6 +88,8 @@ def totals(report: Report) -> dict[str, list[str]]:
         "Latency": list(_latency(report)),
         "Tried again": list(_tried_again(report)),
     }
+    if not report.has_verdict:
+        del rows["Pass rate"], rows["Correctness"]
     return {label: phrases for label, phrases in rows.items() if phrases}
 
 
@@ -158,7 +167,9 @@ class CategoryRow(NamedTuple):
 
 
 def categories(report: Report, limit: int) -> list[CategoryRow]:
-    """In the order of the cases or, if some must be left out, the worst first. Empty if none was named."""
+    """In the order of the cases or, if some must be left out, the worst first. Empty if there are no rates."""
+    if not report.has_verdict:
+        return []
     named = [] if list(report.by_category) == ["default"] else list(report.by_category.items())
     if len(named) > limit:
         named.sort(key=lambda item: item[1].overall_pass_rate)

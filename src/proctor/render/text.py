@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._util.values import show
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
 from . import figures, metrics, summary
@@ -18,7 +19,8 @@ MAX_LABELS = 10
 
 _TONES = {
     **dict.fromkeys(("passed", "improved", "unchanged", "better"), GREEN),
-    **dict.fromkeys(("flaky", "partial", "inconclusive", "interrupted"), YELLOW),
+    **dict.fromkeys(("flaky", "partial", "inconclusive", "interrupted", "running"), YELLOW),
+    "collected": DIM,
 }
 
 
@@ -51,7 +53,7 @@ def comparison_text(comparison: Comparison, *, color: bool = False, width: int |
     return screen.text(color)
 
 
-def _mark(state: str) -> str:
+def mark(state: str) -> str:
     return paint(LABELS.get(state, state).upper(), BOLD, _TONES.get(state, RED))
 
 
@@ -60,7 +62,9 @@ def _case_row(case: Attempts, repeated: bool) -> list[str]:
     scores = [
         paint(f"{one_line(name)} {value}", RED if name in failed else DIM) for name, value in case.scores().items()
     ]
-    return [one_line(case.id), _mark(case.status), case.tally if repeated else "", *scores]
+    if case.status == "collected":
+        scores = [one_line(show(case.typical.answer, 80))]
+    return [one_line(case.id), mark(case.status), case.tally if repeated else "", *scores]
 
 
 def _failures(screen: Screen, cases: list[Attempts], total: int) -> None:
@@ -69,7 +73,7 @@ def _failures(screen: Screen, cases: list[Attempts], total: int) -> None:
         if number:
             screen.gap()
         tally = [case.tally] if len(case.results) > 1 else []
-        screen.flow("  ", [paint(one_line(case.id), BOLD), _mark(case.status), *tally])
+        screen.flow("  ", [paint(one_line(case.id), BOLD), mark(case.status), *tally])
         for reason in case.reasons():
             screen.prose("    - ", reason)
         result = case.typical
@@ -123,7 +127,7 @@ def _totals(screen: Screen, report: Report) -> None:
 
 
 def _comparison(screen: Screen, comparison: Comparison) -> None:
-    screen.heading(f"Against the baseline: {_mark(comparison.verdict)}")
+    screen.heading(f"Against the baseline: {mark(comparison.verdict)}")
     screen.prose("  ", figures.visible(comparison.explanation))
     if comparison.baseline:
         screen.lines.append(

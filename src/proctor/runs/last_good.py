@@ -20,9 +20,14 @@ from .report import EvalReport, load_run
 _RUNS_TO_LOOK_BACK = 20
 
 
-class _Candidate(NamedTuple):
+class KnownRun(NamedTuple):
     folder: RunFolder
     entry: HistoryEntry
+
+    @property
+    def is_a_part(self) -> bool:
+        """Whether pytest or --failed chose its cases."""
+        return self.entry.is_whole is False or self.folder.info.left_out is not None
 
     @property
     def selection(self) -> tuple[list[str], list[str]]:
@@ -31,14 +36,14 @@ class _Candidate(NamedTuple):
 
 
 def find_last_good_run(suite: Suite, cases: list[TestCase], test: str | None) -> EvalReport:
-    runs = [run for run in _runs_newest_first() if run.entry.is_whole is not False]
+    runs = [run for run in runs_newest_first() if not run.is_a_part]
     if suite.source or suite.name:
-        runs = [run for run in runs if _is_of_suite(run, suite, test)]
+        runs = [run for run in runs if is_of_suite(run, suite, test)]
     whole = [run for run in runs if not any(run.selection)]
     # A suite file may itself select cases, and then no run of it has them all.
     alike = [run for run in runs if any(run.selection) and run.selection == (suite.match, suite.categories)]
 
-    candidates: Iterable[_Candidate] = whole + alike
+    candidates: Iterable[KnownRun] = whole + alike
     if not (suite.source or suite.name):  # In Python a suite is only its cases.
         candidates = _sharing_a_case(candidates, cases)
     good = _good_runs(candidates)
@@ -52,7 +57,7 @@ def find_last_good_run(suite: Suite, cases: list[TestCase], test: str | None) ->
     )
 
 
-def _widest(report: EvalReport, earlier: Iterator[tuple[_Candidate, EvalReport]], cases: list[TestCase]) -> EvalReport:
+def _widest(report: EvalReport, earlier: Iterator[tuple[KnownRun, EvalReport]], cases: list[TestCase]) -> EvalReport:
     """Proctor 0.1 did not note pytest's -k. Such a run lacks cases that the suite has both before and after it."""
     wanted = {case.case_id for case in cases}
     held = wanted.intersection(case.case_id for case in report.cases)
@@ -67,15 +72,15 @@ def _widest(report: EvalReport, earlier: Iterator[tuple[_Candidate, EvalReport]]
     return report
 
 
-def _runs_newest_first() -> list[_Candidate]:
+def runs_newest_first() -> list[KnownRun]:
     runs = []
     for entry in known_runs():
         with contextlib.suppress(ProctorError):  # It has been deleted, or is damaged.
-            runs.append(_Candidate(RunFolder.open(entry.path), entry))
+            runs.append(KnownRun(RunFolder.open(entry.path), entry))
     return sorted(runs, key=lambda run: run.folder.info.started_at, reverse=True)
 
 
-def _is_of_suite(run: _Candidate, suite: Suite, test: str | None) -> bool:
+def is_of_suite(run: KnownRun, suite: Suite, test: str | None) -> bool:
     """The agent may be another: that is what a comparison is for."""
     info = run.folder.info
     if info.settings.get("name") != suite.name:
@@ -98,7 +103,7 @@ def _locate(source: str | None, directory: str) -> str | None:
         return path
 
 
-def _sharing_a_case(runs: Iterable[_Candidate], cases: list[TestCase]) -> Iterator[_Candidate]:
+def _sharing_a_case(runs: Iterable[KnownRun], cases: list[TestCase]) -> Iterator[KnownRun]:
     by_id = {case.case_id: case for case in cases}
     for run in runs:
         try:
@@ -109,7 +114,7 @@ def _sharing_a_case(runs: Iterable[_Candidate], cases: list[TestCase]) -> Iterat
             yield run
 
 
-def _good_runs(runs: Iterable[_Candidate]) -> Iterator[tuple[_Candidate, EvalReport]]:
+def _good_runs(runs: Iterable[KnownRun]) -> Iterator[tuple[KnownRun, EvalReport]]:
     passed_over = PassedOver()
     for run in runs:
         try:
@@ -126,7 +131,7 @@ def _good_runs(runs: Iterable[_Candidate]) -> Iterator[tuple[_Candidate, EvalRep
 
 
 def _is_good(report: EvalReport) -> bool:
-    if report.partial or not has_held_its_baseline(report):
+    if report.partial or not report.has_verdict or not has_held_its_baseline(report):
         return False
     if any(result.rescored for result in report.case_results):
         return False

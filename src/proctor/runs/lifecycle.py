@@ -30,6 +30,7 @@ from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
 from .baselines import check_baseline, resolve_baseline
 from .confirmation import confirmation_rounds
+from .listing import keep_tally
 from .measuring import RunMetrics
 from .publishing import Publisher
 from .report import EvalReport, RunLike, build_report
@@ -65,6 +66,8 @@ class Run:
     """
 
     info: RunInfo
+    left_out: int | None = None
+    """As in `RunInfo`."""
     _results: ResultStore
 
     def __init__(
@@ -83,6 +86,8 @@ class Run:
         check_ids(cases)
         if baseline is None:
             baseline = suite.baseline
+        if suite.collect:
+            suite.replace(baseline=baseline).check_no_gate("A run that collects answers has no verdict")
         self.suite = suite
         self.spec = suite.to_spec()
         self.cases = cases
@@ -161,12 +166,13 @@ class Run:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
         self.loaded_scorers = loaded.scorers
         self.scorer_code = loaded.scorer_code
-        if self._answers is not None or self._may_be_unchecked or loaded.judges_any_answer:
+        if self._answers is not None or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
         if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
             raise ProctorError(
                 "No case has anything to check. Give the cases an expected value, an expectation such as `contains`, "
-                "or a scorer that needs neither. To name the column of expected values, use --field expected=COLUMN."
+                "or a scorer that needs neither. To name the column of expected values, use --field expected=COLUMN. "
+                "To only store the answers, use --collect."
             )
 
     def open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
@@ -182,6 +188,7 @@ class Run:
             repeats=self.suite.repeats,
             settings=settings,
         )
+        self.info.left_out = self.left_out
         self.info.notes = list(notes_on(self.cases))
         self.info.loaded_scorers = self.loaded_scorers
         self.info.scorer_code = self.scorer_code
@@ -228,6 +235,8 @@ class Run:
                 with contextlib.chdir(self._directory):
                     self._keep_metrics(self._metrics.measure(self._results.results()))
         report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
+        if self._folder_in_use:
+            keep_tally(Path(self._directory, self._folder_in_use.path), report)
         if self.guards.is_set_up_fault:  # Also when it struck the last case, and nothing is missing.
             report.stopped = self.guards.stopped
             report.exit_code = 2

@@ -4,8 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 from msgspec.structs import astuple, replace
 
 from .._util.errors import ProctorError
@@ -26,6 +27,7 @@ from .grading import grading_of
 from .metrics import add_labels, add_metrics
 
 if TYPE_CHECKING:
+    import pandas
     from langsmith import Client
 
 RunLike = Report | Baseline | str | os.PathLike[str]
@@ -41,7 +43,8 @@ class EvalReport(Report):
         return report_text(self)
 
     def __repr__(self) -> str:
-        return f"<EvalReport: {self.passed} of {self.total_cases} passed{', partial' * self.partial}>"
+        number, outcome = (self.passed, "passed") if self.has_verdict else (self.collected, "collected")
+        return f"<EvalReport: {number} of {self.total_cases} {outcome}{', partial' * self.partial}>"
 
     def _repr_html_(self) -> str:
         from ..render.html import notebook_html
@@ -49,7 +52,7 @@ class EvalReport(Report):
         return notebook_html(self)
 
     def render(self, format: str = "text") -> str:
-        """As `text`, `json`, `html`, `junit` or `markdown`."""
+        """As `text`, `json`, `html`, `junit`, `markdown` or `csv`."""
         from ..render import render
 
         return "".join(render(self, format))
@@ -59,6 +62,21 @@ class EvalReport(Report):
 
         chunks = render(self, format)
         write_atomically(Path(path), (chunk.encode() for chunk in chunks))
+
+    def to_dict(self) -> dict[str, Any]:
+        """As the JSON report: plain data, with secrets masked."""
+        return msgspec.json.decode(self.render("json"), type=dict[str, Any])
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each attempt, with the columns of the CSV report. What is unknown is missing, and never 0."""
+        from ..render import table
+
+        try:
+            import pandas
+        except ImportError:
+            raise ProctorError("to_pandas needs pandas. Install it with: pip install pandas") from None
+        frame = pandas.DataFrame(list(table.rows(self)), columns=table.columns(self))
+        return frame.astype({"passed": "boolean", "steps": "Int64", "tokens": "Int64", "cost_usd": float})
 
     def save_baseline(self, path: str | os.PathLike[str]) -> None:
         """One small file to commit, and to pass as `baseline` later."""
@@ -134,6 +152,9 @@ def build_report(
         stopped=stopped if missing else None,
         confirmations=confirmations,
     )
+    if info.settings.get("collect"):
+        for summary in (report, *report.by_category.values()):
+            summary.withhold_verdict()
     if baseline and not missing:
         report.comparison = _compare(baseline, report, baseline.method, was_gated=True)
     report.notes = info.notes + [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
@@ -144,6 +165,10 @@ def build_report(
 
 def _advice(report: Report) -> list[str]:
     advice = []
+    if not report.has_verdict:
+        advice.append("No scorer or gate was applied. To score the answers, use `proctor rescore`.")
+    if report.run.left_out is not None:
+        advice.append("This is no verdict on the suite, and its gate was not applied. For that, run without --failed.")
     if unchecked := dict.fromkeys(name for case in report.cases for name in case.unchecked):
         advice.append(f"The cases ask for criteria that were not checked: {', '.join(unchecked)}.")
     if report.attempts and not report.steps_known and report.case_results[0].spend == UNSEEN and not report.errors:
@@ -190,6 +215,10 @@ def as_baseline(run: RunLike) -> Baseline:
         raise ProctorError(f"Expected a report, a run folder or a baseline file, not a {type(run).__name__}.")
     if run.partial:
         raise ProctorError(f"{run.path or 'The run'} is partial, so it cannot be compared. Finish it: proctor resume")
+    if not run.has_verdict:
+        raise ProctorError(f"{run.path or 'The run'} has no verdict to compare. Score it first: proctor rescore")
+    if run.run.left_out is not None:
+        raise ProctorError(f"{run.path} was made with --failed, so it cannot be compared. Run the whole suite.")
     settings = run.run.settings
     has_recording = bool(settings.get("record") or settings.get("replay"))
     records = snapshot(run.cases, run.case_results, has_recording=has_recording)

@@ -60,6 +60,7 @@ class _Rescore(Run):
             rescored_from=os.path.abspath(str(stored.path)),
         )
         self.spec.import_paths.extend(import_paths_of(stored.run))
+        self.left_out = stored.run.left_out
         self.notes: list[str] = []
         self._confirmations = stored.confirmations
 
@@ -116,6 +117,8 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     kept = {name: value for name, value in info.settings.items() if name in _KEPT_SETTINGS}
     suite = Suite.from_stored(kept, where, _folder_from_here(info.directory))
     suite = suite.replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
+    if info.left_out is not None:
+        suite.check_no_gate(f"{where} has only the cases that had not passed")
     suite.check_loadable(where)
     cases = list(stored.cases) if corrected is None else _paired(stored, corrected)
     _check_timeouts(stored, cases, suite.timeout)
@@ -186,7 +189,7 @@ def _paired(stored: EvalReport, cases: list[TestCase]) -> list[TestCase]:
 def _check_all_answered(stored: EvalReport, cases: list[TestCase], answered: set[str]) -> None:
     """Those that the run's own `match` and `categories` leave out need no answer."""
     unanswered = [case.case_id for case in cases if case.case_id not in answered]
-    if not unanswered:
+    if not unanswered or stored.run.left_out is not None:
         return
     selection = {name: value for name, value in stored.run.settings.items() if name in ("match", "categories")}
     selected = {case.case_id for case in Suite.parse(selection, str(stored.path)).select(cases)}

@@ -162,6 +162,9 @@ def _original_cases(folder: RunFolder, suite: Suite) -> list[TestCase]:
     stored = folder.cases()
     if suite.source and Path(suite.source.partition("#")[0]).is_file():
         cases = suite.select(load_cases(suite.source, fields=suite.fields, encoding=suite.encoding))
+        if folder.info.left_out is not None:
+            taken = {case.case_id for case in stored}
+            cases = [case for case in cases if case.case_id in taken]
         for case, stored_case in zip(cases, stored, strict=False):
             case.scorers_folder = stored_case.scorers_folder  # Runs of format 1 may have none.
         return cases

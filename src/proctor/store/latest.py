@@ -45,7 +45,12 @@ def mark_latest(path: Path, directory: Path = _HERE) -> None:
     with contextlib.suppress(OSError):  # The directory may be read-only, with the run kept elsewhere.
         (directory / HOME / ".gitignore").write_bytes(b"*\n")
         (directory / _LATEST).write_bytes(os.fsencode(path))
-        (directory / _UNSTARTED).unlink(missing_ok=True)
+    unmark_unstarted(directory)
+
+
+def unmark_unstarted(directory: Path = _HERE) -> None:
+    with contextlib.suppress(OSError):
+        (directory / _UNSTARTED).unlink()
 
 
 def add_to_history(entry: HistoryEntry, directory: Path) -> None:

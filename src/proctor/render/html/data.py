@@ -52,8 +52,8 @@ def _entries(report: Report, plots: Plots) -> Iterator[tuple[Data, Data]]:
             plots.add(result)
         numbered = (*enumerate(attempts.results, 1), *enumerate(confirmations.get(attempts.id, ()), 1))
         details = {
-            "attempts": [_attempt(number, result, case) for number, result in numbered],
-            "about": _about(case) if case else [],
+            "attempts": [attempt_details(number, result, case) for number, result in numbered],
+            "about": about_case(case) if case else [],
         }
         yield _row(attempts, case) | {"move": moves.get(attempts.id)}, details
 
@@ -75,7 +75,7 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
         "line": reasons[0] if reasons else question,
         "text": "\n".join([*reasons[1:], question * bool(reasons), _text(typical.actual_output, MAX_SEARCHED), *tools]),
         # Each figure is its value for sorting, None if unknown, and its text.
-        "score": (score, figures.score(score)),
+        "score": (None, "none") if typical.status == "collected" else (score, figures.score(score)),
         "steps": (fmean(steps), f"{round(fmean(steps), 1):g}") if steps else (None, "unknown"),
         "tokens": (None if spend.uncounted_calls else spend.tokens, figures.tokens(spend)),
         "cost": (None if spend.unpriced_calls else spend.cost_usd, figures.cost(spend)),
@@ -89,7 +89,7 @@ def _question(case: TestCase) -> Any:
     return case.goal if case.input_data is UNSET else case.question
 
 
-def _about(case: TestCase) -> list[tuple[str, str]]:
+def about_case(case: TestCase) -> list[tuple[str, str]]:
     parts = {
         "Simulated user's goal": case.goal,
         "Rubric": case.rubric,
@@ -101,7 +101,7 @@ def _about(case: TestCase) -> list[tuple[str, str]]:
     return [(label, _text(value)) for label, value in parts.items() if value]
 
 
-def _attempt(number: int, result: CaseResult, case: TestCase | None) -> Data:
+def attempt_details(number: int, result: CaseResult, case: TestCase | None) -> Data:
     return {
         "name": f"{'Confirmation' if result.confirmation else 'Attempt'} {number}",
         "status": result.status,

@@ -30,10 +30,11 @@ async function detailsOf(row) {
 
 const PAGE = 100;
 const FIGURES = ["score", "steps", "tokens", "cost", "latency"];
+const isFine = ({ status }) => status === "passed" || status === "collected";
 const FILTERS = {
   All: () => true,
   Broke: (row) => row.move === "broke",
-  Failed: (row) => row.status !== "passed",
+  Failed: (row) => !isFine(row),
   Errors: (row) => ["error", "timeout", "scorer_error"].includes(row.status),
   Flaky: (row) => row.status === "flaky",
   Fixed: (row) => row.move === "fixed",
@@ -43,7 +44,7 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 const view = { filter: "All", key: "result", descending: false, matches: [] };
 
 function sortValue(row) {
-  if (view.key === "result") return row.move === "broke" ? 0 : row.status === "passed" ? 2 : 1;
+  if (view.key === "result") return row.move === "broke" ? 0 : isFine(row) ? 2 : 1;
   if (view.key === "case") return row.id;
   return view.key === "category" ? row.category : row[view.key][0];
 }
@@ -105,7 +106,7 @@ async function openCase(row) {
   const details = await detailsOf(row);
   if (current !== row) return; // another was asked for meanwhile
   $("#case-title").replaceChildren(pill(row.status, row.label), row.id, el("small", {}, row.category));
-  showAttempt(row, details, details.attempts.find((attempt) => attempt.status !== "passed") ?? details.attempts[0]);
+  showAttempt(row, details, details.attempts.find((attempt) => !isFine(attempt)) ?? details.attempts[0]);
   if (!dialog.open) dialog.showModal();
   $("#case-body").scrollTop = 0;
   $("#case-body").focus();

@@ -63,5 +63,5 @@ class Plots:
         self.latency = Histogram("Latency", figures.duration, "replayed")
 
     def add(self, result: CaseResult) -> None:
-        self.cost.add(result.cost_usd, result.passed)
-        self.latency.add(None if result.replayed else result.latency_ms, result.passed)
+        self.cost.add(result.cost_usd, not result.has_failed)
+        self.latency.add(None if result.replayed else result.latency_ms, not result.has_failed)

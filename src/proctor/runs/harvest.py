@@ -1,0 +1,124 @@
+"""A run's cases for a dataset, on request with what the agent did as what is expected."""
+
+import os
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from .._util.secrets import MARK
+from .._util.values import CUT_MARK, plain, to_json
+from ..model.case import ExpectedCall, TestCase, Turn
+from ..model.report import Report
+from ..model.result import CaseResult, group_by_case
+from ..model.trace import Trace
+from ..scorers.evidence import Evidence
+
+Part = TypeVar("Part", TestCase, Turn)
+Outcome = Literal["passed", "failed"]
+
+DUPLICATE = "Left out as duplicates"
+_MASKED = "Left out, since a secret was masked in them or their text was cut"
+_NOT_IMPORTABLE = "Left out, since they hold a function that a file cannot name"
+_NOT_GOOD = "Given no expectation, since the agent failed or did not finish"
+_SIMULATED = "Given no expectation, since a simulated user would say something else next time"
+_NO_ANSWER = "Given no expected answer, since it was empty, masked or cut"
+_NO_TOOLS = "Given no expected tool calls, since those were unseen, unfinished, masked or cut"
+
+
+class Harvest:
+    """`folder` is where the dataset will be. `remarks` has the ids of the cases that each remark applies to."""
+
+    def __init__(self, report: Report, folder: Path, *, answers: bool, tools: bool) -> None:
+        self._report = report
+        self._folder = folder
+        self._answers = answers
+        self._tools = tools
+        self.remarks: dict[str, set[str]] = {}
+
+    def cases(self, only: Outcome | None = None) -> list[TestCase]:
+        """Of duplicates, the first is kept, or the first that the agent did not fail."""
+        by_id = {case.case_id: case for case in self._report.cases}
+        chosen: dict[str, TestCase] = {}
+        settled = set()
+        for attempts in group_by_case(self._report.case_results):
+            case = by_id.pop(attempts[0].case_id)
+            if only not in (None, self._outcome(attempts)) or not self._can_be_written(case):
+                continue
+            key = case.digest()
+            if key in chosen:
+                self.remark(DUPLICATE, case)
+            good = next((result for result in attempts if not result.has_failed), None)
+            if good and key not in settled:
+                settled.add(key)
+                chosen[key] = self._with_expectations(case, good)
+            chosen.setdefault(key, case)
+        for case in by_id.values():  # The run never reached these.
+            if only is None and self._can_be_written(case) and chosen.setdefault(case.digest(), case) is not case:
+                self.remark(DUPLICATE, case)
+        if self._answers or self._tools:
+            for key, case in chosen.items():
+                if key not in settled:
+                    self.remark(_NOT_GOOD, case)
+        return list(map(self._with_origin, chosen.values()))
+
+    def remark(self, remark: str, case: TestCase) -> None:
+        self.remarks.setdefault(remark, set()).add(case.case_id)
+
+    def _outcome(self, attempts: list[CaseResult]) -> str:
+        if any(result.has_failed for result in attempts):
+            return "failed"
+        return "passed" if sum(result.passed for result in attempts) == self._report.run.repeats else "unknown"
+
+    def _can_be_written(self, case: TestCase) -> bool:
+        if _is_hidden(case.replace(metadata={})):
+            self.remark(_MASKED, case)
+        elif any(isinstance(each, str) and each.startswith("<") for each in (case.fixture, *case.scorers)):
+            self.remark(_NOT_IMPORTABLE, case)
+        else:
+            return True
+        return False
+
+    def _with_origin(self, case: TestCase) -> TestCase:
+        origin = case.metadata.get("origin", f"{self._report.run.id}/{case.case_id}")
+        folder = case.scorers_folder and os.path.relpath(case.scorers_folder, self._folder)
+        return case.replace(metadata=case.metadata | {"origin": origin}, scorers_folder=folder)
+
+    def _with_expectations(self, case: TestCase, result: CaseResult) -> TestCase:
+        if not (self._answers or self._tools):
+            return case
+        if case.goal:
+            self.remark(_SIMULATED, case)
+            return case
+        if not case.turns:
+            return self._expecting(case, case, result.answer, result.trace)
+        turns = list(case.turns)
+        for index, (_, answer) in enumerate(Evidence.of(result, case).answers_by_turn[: len(turns)]):
+            turns[index] = self._expecting(turns[index], case, answer, result.trace.of_turn(index))
+        return case.replace(turns=tuple(turns))
+
+    def _expecting(self, part: Part, case: TestCase, answer: object, trace: Trace) -> Part:
+        """What the case already expects stays as it was written."""
+        if self._answers and not (part.right_answers or case.right_answers):
+            if answer is None or answer == "" or _is_hidden(answer) or case.choices:
+                self.remark(_NO_ANSWER, case)
+            else:
+                part = part.replace(expected_output=plain(answer))
+        if self._tools and part.tools is None and case.tools is None:
+            calls = tuple(ExpectedCall(call.name, call.args) for call in trace.tool_calls)
+            if _shows_every_call(trace) and not _is_hidden(calls):
+                part = part.replace(tools=calls)
+            else:
+                self.remark(_NO_TOOLS, case)
+        return part
+
+
+def _shows_every_call(trace: Trace) -> bool:
+    """A trace with no step in it is no evidence that no tool was called."""
+    calls = trace.tool_calls
+    if trace.tools_hidden or any(call.status not in ("ok", "failed") for call in calls):
+        return False
+    return bool(calls) or any(call.is_step and call.output for call in trace.model_calls)
+
+
+def _is_hidden(value: object) -> bool:
+    text = to_json(plain(value))
+    return MARK.encode() in text or CUT_MARK.encode() in text

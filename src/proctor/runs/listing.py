@@ -1,0 +1,153 @@
+"""The runs that were made from this directory, each read from two small files."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from .._util.errors import ProctorError
+from ..model.report import Report
+from ..model.result import Spend
+from ..render.summary import agent_spend, run_status
+from ..store.folder import RunFolder
+from ..store.latest import HistoryEntry, known_runs
+from .report import load_run
+
+_TALLY = "summary.json"
+_SOURCES = ("manifest.json", "cases.jsonl", "results.jsonl", "long-results.jsonl.zst", "baseline.json")
+
+
+class _Tally(Struct):
+    """Kept in the run folder, and worked out again if it is missing or out of date."""
+
+    sizes: list[int]
+    verdict: str
+    cases: int
+    passed: int | None
+    errors: int
+    pass_rate: float | None
+    spend: Spend
+
+
+class ListedRun(Struct):
+    path: str
+    verdict: str
+    """As in a report, or else `running` or `damaged`."""
+    id: str | None = None
+    started_at: float = 0.0
+    suite: str | None = None
+    agent: str | None = None
+    commit: str | None = None
+    scope: str | None = None
+    """`whole`, `part` (some of the suite's cases) or `rescore`."""
+    cases: int | None = None
+    passed: int | None = None
+    errors: int | None = None
+    pass_rate: float | None = None
+    trend: float | None = None
+    """The change in the pass rate since the previous whole run of the same cases by the same agent."""
+    cost_usd: float | None = None
+    """None when any of it is unknown; `spend` has the known part."""
+    spend: Spend | None = None
+    problem: str | None = None
+
+
+def list_runs() -> list[ListedRun]:
+    """The newest first."""
+    found = sorted(_read_all(), key=lambda each: each[0].started_at)
+    previous_rates: dict[object, float] = {}
+    for run, series in found:
+        if run.scope == "whole" and run.verdict != "partial" and run.pass_rate is not None:
+            if series in previous_rates:
+                run.trend = round(run.pass_rate - previous_rates[series], 12)
+            previous_rates[series] = run.pass_rate
+    return [run for run, _ in reversed(found)]
+
+
+def keep_tally(folder: Path, report: Report) -> None:
+    _save(folder, _tally(report, _sizes(folder)))
+
+
+def _read_all() -> Iterator[tuple[ListedRun, object]]:
+    """Each run, with what it has in common with the runs that it can be compared to."""
+    for entry in known_runs():
+        if not os.path.isdir(entry.path):  # It has been deleted.
+            continue
+        run = ListedRun(entry.path, "damaged")
+        series = None
+        try:
+            folder = RunFolder.open(entry.path)
+            _describe(run, folder, entry)
+            _add_figures(run, folder)
+            series = run.suite, run.agent, entry.test, run.cases, *_sizes(folder.path)[1:2]
+        except ProctorError as error:
+            run.problem = str(error)
+            run.started_at = run.started_at or os.path.getmtime(entry.path)
+        yield run, series
+
+
+def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
+    info = folder.info
+    run.id, run.started_at, run.commit = info.id, info.started_at, info.git_commit
+    run.suite, run.agent = info.name, info.agent
+    if entry.is_whole is False or info.left_out is not None or info.settings.keys() & {"match", "categories"}:
+        run.scope = "part"
+    else:
+        run.scope = "rescore" if info.rescored_from else "whole"
+
+
+def _add_figures(run: ListedRun, folder: RunFolder) -> None:
+    sizes = _sizes(folder.path)
+    tally = _load(folder.path)
+    if tally is None or tally.sizes != sizes:
+        if _is_running(folder):
+            run.verdict = "running"
+            return
+        tally = _tally(load_run(folder.path), sizes)
+        _save(folder.path, tally)
+    run.verdict, run.cases, run.passed, run.errors = tally.verdict, tally.cases, tally.passed, tally.errors
+    run.pass_rate, run.spend = tally.pass_rate, tally.spend
+    run.cost_usd = None if tally.spend.unpriced_calls else tally.spend.cost_usd
+
+
+def _is_running(folder: RunFolder) -> bool:
+    from filelock import FileLock, Timeout
+
+    lock_file = folder.path / ".lock"
+    try:
+        if lock_file.exists():
+            with FileLock(lock_file, timeout=0):
+                pass
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
+
+
+def _tally(report: Report, sizes: list[int]) -> _Tally:
+    passed = report.passed if report.has_verdict else None
+    rate = report.overall_pass_rate if report.has_verdict and report.total_cases else None
+    return _Tally(sizes, run_status(report), len(report.cases), passed, report.errors, rate, agent_spend(report))
+
+
+def _sizes(folder: Path) -> list[int]:
+    """Times would change when a folder is copied, or restored from a CI cache."""
+    try:
+        sizes = {file.name: file.stat().st_size for file in os.scandir(folder) if file.name in _SOURCES}
+    except OSError:
+        return []
+    return [sizes.get(name, -1) for name in _SOURCES]
+
+
+def _load(folder: Path) -> _Tally | None:
+    try:
+        return msgspec.json.decode((folder / _TALLY).read_bytes(), type=_Tally)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _save(folder: Path, tally: _Tally) -> None:
+    with contextlib.suppress(OSError):  # It only saves time.
+        (folder / _TALLY).write_bytes(msgspec.json.encode(tally))

@@ -1,0 +1,94 @@
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from langchain.agents import create_agent
+
+from proctor import EvalHarness, ProctorError, TestCase, load_run
+from proctor.runs import listing
+from proctor.store.folder import RunFolder
+from proctor.testing import ScriptedChatModel, tool_call
+
+from support import ROOT
+
+CASES = [TestCase("a", "a", "A"), TestCase("b", "b", "b")]
+HOSTILE = "\x1b[2J\x1b]0;title\x07\r\u202e[red]x"
+
+
+def run(name, cases=CASES, **settings):
+    return EvalHarness(str.upper, **settings).run_suite(cases, out=f".proctor/runs/{name}")
+
+
+def listed(cli):
+    return {Path(each["path"]).name: each for each in json.loads(cli("runs", "--json").stdout)}
+
+
+def test_each_kind_of_folder_is_one_row(cli):
+    for name in ("whole", "torn", "cut", "busy", "garbled"):
+        run(name)
+    run("collected", collect=True)
+    shutil.copytree(ROOT / "tests/released/format-1/run", ".proctor/runs/released")
+    Path(".proctor/runs/torn/manifest.json").write_text("{")
+    Path(".proctor/runs/garbled/results.jsonl").write_text("nonsense\n")
+    for name in ("cut", "busy"):
+        Path(f".proctor/runs/{name}/results.jsonl").write_text("")
+    with RunFolder.open("busy").locked():
+        rows, text = listed(cli), cli("runs").stdout
+    assert rows.pop("released")["pass_rate"] == load_run("released").overall_pass_rate
+    assert {name: (row["verdict"], row["pass_rate"]) for name, row in rows.items()} == {
+        "whole": ("failed", 0.5),
+        "collected": ("collected", None),
+        "torn": ("damaged", None),
+        "garbled": ("damaged", None),
+        "cut": ("partial", None),
+        "busy": ("running", None),
+    }
+    assert len(text.splitlines()) == 8
+    assert rows["whole"]["cost_usd"] is None
+
+
+def test_listing_reads_no_results(cli, monkeypatch):
+    run("first")
+    monkeypatch.delattr(listing, "load_run")
+    assert listed(cli)["first"]["passed"] == 1
+
+
+def test_there_is_no_trend_across_other_cases(cli):
+    run("first")
+    run("easier", CASES[:1])
+    run("again")
+    assert [row["trend"] for row in listed(cli).values()] == [0, None, None]
+
+
+def test_show_has_the_steps_and_the_reasons_as_text(cli):
+    def get_order(order_id: int) -> str:
+        """Look up an order."""
+        return f"arrives Friday {HOSTILE} {'x' * 2000} the end"
+
+    model = ScriptedChatModel([tool_call("get_order", order_id=881), f"Friday {HOSTILE}"], usage=(100, 20))
+    cases = [TestCase(f"order {HOSTILE}", f"Where is it? {HOSTILE}", "Monday")]
+    EvalHarness(create_agent(model, [get_order])).run_suite(cases, out="run")
+    text, full = cli("show", "run", "ORDER").stdout, cli("show", "run", "order", "--full").stdout
+    for part in ("Where is it?", "get_order(order_id=881)", "arrives Friday", "tokens 120", "expected 'Monday'"):
+        assert part in text
+    assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", text + full)
+    assert [("the end" in each, "Prompt" in each) for each in (text, full)] == [(False, False), (True, True)]
+
+
+def test_show_names_the_choices(cli):
+    run("r", [TestCase(name, "a", "A") for name in ("refund", "refund-late", "refund-twice")])
+    assert cli("show", "r", "refund").stdout.startswith("refund\n")
+    with pytest.raises(ProctorError, match=r"Several cases.*'refund-late', 'refund-twice'"):
+        cli("show", "r", "fund-")
+    with pytest.raises(ProctorError, match=r"No case.*'refund'"):
+        cli("show", "r", "refnud")
+
+
+def test_show_and_cases_read_a_released_run(cli):
+    folder = ROOT / "tests/released/format-1/run"
+    report = load_run(folder)
+    for case in report.cases:
+        assert "Attempt 1" in cli("show", folder, case.case_id).stdout
+    assert re.match(r"Added [1-9]", cli("cases", folder, "-o", "cases.yaml", "--answers", "--tools").stderr)
