@@ -22,6 +22,7 @@ def script_for(page):
     steps = ["import pathlib, subprocess, sys"]
     for language, options, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if named := re.search(r'title="(.+)"', options) or re.match(r"# (\S+\.py)\n", text):
+            steps.append(f"pathlib.Path({named[1]!r}).parent.mkdir(exist_ok=True)")
             steps.append(f"pathlib.Path({named[1]!r}).write_text({text!r}, encoding='utf-8')")
         elif language == "python" and "no-run" not in options:
             steps.append(text)

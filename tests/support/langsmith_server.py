@@ -111,6 +111,18 @@ def moment(text):
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
+def status_of(run):
+    return "ERROR" if run.get("error") else "SUCCESS" if run.get("end_time") else "PENDING"
+
+
+def matches(run, expression):
+    """A small part of the filter language: `name:X`, `status:X` and `tags:X`, joined by AND."""
+    known = {"name": [run.get("name")], "status": [status_of(run).lower()], "tags": run.get("tags") or ()}
+    terms = [term.partition(":") for term in expression.split(" AND ")]
+    require(all(field in known for field, _, _ in terms), 400, "invalid filter")
+    return all(value in known[field] for field, _, value in terms)
+
+
 ROUTES = []
 
 
@@ -128,6 +140,7 @@ class LangSmithServer:
         self.lag = lag  # how long runs and feedback stay invisible to reads
         self.skew = timedelta()  # added to the clock
         self.needs_workspace = False
+        self.largest_page = 1000  # of runs; a short page need not be the last
         self.denied = set()  # permissions that the key lacks
         self.datasets, self.projects, self.runs = {}, {}, {}
         self.history = {}  # example id -> its versions; a deleted one ends in a tombstone
@@ -507,11 +520,16 @@ class LangSmithServer:
         runs = [run for run in runs if earliest <= moment(run["start_time"]) < latest]
         if "is_root" in body:
             runs = [run for run in runs if body["is_root"] == ("parent_run_id" not in run)]
+        if "trace_filter" in body:
+            runs = [run for run in runs if matches(self.runs.get(run["trace_id"], {}), body["trace_filter"])]
+        runs.sort(key=lambda run: moment(run["start_time"]), reverse=True)
+        size = min(size, self.largest_page)
         fields = [name.lower() for name in body.get("selects", ["ID"])]
         stats = self._feedback_stats() if self.reading.has_feedback_stats else {}
         page = [{**run, "feedback_stats": stats.get(run["id"])} for run in runs[offset : offset + size]]
         for run in page:
             run["project_id"] = run["session_id"]
+            run["run_type"], run["status"] = run["run_type"].upper(), status_of(run)
             run["parent_run_ids"] = [segment[-36:] for segment in run["dotted_order"].split(".")[:-1]]
         return {
             "items": [{name: run.get(name) for name in fields} for run in page],

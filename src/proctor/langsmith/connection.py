@@ -149,7 +149,7 @@ def _missing_permission(refusal: str) -> str | None:
 def check_version(client: Client) -> None:
     version = client.info.version
     if re.fullmatch(r"[\d.]+\d", version) and not is_version_greater_or_equal(version, OLDEST_SERVER):
-        raise ProctorError(f"Reading a push back needs LangSmith {OLDEST_SERVER} or later, and this is {version}.")
+        raise ProctorError(f"Reading runs needs LangSmith {OLDEST_SERVER} or later, and this is {version}.")
 
 
 def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
@@ -161,6 +161,12 @@ def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
         reraise=True,
     )
     return retrying(call, *args, **options)
+
+
+def query_runs(client: Client, query: dict[str, object]) -> bytes:
+    """One page. The SDK's own method is async, and its client takes longer to import than most pushes take."""
+    url = re.sub(r"(/api)?(/v1)?/?$", "", client.api_url) + "/api/v2/runs/query"
+    return client.request_with_retries("POST", url, data=msgspec.json.encode(query)).content
 
 
 def in_utc(time: datetime) -> datetime:

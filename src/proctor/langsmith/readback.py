@@ -1,6 +1,5 @@
 """What an experiment lacks. LangSmith accepts an upload before it stores it, so only reading it back is proof."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -13,7 +12,7 @@ from langsmith.schemas import Feedback, TracerSession
 from langsmith.utils import LangSmithError
 from msgspec import DecodeError, Struct, json
 
-from .connection import in_parallel, in_utc, with_retries
+from .connection import in_parallel, in_utc, query_runs, with_retries
 from .upload import AttemptUpload, part_id
 
 SOURCE = {"pushed_by": "proctor"}
@@ -159,10 +158,7 @@ def _query(client: Client, experiment: TracerSession, **paging: object) -> _Page
         "max_start_time": in_utc(end),
         **paging,
     }
-    # The SDK's own method for this is async, and its client takes longer to import than most pushes take.
-    url = re.sub(r"(/api)?(/v1)?/?$", "", client.api_url) + "/api/v2/runs/query"
-    response = client.request_with_retries("POST", url, data=json.encode(query))
-    return json.decode(response.content, type=_Page)
+    return json.decode(query_runs(client, query), type=_Page)
 
 
 def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:

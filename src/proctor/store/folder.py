@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -15,9 +15,10 @@ from .._util.values import to_json
 from ..model.case import TestCase
 from ..model.comparison import Baseline
 from ..model.report import RunInfo
+from ..model.result import CaseResult
 from .baseline import dump_baseline, read_baseline
 from .latest import HOME, latest_run
-from .results_file import ResultFile
+from .results_file import LONG_RESULTS, ResultFile
 
 FORMAT = 2
 
@@ -38,19 +39,39 @@ class RunFolder:
 
     @classmethod
     def create(cls, path: Path, info: RunInfo, cases: Sequence[TestCase], baseline: Baseline | None) -> "RunFolder":
-        check_unused(path)
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            (path / "results.jsonl").touch(exist_ok=False)  # Of two runs that want one folder, only one gets past this.
+        with _writing(path):
+            _reserve(path)
             with (path / "cases.jsonl").open("wb") as file:
                 file.writelines(_lines(cases))
             if baseline:
                 (path / "baseline.json").write_bytes(dump_baseline(baseline))
             folder = cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info))
             folder.save_info()
-        except OSError as error:
-            raise ProctorError(f"Cannot write the run folder {path}: {error.strerror}. Choose another --out.") from None
         return folder
+
+    @classmethod
+    @contextlib.contextmanager
+    def growing(cls, path: Path, info: RunInfo) -> Iterator[Callable[[TestCase, CaseResult], None]]:
+        """Gives a function that adds a case with its result. The manifest comes last, and a failure leaves nothing."""
+
+        def add(case: TestCase, result: CaseResult) -> None:
+            cases.writelines(_lines([case]))
+            results.append(result)
+
+        with _writing(path):
+            existed = path.exists()
+            _reserve(path)
+            try:
+                results = ResultFile(path / "results.jsonl", (), 1)
+                with contextlib.closing(results), (path / "cases.jsonl").open("wb") as cases:
+                    yield add
+                cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info)).save_info()
+            except BaseException:
+                for name in ("results.jsonl", "cases.jsonl", LONG_RESULTS, "manifest.json.tmp"):
+                    (path / name).unlink(missing_ok=True)
+                if not (existed or any(path.iterdir())):
+                    path.rmdir()
+                raise
 
     @classmethod
     def open(cls, run: str | os.PathLike[str]) -> "RunFolder":
@@ -123,6 +144,20 @@ class RunFolder:
 
 class _Pushed(Struct):
     url: str | None = None
+
+
+@contextlib.contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ProctorError(f"Cannot write the run folder {path}: {error.strerror}. Choose another --out.") from None
+
+
+def _reserve(path: Path) -> None:
+    check_unused(path)
+    path.mkdir(parents=True, exist_ok=True)
+    (path / "results.jsonl").touch(exist_ok=False)  # Of two runs that want one folder, only one gets past this.
 
 
 def check_unused(path: Path) -> None:

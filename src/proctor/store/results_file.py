@@ -143,6 +143,11 @@ class ResultFile(ResultStore):
                 self._objects[self._end] = _Answers(result.actual_output, result.conversation)
         self._end += len(line)
 
+    def append(self, result: CaseResult) -> None:
+        """For a case that was not known when the file was opened."""
+        self._offsets.append(-1)
+        self.add(len(self._offsets) - 1, result)
+
     def missing(self) -> Sequence[int]:
         return array("q", (slot for slot, offset in enumerate(self._offsets) if offset < 0))
 

@@ -85,6 +85,9 @@ class TraceHandler(BaseCallbackHandler):
         self._last_model: ModelRun | None = None
         recorder.enclosing_finders += (self._find_enclosing,)
 
+    def span_around(self, run_id: UUID) -> AnySpan | None:
+        return self._enclosing.get(run_id)
+
     def _find_enclosing(self) -> AnySpan | None:
         callbacks = (var_child_runnable_config.get() or {}).get("callbacks")
         return self._enclosing.get(getattr(callbacks, "parent_run_id", None))

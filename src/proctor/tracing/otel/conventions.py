@@ -10,7 +10,7 @@ from ..._util.values import plain
 from ...model.trace import ModelCall, Usage
 
 Attributes = Mapping[str, Any]
-Kind = Literal["tool", "model", "embedding", "agent"]
+Kind = Literal["tool", "model", "embedding", "agent", "retrieval"]
 
 _KINDS: dict[str, Kind] = {
     "execute_tool": "tool",
@@ -23,6 +23,8 @@ _KINDS: dict[str, Kind] = {
     "embedding": "embedding",
     "invoke_agent": "agent",
     "agent": "agent",
+    "retrieval": "retrieval",
+    "retriever": "retrieval",
 }
 _COUNTS = {
     "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
@@ -38,45 +40,49 @@ _COUNTS = {
 
 
 def kind_of(attributes: Attributes) -> Kind | None:
-    kind = _first(attributes, "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
+    kind = first(attributes, "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
     return _KINDS.get(str(kind).lower())
 
 
+def error_of(description: str | None, attributes: Attributes) -> str:
+    return description or str(attributes.get("error.type", "It failed."))
+
+
 def agent_name(attributes: Attributes) -> str | None:
-    name = _first(attributes, "gen_ai.agent.name", "agent.name")
+    name = first(attributes, "gen_ai.agent.name", "agent.name")
     return None if name is None else str(name)
 
 
 def tool_name(span_name: str, attributes: Attributes) -> str:
-    name = _first(attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+    name = first(attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
     return str(name or span_name.removeprefix("execute_tool "))
 
 
 def tool_call_id(attributes: Attributes) -> str | None:
-    call_id = _first(attributes, "gen_ai.tool.call.id", "tool.id")
+    call_id = first(attributes, "gen_ai.tool.call.id", "tool.id")
     return None if call_id is None else str(call_id)
 
 
 def tool_arguments(attributes: Attributes) -> dict[str, Any]:
     names = ("gen_ai.tool.call.arguments", "gcp.vertex.agent.tool_call_args", "input.value", "traceloop.entity.input")
-    given = _parsed(_first(attributes, *names))
+    given = parsed(first(attributes, *names))
     if not isinstance(given, dict):
         return {} if given is None else {"input": given}
     if not isinstance(given.get("kwargs"), dict):
         return given
     # The instrumentation wrapped a Python call, and lists its arguments as they were passed.
-    schema = _parsed(attributes.get("tool.parameters"))
+    schema = parsed(attributes.get("tool.parameters"))
     parameters = schema.get("properties", schema) if isinstance(schema, dict) else ()
     return {**dict(zip(parameters, given.get("args") or (), strict=False)), **given["kwargs"]}
 
 
 def tool_result(attributes: Attributes) -> object:
     names = ("gen_ai.tool.call.result", "gcp.vertex.agent.tool_response", "output.value", "traceloop.entity.output")
-    return plain(_first(attributes, *names))
+    return plain(first(attributes, *names, "anthropic.tool_result.content"))
 
 
 def model_call(attributes: Attributes) -> ModelCall:
-    name = _first(attributes, "gen_ai.request.model", "llm.model_name", "embedding.model_name")
+    name = first(attributes, "gen_ai.request.model", "llm.model_name", "embedding.model_name")
     answered_by = attributes.get("gen_ai.response.model")
     return ModelCall(
         name=str(name or ""),
@@ -87,19 +93,19 @@ def model_call(attributes: Attributes) -> ModelCall:
 
 
 def _usage(attributes: Attributes) -> Usage | None:
-    found = {field: _first(attributes, *names) for field, names in _COUNTS.items()}
+    found = {field: first(attributes, *names) for field, names in _COUNTS.items()}
     counts = {field: count for field, count in found.items() if isinstance(count, int)}
     if "input_tokens" not in counts:
         return None
-    total = _first(attributes, "gen_ai.usage.total_tokens", "llm.token_count.total")
+    total = first(attributes, "gen_ai.usage.total_tokens", "llm.token_count.total")
     return Usage(**counts).reconciled(total if isinstance(total, int) else None)
 
 
-def _first(attributes: Attributes, *names: str) -> object:
+def first(attributes: Attributes, *names: str) -> object:
     return next((attributes[name] for name in names if name in attributes), None)
 
 
-def _parsed(value: object) -> Any:
+def parsed(value: object) -> Any:
     if isinstance(value, str):
         with contextlib.suppress(ValueError, RecursionError):
             return msgspec.json.decode(value)

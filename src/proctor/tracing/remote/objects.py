@@ -5,8 +5,6 @@ from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, messages_from_dict
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
-from langgraph.types import Command
 
 from ..._util.values import as_text
 
@@ -29,6 +27,14 @@ class RemoteError(Exception):
     status_code: int | None = None
 
 
+class GraphBubbleUp(Exception):
+    """Has the name of LangGraph's class, which need not be installed."""
+
+
+class GraphInterrupt(GraphBubbleUp):
+    pass
+
+
 def revive(data: Any) -> Any:
     if isinstance(data, list):
         return [revive(item) for item in data]
@@ -39,7 +45,11 @@ def revive(data: Any) -> Any:
     if data.get("type") == "Document" and "page_content" in data:
         return Document(**data)
     revived = {key: revive(value) for key, value in data.items()}
-    return Command(**revived) if data.keys() == _COMMAND_KEYS else revived
+    if data.keys() != _COMMAND_KEYS:
+        return revived
+    from langgraph.types import Command
+
+    return Command(**revived)
 
 
 def as_message(data: dict[str, Any]) -> BaseMessage:
