@@ -144,6 +144,14 @@ def test_only_what_was_seen_whole_becomes_an_expectation(cli, monkeypatch):
     assert cli("cases", "run", "-o", "a.yaml").stderr.startswith("Added 0 cases")
 
 
+def test_of_duplicates_the_one_with_an_answer_is_kept(cli):
+    answers = iter([{}, {"a": "yes"}, {"a": "no"}])
+    cases = [TestCase(name, "a") for name in ("crashed", "answered", "later")]
+    EvalHarness(lambda text: next(answers)[text], collect=True).run_suite(cases, out="run")
+    assert "duplicates: crashed, later" in cli("cases", "run", "-o", "a.yaml", "--answers").stderr
+    assert [(case.case_id, case.expected_output) for case in load_cases("a.yaml")] == [("answered", "yes")]
+
+
 def test_a_hidden_trajectory_is_no_expectation(cli):
     EvalHarness(lambda text: proctor.record_tool_call("find", {}) or text, collect=True).run_suite(
         [TestCase("a", "a")], out="run"

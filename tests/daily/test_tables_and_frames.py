@@ -28,7 +28,9 @@ def test_a_report_as_data(kind):
 
 
 def test_what_was_not_scored_or_not_run_has_no_verdict():
-    assert EvalHarness(str.upper, collect=True).run_suite(CASES).to_pandas()["passed"].isna().all()
+    frame = EvalHarness(lambda text: {"a": "A"}[text], collect=True).run_suite(CASES).to_pandas()
+    assert frame["status"].tolist() == ["collected", "error"]
+    assert frame["passed"].isna().all()
     frame = EvalHarness(str.upper, fail_fast=True).run_suite(CASES[::-1]).to_pandas()
     assert frame["status"].tolist() == ["failed", "missing"]
 
@@ -57,6 +59,11 @@ def test_a_frames_gaps_and_floats(as_dicts):
     assert (first.case_id, second.case_id, third.case_id[:2]) == ("1", "2", "z-")
     assert (repr(first.expected_output), second.expected_output, second.max_steps) == ("4", UNSET, 3)
     assert (repr(first.metadata), third.metadata) == ("{'weight': 1.0}", {})
+
+
+def test_a_gap_inside_a_value_is_not_turned_into_text():
+    with pytest.raises(ProctorError, match="row 1, input: nan is not"):
+        load_cases(pd.DataFrame({"input": [{"sizes": np.array([1, np.nan])}]}))
 
 
 def test_numpy_values_and_an_index():

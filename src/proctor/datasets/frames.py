@@ -1,11 +1,11 @@
 """Rows from a data frame, or dicts that were made from one, without what the frame did to their values."""
 
+import datetime
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from .._util.errors import ProctorError
-from .._util.values import plain
 from .names import field_named
 
 _ORDINARY = frozenset((str, int, bool, list, dict, type(None)))
@@ -27,7 +27,7 @@ def rows_of_frame(frame: Any) -> list[dict[Any, Any]]:
         index = [name for name in frame.index.names if name is not None and name not in names]
         rows = (frame.reset_index(index) if index else frame).to_dict("records")
     return [
-        {name: math.nan if value is None or _is_missing(value) else plain(value) for name, value in row.items()}
+        {name: math.nan if value is None or _is_missing(value) else _unpacked(value) for name, value in row.items()}
         for row in rows
     ]
 
@@ -51,6 +51,17 @@ def without_frame_values(rows: list[Any]) -> list[Any]:
         kept = {name: value for name, value in row.items() if not _is_missing(value)}
         odd[position] = kept | {name: int(kept[name]) for name in whole if type(kept.get(name)) is float}
     return [odd.get(position, row) for position, row in enumerate(rows)]
+
+
+def _unpacked(value: Any) -> Any:
+    """Arrays become lists and times text. NaN inside a value stays, and is refused as it is in a file."""
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _unpacked(item) for key, item in value.items()}
+    return list(map(_unpacked, value)) if isinstance(value, list) else value
 
 
 def _is_missing(value: object) -> bool:

@@ -27,7 +27,7 @@ def rows(report: Report) -> Iterator[dict[str, object]]:
         made = set()
         while result and result.case_id == case.case_id:
             made.add(result.repeat)
-            yield scrub(plain(_of_case(case) | _of_result(result)))
+            yield scrub(plain(_of_case(case) | _of_result(result, report.has_verdict)))
             result = next(results, None)
         for repeat in sorted(set(range(report.run.repeats)) - made):
             yield scrub(plain(_of_case(case) | {"repeat": repeat, "status": "missing"}))
@@ -43,8 +43,8 @@ def _of_case(case: TestCase) -> dict[str, object]:
     }
 
 
-def _of_result(result: CaseResult) -> dict[str, object]:
-    has_verdict = result.status != "collected"
+def _of_result(result: CaseResult, has_verdict: bool) -> dict[str, object]:
+    """Without a verdict even a crash has no `passed`, or that column's mean would be 0."""
     are_tools_known = result.steps_known and not result.trace.tools_hidden
     return {
         "repeat": result.repeat,

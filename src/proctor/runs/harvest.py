@@ -44,13 +44,15 @@ class Harvest:
             if only not in (None, self._outcome(attempts)) or not self._can_be_written(case):
                 continue
             key = case.digest()
-            if key in chosen:
-                self.remark(DUPLICATE, case)
             good = next((result for result in attempts if not result.has_failed), None)
+            dropped = chosen.get(key)
             if good and key not in settled:
                 settled.add(key)
                 chosen[key] = self._with_expectations(case, good)
-            chosen.setdefault(key, case)
+            elif chosen.setdefault(key, case) is not case:
+                dropped = case
+            if dropped:
+                self.remark(DUPLICATE, dropped)
         for case in by_id.values():  # The run never reached these.
             if only is None and self._can_be_written(case) and chosen.setdefault(case.digest(), case) is not case:
                 self.remark(DUPLICATE, case)
