@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precision_recall_fscore_support
 
-from proctor import EvalHarness, ProctorError, TestCase, compare, load_run, rescore
+from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, compare, load_run, rescore
 from proctor.analysis.classification import Confusion
 
 from support import proctor, write
@@ -116,6 +116,28 @@ def test_a_floor_decides_in_place_of_every_case():
     assert classify(SKEWED, min_metrics={"recall:spam": 0.6}).gate_failures == ["The recall:spam of 0.5 is below 0.6."]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"input_data": "crash"},
+        {"forbidden_tools": ["delete"]},
+        {"max_steps": 1},
+        {"max_cost_usd": 1},
+        {"not_contains": ["ham"]},
+        {"documents": ["policy.md"]},
+    ],
+)
+def test_a_floor_excuses_only_wrong_answers(fields):
+    def agent(given):
+        return AgentOutput(echo(given), steps=2, tool_calls=["delete"])
+
+    cases = [*SKEWED, TestCase(**{"case_id": "other", "input_data": "ham", "expected_output": "spam", **fields})]
+    settings = {"metrics": "classification", "min_metrics": {"accuracy": 0.8}}
+    [failure] = EvalHarness(agent, **settings).run_suite(cases).gate_failures
+    assert "failed in another way: other." in failure
+    assert EvalHarness(agent, **settings, min_pass_rate=0.8).run_suite(cases).exit_code == 0
+
+
 def share_of_ham(actual) -> float:
     return actual.count("ham") / len(actual)
 
@@ -132,6 +154,7 @@ def several(results):
         ({"metrics": "classification", "min_metrics": {"macro_f": 0.8}}, "Did you mean 'macro_f1'"),
         ({"metrics": "classification", "min_metrics": {"recall:spma": 0.8}}, "Did you mean 'recall:spam'"),
         ({"metrics": "classification", "min_metrics": {"accuracy": 80}}, "at most 1"),
+        ({"metrics": "classification", "min_metrics": {"accuracy": 0}}, "every run reaches"),
         ({"metrics": "classification", "min_metrics": {"accuracy": float("nan")}}, "finite"),
         ({"metrics": ["classification", several], "min_metrics": {"acuracy": 0.8}}, "Did you mean 'accuracy'"),
         ({"metrics": share_of_ham, "min_metrics": {"ham": 0.8}}, "Choose from: share_of_ham"),
@@ -239,3 +262,8 @@ def test_one_value_and_one_gate_every_way():
         done = subprocess.run(command, capture_output=True, text=True)
         assert done.returncode == code and "macro_f1 0.804" in done.stdout, done.stdout
         assert load_run("latest").metrics == expected
+
+    rows[0]["not_contains"] = "ham"
+    write("app/suite.yaml", json.dumps({"agent": "checks.py:agent", **settings, "cases": rows}))
+    done = subprocess.run(command[: -len(options)], capture_output=True, text=True)
+    assert done.returncode == 1 and "1 xfailed" in done.stdout, done.stdout

@@ -311,7 +311,7 @@ def test_a_reference_with_more_than_messages_is_not_cut_down_to_them():
     ("returned", "score"),
     [
         ({"value": "polite", "comment": "Says please."}, Score(None, None, "Says please.", "polite")),
-        ({"value": False}, Score(None, label=False)),
+        ({"value": True}, Score(None, label=True)),
         ({"value": 7}, Score(None, label=7)),
         ({"comment": "Fine."}, Score(None, None, "Fine.", "")),
         (

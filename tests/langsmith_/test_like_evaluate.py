@@ -154,9 +154,9 @@ def test_what_is_stored_field_by_field(server, client, dataset, is_live):
     client.flush()
     cases = load_cases("langsmith://qa")
     if is_live:
-        run_and_push(make_target(), cases, EVALUATORS, out="run")
+        run_and_push(make_target(), cases, EVALUATORS, out="run", report_only="flagged")
     else:
-        EvalHarness(make_target(), EVALUATORS).run_suite(cases).push()
+        EvalHarness(make_target(), EVALUATORS, report_only="flagged").run_suite(cases).push()
 
     differences = {}
     for example in server.examples():

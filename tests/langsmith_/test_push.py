@@ -353,7 +353,8 @@ def test_our_own_requests_store_what_the_sdks_queue_stores(server, setenv, optio
         graded = {"score": 1 / 3, "correction": {"a": 1}, "evaluator_info": {"v": 2}, "extra": {"x": 1}}
         return [{"key": "graded", "feedback_config": {"type": "continuous"}, **graded}, {"key": "tone", "value": False}]
 
-    report = EvalHarness(order_agent(), [several, lambda actual: 1 / 0]).run_suite([TestCase("eta", "Where?")])
+    harness = EvalHarness(order_agent(), [several, lambda actual: 1 / 0], report_only="tone")
+    report = harness.run_suite([TestCase("eta", "Where?")])
     report.push(experiment="direct", client=server.client(**options))
     report.push(experiment="queued", client=server.client(hide_metadata=lambda data: data, **options))
 

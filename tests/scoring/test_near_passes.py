@@ -101,6 +101,17 @@ def test_a_failure_in_other_words_does_not_leave_the_case_passing(returned):
     assert answered("x", ["exact", lambda actual: returned], expected_output="x").status == "scorer_error"
 
 
+@pytest.mark.parametrize("value", [False, 0])
+def test_a_false_value_does_not_leave_the_case_passing(value):
+    def correct(outputs):
+        return {"key": "correct", "value": value}
+
+    case = TestCase("a", "a", "A")
+    assert EvalHarness(str.upper, ["exact", correct]).run_case(case).status == "scorer_error"
+    result = EvalHarness(str.upper, ["exact", correct], report_only="correct").run_case(case)
+    assert result.passed and result.scores["correct"].label is value
+
+
 def test_a_verdict_with_two_scores_is_unclear():
     judge = JudgeScorer(ScriptedChatModel(['{"score": 0, "reason": "It wrote ", "score": 1}']), "Is right.")
     assert answered("x", judge).status == "scorer_error"

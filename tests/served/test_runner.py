@@ -56,7 +56,7 @@ def test_the_gate_decides_the_status(harnest):
 
 def test_a_floor_on_a_metric_decides_the_status(harnest):
     write("shop/lib/figures.py", "def passes(results):\n    return sum(result.passed for result in results)\n")
-    run = harnest([GOOD, BAD], metrics="lib/figures.py:passes", min_metrics={"passes": 1})
+    run = harnest([GOOD, BAD], metrics="lib/figures.py:passes", min_metrics={"passes": 1}, min_pass_rate=0)
     assert (run.status, run.report.metrics) == ("passed", {"passes": 1})
     assert harnest(metrics="lib/figures.py:passes", min_metrics={"passes": 2}).status == "failed"
 

@@ -1,6 +1,7 @@
 """Decides whether a run passes."""
 
 from ..model.comparison import Comparison
+from ..model.metrics import is_left_to_metrics
 from ..model.report import Report
 
 _MOST_IDS = 10
@@ -18,8 +19,8 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     if not report.has_verdict:
         failures += ["Some cases have no answer."] if report.failed else []
     elif min_pass_rate is None:
-        if comparison is None and report.failed and not report.run.settings.get("min_metrics"):
-            failures.append("Every case must pass, unless there is a baseline or a minimum pass rate.")
+        if comparison is None and report.failed:
+            failures += _failed_cases(report)
     elif round(report.overall_pass_rate, 12) < min_pass_rate:
         failures.append(f"The pass rate of {report.overall_pass_rate:.1%} is below {min_pass_rate:.1%}.")
     failures += missed_floors(report)
@@ -35,6 +36,16 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
         failures.append("The comparison with the baseline is inconclusive.")
         report.exit_code = report.exit_code or 3
     report.gate_failures = failures
+
+
+def _failed_cases(report: Report) -> list[str]:
+    if not report.run.settings.get("min_metrics"):
+        return ["Every case must pass, unless there is a baseline or a minimum pass rate."]
+    ids = list(dict.fromkeys(result.case_id for result in report.case_results if not is_left_to_metrics(result)))
+    if not ids:
+        return []
+    remedy = "To allow that, set min_pass_rate."
+    return [f"min_metrics allows wrong answers, and these failed in another way: {_list_ids(ids)}. {remedy}"]
 
 
 def missed_floors(report: Report) -> list[str]:

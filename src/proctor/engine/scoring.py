@@ -172,7 +172,7 @@ class Scoring:
     def _add(self, name: str, turn: int | None, score: Score) -> None:
         if name in self._scores and turn in self._scores[name]:  # Two evaluators chose one key.
             name = unused_name(name, [key for key, turns in self._scores.items() if turn in turns])
-        if score.label and name not in self._run.spec.report_only:
+        if score.label is not None and name not in self._run.spec.report_only:
             score = without_hidden_failure(name, score)
         self._scores.setdefault(name, {})[turn] = score
 

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from .result import CaseResult
+
 CLASSIFICATION = "classification"
 OVERALL = ("accuracy", "macro_f1", "macro_precision", "macro_recall")
 BY_LABEL = ("precision", "recall", "f1")
@@ -11,6 +13,15 @@ NO_ANSWER = "(no answer)"
 
 Labelled = tuple[str, str]
 """An attempt's right label, and the one that it gave, or else NO_LABEL or NO_ANSWER."""
+_COMPARISONS = frozenset(("exact", "fuzzy", "similarity", "numeric", "json", "choice"))
+
+
+def is_left_to_metrics(result: CaseResult) -> bool:
+    """Whether it passed, or only gave a wrong answer. A floor says nothing of a crash, a budget or a forbidden tool."""
+    if result.passed:
+        return True
+    failed = {name for name, score in result.scores.items() if score.passed is False}
+    return result.status == "failed" and result.error is None and failed <= _COMPARISONS
 
 
 class Measurement(Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from .._util.values import describe_error, shorten, show, to_json
 from ..engine.jobs import Job
 from ..engine.verdict import conclude, lost, unanswered
 from ..model.case import TestCase
+from ..model.metrics import is_left_to_metrics
 from ..model.result import CaseResult, Score
 from ..render.cases import Attempts, explain
 from ..render.figures import one_line, visible
@@ -174,7 +175,7 @@ class CaseTest:
         __tracebackhide__ = True
         attempts = Attempts(self.case.case_id, self._earlier + self._results)
         if attempts.has_failed:
-            if reason := self._why_left_to_gate():
+            if reason := self._why_left_to_gate(attempts):
                 pytest.xfail(f"{reason}: {one_line(explain(attempts)[0])}")
             pytest.fail(describe_failure(self.case, attempts), pytrace=False)
         if len(attempts.results) < wanted:
@@ -182,7 +183,7 @@ class CaseTest:
         if self.runner.suite.collect:
             pytest.skip("The answer was collected, and not scored.")
 
-    def _why_left_to_gate(self) -> str | None:
+    def _why_left_to_gate(self, attempts: Attempts) -> str | None:
         suite = self.runner.suite
         if self.case.must_pass:
             return None
@@ -190,6 +191,6 @@ class CaseTest:
             return "left to the comparison with the baseline"
         if suite.min_pass_rate is not None:
             return f"counted against min_pass_rate {suite.min_pass_rate:g}"
-        if suite.min_metrics:
+        if suite.min_metrics and all(map(is_left_to_metrics, attempts.results)):
             return "counted against min_metrics"
         return None

@@ -41,6 +41,8 @@ class RunMetrics:
         for name, floor in floors.items():
             if name in built_in and floor > 1:
                 raise ProctorError(f"min_metrics: {name} is at most 1, so it cannot reach {floor:g}. Write a fraction.")
+            if name in built_in and floor <= 0:
+                raise ProctorError(f"min_metrics: {name} is {floor:g}, which every run reaches. Raise it.")
             if name not in names and not any(function.may_return(name, names) for function in functions):
                 raise unknown("metric in min_metrics,", name, _nearest(name, names))
 

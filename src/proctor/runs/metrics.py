@@ -36,7 +36,7 @@ def add_metrics(report: Report) -> list[str]:
         if measurement.error:
             notes.append(f"The metric {name} was not computed: {measurement.error.removesuffix('.')}.")
     if report.failed and settings.get("min_metrics") and not (report.comparison or "min_pass_rate" in settings):
-        notes.append("min_metrics decides this run, so cases may fail. To limit those too, set min_pass_rate.")
+        notes.append("min_metrics allows wrong answers. To limit those too, set min_pass_rate.")
     return notes
 
 
