@@ -37,7 +37,7 @@ class Totals:
             columns["steps"].append(result.steps_taken)
             if result.efficiency_score is not None:
                 columns["efficiency"].append(result.efficiency_score)
-            if not result.spend.replayed_calls:
+            if result.is_timed and not result.spend.replayed_calls:
                 columns["latency"].append(result.latency_ms)
             self._steps_known = self._steps_known or result.steps_known
             self._add_scores(result)

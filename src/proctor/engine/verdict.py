@@ -156,7 +156,7 @@ def _used(result: CaseResult) -> Used:
     tokens = result.tokens_used and result.tokens_used - result.retry_spend.tokens
     cost_usd = result.cost_usd and result.cost_usd - result.retry_spend.cost_usd
     latency_ms = result.latency_ms + result.trace.recorded_ms
-    return Used(steps, tool_calls, tokens, cost_usd, latency_ms)
+    return Used(steps, tool_calls, tokens, cost_usd, latency_ms if result.is_timed else None)
 
 
 def _why_empty(result: CaseResult) -> str | None:

@@ -174,6 +174,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     """What that fixture's own model calls took."""
     state: FinalState | None = None
     """Read it through `final_state` and `state_changes`."""
+    is_timed: bool = True
+    """False for an imported trace that has no times. Its `latency_ms` is 0, and means nothing."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
@@ -251,6 +253,11 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     def replayed(self) -> bool:
         """Whether a recording answered any call, in which case the latency is not the agent's."""
         return self.spend.replayed_calls > 0
+
+    @property
+    def why_no_latency(self) -> str | None:
+        """What a report says in place of times that are not the agent's."""
+        return "replayed" if self.replayed else None if self.is_timed else "not recorded"
 
     @property
     def reasons(self) -> list[str]:

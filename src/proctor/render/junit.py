@@ -53,7 +53,7 @@ def _tests(report: Report) -> Iterator[Element]:
 def _test(suite: str, case: Attempts) -> Element:
     result = case.typical
     test = Element("testcase", classname=f"{suite}.{one_line(result.category)}", name=one_line(case.id, _MAX_NAME))
-    if timed := [attempt.latency_ms for attempt in case.results if not attempt.replayed]:
+    if timed := [attempt.latency_ms for attempt in case.results if not attempt.why_no_latency]:
         test.set("time", f"{sum(timed) / 1000:.3f}")
     if case.status == "collected":
         SubElement(test, "skipped", message="The answer was collected, and not scored.")

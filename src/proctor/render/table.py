@@ -58,6 +58,6 @@ def _of_result(result: CaseResult, has_verdict: bool) -> dict[str, object]:
         "steps": result.steps_taken if result.steps_known else None,
         "tokens": result.tokens_used,
         "cost_usd": result.cost_usd,
-        "latency_ms": None if result.replayed else result.latency_ms,
+        "latency_ms": None if result.why_no_latency else result.latency_ms,
         "tools": [call.name for call in result.tool_calls] or ([] if are_tools_known else None),
     }

@@ -64,4 +64,4 @@ class Plots:
 
     def add(self, result: CaseResult) -> None:
         self.cost.add(result.cost_usd, not result.has_failed)
-        self.latency.add(None if result.replayed else result.latency_ms, not result.has_failed)
+        self.latency.add(None if result.why_no_latency else result.latency_ms, not result.has_failed)

@@ -1,0 +1,143 @@
+"""A recorder for work that is over. It keeps the trace's own time, and weighs what the trace leaves out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from ...model.answers import content_text
+from ...model.states import Fields
+from ...model.trace import AnySpan, Message, ModelCall, ToolCall, Trace
+from ..kept_values import value_table, with_values
+from ..langchain.parameters import decode_parameters, encode_parameters
+from ..pricing import Prices
+from ..recorder import Recorder
+from ..unseen import Signs
+from ..wire.formats.chat import read_call
+from ..wire.tools import WireTools
+
+WRONG_SHAPE = (ValueError, ArithmeticError, AttributeError, LookupError, TypeError, RecursionError)
+"""What reading data of another form raises."""
+UNFINISHED = "The trace is unfinished, so it has no answer."
+
+
+class ImportedTrace(Struct):
+    id: str = ""
+    turns: list[tuple[Any, Any]] = []
+    """Each input with its answer. The last answer is None if there is an `error`."""
+    error: str | None = None
+    """Why there is nothing to score."""
+    trace: Trace = Trace()
+    metadata: dict[str, Any] = {}
+    started_at: float = 0.0
+    latency_ms: float | None = None
+    answer_fields: Fields | None = None
+    is_graph: bool = False
+
+
+class Account(Recorder):
+    """Set `now_ms` before each event."""
+
+    now_ms = 0.0
+    whole_output: object = UNSET
+
+    def __init__(self, prices: Prices) -> None:
+        super().__init__(prices)
+        self.requested: set[str | None] = set()
+        """The id and the name of each tool call that a model asked for."""
+        self.tools = self.source(WireTools)
+        self._signs = self.source(Signs)
+
+    def elapsed_ms(self) -> float:
+        return self.now_ms
+
+    def case_names_tool(self, name: str) -> bool:
+        """No case has been written yet, so only a framework's exact names can be taken for its way to answer."""
+        return name not in ("final_answer", "final_result")
+
+    def start(self, span: AnySpan, *, instead_of: ModelCall | None = None) -> None:
+        super().start(span, instead_of=instead_of)
+        if isinstance(span, ToolCall) and not span.executions:  # It counted as started when it was asked for.
+            span.start_ms = self.now_ms
+
+    def add_model_call(self, call: ModelCall, calls: Sequence[ToolCall], offered: list[Any], end_ms: float) -> None:
+        """For a call that no framework reported. `calls` are those in its reply, and `offered` the tools' schemas."""
+        self.start(call)
+        self.now_ms = end_ms
+        if offered:
+            json = encode_parameters({"tools": offered})
+            call.parameters = value_table(self).add(decode_parameters(json), json)
+        self.finish(call)
+        self.see_tools(offered, calls)
+        self.tools.add(calls, call)
+        if call.usage is None:
+            self.note("A model call has no usage in its trace, so its tokens are unknown.")
+        if not call.is_step or call.error:
+            return
+        if call.output is None:
+            self.hide_tools("A model's reply was not recorded")
+        elif not isinstance(call.output["content"], str):
+            self.hide_tools("A model's reply has parts that are neither text nor tool calls in a known form")
+
+    def see_tools(self, offered: Iterable[Any], calls: Iterable[ToolCall]) -> None:
+        names = ((tool.get("function") or tool).get("name") for tool in offered if isinstance(tool, dict))
+        self._signs.has_offered_tools |= any(not self.tools.is_answer(str(name)) for name in names)
+        self.requested.update(key for call in calls for key in (call.call_id, call.name) if key)
+
+    def read_results(self, prompt: Sequence[Message]) -> None:
+        """Take in the tool results that end a prompt."""
+        self.tools.read_results(prompt)
+        for message in reversed(prompt):
+            if message["role"] == "assistant":
+                return
+            if message["role"] == "tool" and self.requested.isdisjoint(map(message.get, ("tool_call_id", "name"))):
+                self.mark_gap("A tool's result is there without its call")
+
+    def hide_tools(self, sign: str) -> None:
+        self.mark_tools_hidden(f"{sign}, so tool calls may be missing.")
+
+    def mark_gap(self, sign: str) -> None:
+        """There was work, of any kind, that the trace does not hold."""
+        self.mark_tools_hidden(f"{sign}, so calls and their tokens may be missing.")
+        if not self._placeholders:
+            self.add_placeholder("unseen calls")
+
+    def steps(self) -> list[ModelCall]:
+        return [span for span in self.spans if isinstance(span, ModelCall) and span.is_step]
+
+    def result(self, imported: ImportedTrace) -> ImportedTrace:
+        """With its trace."""
+        signs = self._signs
+        if not self.steps():
+            self.mark_gap("The trace holds no model call")
+        elif not (signs.has_offered_tools or signs.has_tool_spans or self._has_tool_calls()):
+            self.mark_tools_hidden(
+                "The trace does not show that the model was offered tools, so the agent may have called some through "
+                "text or code. Record the tools on offer, or the tool runs."
+            )
+        outputs = () if self.whole_output is UNSET else (value_table(self).pack(self.whole_output),)
+        imported.trace = with_values(self.close(), self, outputs)
+        return imported
+
+    def _has_tool_calls(self) -> bool:
+        return any(isinstance(span, ToolCall) for span in self.spans)
+
+
+def said(message: Message) -> object:
+    """What a user's message holds: text, or the message if it has more."""
+    return message["content"] if isinstance(message["content"], str) else message
+
+
+def final_answer(reply: Message, account: Account) -> object:
+    """What a model's last message answers, or UNSET if it only asks for tools."""
+    calls = list(map(read_call, reply.get("tool_calls") or ()))
+    if not calls:
+        return content_text(reply["content"])
+    if not account.tools.is_answer(calls[-1].name) or calls[-1].status == "invalid":
+        return UNSET
+    args = calls[-1].args
+    return next(iter(args.values())) if args.keys() in ({"answer"}, {"response"}) else args
+
+
+def without_credentials(metadata: dict[str, Any]) -> dict[str, Any]:
+    return dict(decode_parameters(encode_parameters(metadata))) if metadata else {}  # type: ignore[call-overload]
