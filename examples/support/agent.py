@@ -32,9 +32,9 @@ class CurrentTurnOnly(AgentMiddleware):
         return await handler(request.override(messages=request.messages[began:]))
 
 
-def build(*middleware, tools=TOOLS):
+def build(*middleware, tools=TOOLS, prompt=PROMPT):
     retry = ToolRetryMiddleware(tools=["get_order"], retry_on=(TimeoutError,), initial_delay=0.01)
-    return create_agent(model, tools, system_prompt=PROMPT, middleware=[retry, *middleware], context_schema=Shop)
+    return create_agent(model, tools, system_prompt=prompt, middleware=[retry, *middleware], context_schema=Shop)
 
 
 agent = build()

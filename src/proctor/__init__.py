@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from .agents.langchain.runnable import LangChainAgent
     from .agents.protocol import Agent
     from .config.cases import load_cases
-    from .harness import EvalHarness
+    from .harness import EvalHarness, compare_agents
     from .model.case import TestCase, Turn
     from .model.result import AgentOutput, CaseResult, Score
     from .model.trace import ToolCall, Trace
     from .runs.calibrate import calibrate
     from .runs.lifecycle import Interrupted
+    from .runs.ranking import Ranking, load_ranking
     from .runs.report import EvalReport, compare, load_run
     from .runs.rescore import rescore
     from .scorers.base import Scorer
@@ -31,6 +32,7 @@ __all__ = [
     "Interrupted",
     "LangChainAgent",
     "ProctorError",
+    "Ranking",
     "Score",
     "Scorer",
     "TestCase",
@@ -39,8 +41,10 @@ __all__ = [
     "Turn",
     "calibrate",
     "compare",
+    "compare_agents",
     "current_fixture",
     "load_cases",
+    "load_ranking",
     "load_run",
     "record_model_call",
     "record_retrieval",
@@ -55,12 +59,13 @@ _NAMES_BY_MODULE = {
     "agents.langchain.runnable": ("LangChainAgent",),
     "agents.protocol": ("Agent",),
     "config.cases": ("load_cases",),
-    "harness": ("EvalHarness",),
+    "harness": ("EvalHarness", "compare_agents"),
     "model.case": ("TestCase", "Turn"),
     "model.result": ("AgentOutput", "CaseResult", "Score"),
     "model.trace": ("ToolCall", "Trace"),
     "runs.calibrate": ("calibrate",),
     "runs.lifecycle": ("Interrupted",),
+    "runs.ranking": ("Ranking", "load_ranking"),
     "runs.report": ("EvalReport", "compare", "load_run"),
     "runs.rescore": ("rescore",),
     "scorers.base": ("Scorer",),

@@ -20,6 +20,8 @@ from .store.folder import RunFolder
 if TYPE_CHECKING:
     import asyncio
 
+    from .runs.ranking import Ranking
+
 StrPath = str | os.PathLike[str]
 
 
@@ -130,3 +132,29 @@ class EvalHarness:
     def _execute(self, run: Run, loop: "asyncio.AbstractEventLoop | None" = None) -> EvalReport:
         executor = LocalExecutor(self._loaded, loop) if self._loaded else None
         return run.execute(executor)
+
+
+def compare_agents(
+    agents: Mapping[str, object],
+    cases: Iterable[CaseLike],
+    scorer: object = None,
+    *,
+    race: bool = False,
+    out: StrPath | None = None,
+    **settings: object,
+) -> "Ranking":
+    """Run each agent on the same cases, and tell which are worse than chance explains.
+
+    An agent is what `EvalHarness` takes, or a mapping with `agent`, `params` and `environ`. A `race` drops each one
+    as soon as it is shown to be worse. `settings` are the keywords of `EvalHarness`.
+    """
+    from .runs.group import Group
+
+    if not (isinstance(agents, Mapping) and agents):
+        raise ProctorError('Give the agents by name, as in {"mini": mini, "big": big}.')
+    suite = Suite.parse({**settings, "variants": agents, "scorer": scorer, "race": race}, "compare_agents")
+    group = Group.new(suite, suite.select(as_cases(cases, suite.fields)), None if out is None else Path(out))
+    ranking = group.execute()
+    for name, run in group.runs.items():
+        run.publish(ranking.reports[name])
+    return ranking

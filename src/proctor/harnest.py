@@ -113,6 +113,7 @@ def _load(project: Path, options: Mapping[str, object]) -> tuple[Suite, list[Tes
     if "agent" in given:
         raise ProctorError(f"{_WHERE}: agent cannot be set, because Harnest supplies the agent. Remove it.")
     suite, cases = load_suite(_find(project, name), Suite.parse(given, _WHERE, project))
+    suite.check_is_one_run()
     for setting, reason in _CANNOT_APPLY.items():
         if getattr(suite, setting):
             remedy = "Remove it." if given.get(setting) else f"Override the suite with the option `{setting}: null`."

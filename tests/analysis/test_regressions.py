@@ -83,7 +83,8 @@ def test_the_other_gates_still_apply():
 def test_verdicts_without_another_run(before, after, verdict):
     comparison = compare(run(before), run(after))
     assert comparison.verdict == verdict
-    assert str(comparison).startswith(f"Against the baseline: {verdict.upper()}")
+    heading = "no clear change" if verdict == "unchanged" and before != after else verdict
+    assert str(comparison).startswith(f"Against the baseline: {heading.upper()}")
     assert ("--baseline" in comparison.explanation) == (verdict == "inconclusive")
 
 

@@ -4,6 +4,7 @@ from .._util.chat_models import is_model_name, load_chat_model
 from .._util.classes import class_names
 from .._util.errors import ProctorError
 from .._util.imports import import_object, split_project_reference
+from .configured import Configured
 from .factories import GraphFactory, is_factory
 from .function import FunctionAgent
 from .protocol import Agent
@@ -12,6 +13,8 @@ from .sdks import sdk_adapter
 
 def as_agent(agent: object) -> Agent:
     """The adapter for an object, or for the URL, project, chat model or reference that a text names."""
+    if isinstance(agent, Configured):
+        agent = agent.load()
     if isinstance(agent, str):
         agent = _load(agent)
     if isinstance(agent, Agent):

@@ -12,10 +12,11 @@ from .._util.errors import ProctorError
 from .._util.version import __version__
 from ..config.nearby import find_suite
 from ..engine.executors.process.launch import spare_child
+from ..store.group import find_group, read_group
 from ..store.latest import starting_run
 from . import options as shared
 from .cases import cases as cases_command
-from .environment import load_environment, load_environment_of
+from .environment import load_environment, load_environment_of, load_environment_of_group
 from .options import given, option
 from .runs import runs as runs_command
 from .show import show as show_command
@@ -41,7 +42,8 @@ for each in (cases_command, runs_command, show_command):
 
 @command("run suite.yaml -j 8", "run cases.csv --agent app.py:graph", "run cases.csv --agent langgraph.json")
 @argument("file", required=False)
-@shared.agent
+@option("--agent", "agents", multiple=True, metavar="[NAME=]REF", help=f"{shared.AGENT_HELP} Several are compared.")
+@option("--race", is_flag=True, help="Drop each variant once it is shown to be worse.")
 @option("--fixture", metavar="REF", help="A function that sets up a fresh world for each attempt.")
 @option("--mock-tools", type=shared.read_json, metavar="JSON", help='Such as {"pay": {"returns": "sent"}}.')
 @option("--replay-tool", "replay_tools", multiple=True, metavar="NAME", help="Record and replay its results too.")
@@ -79,13 +81,19 @@ for each in (cases_command, runs_command, show_command):
 @shared.out
 @shared.as_json
 def run(
-    file: str | None, failed: bool, env_file: Path | None, out: Path | None, as_json: bool, **options: object
+    file: str | None,
+    agents: tuple[str, ...],
+    failed: bool,
+    env_file: Path | None,
+    out: Path | None,
+    as_json: bool,
+    **options: object,
 ) -> None:
     """Run an agent against cases, store the results, and report.
 
     FILE is a suite, a dataset, or langsmith://NAME. Default: the one suite in this folder, or in those just below.
     """
-    settings = given(options)
+    settings = given(options) | shared.read_agents(agents)
     if settings.get("timeout") == 0:
         settings["timeout"] = None
     with starting_run(), contextlib.ExitStack() as stack:
@@ -104,6 +112,10 @@ def run(
         suite, cases = load_suite(file, overrides)
         if not cases:
             raise ProctorError(f"{file} holds no cases. Each needs at least an input.")
+        if suite.variants or suite.race:
+            from .variants import run_group
+
+            run_group(suite, overrides, cases, out, failed=failed, as_json=as_json)
         if failed:
             from .failed import run_failed
 
@@ -133,6 +145,10 @@ def resume(
     from ..store.folder import RunFolder
     from .running import execute
 
+    if group := find_group(run):
+        from .variants import resume_group
+
+        resume_group(group, given(options), env_file, retry_errors, allow_changes, as_json=as_json)
     folder = RunFolder.open(run)
     load_environment_of(folder.info, env_file)
     started_in = Path(folder.info.directory)
@@ -155,30 +171,41 @@ def resume(
 def report(run: str, format: str | None, output: Path | None) -> None:
     """Show a stored run, in any format."""
     from ..render import format_of
+    from ..runs.ranking import load_ranking
     from ..runs.report import load_run
 
-    if output is None:
-        show_report(load_run(run), format or "text")
-    else:
+    if output is not None:
         format = format or format_of(output)
-        load_run(run).save(output, format)
+        (load_ranking(run) if find_group(run) else load_run(run)).save(output, format)
         say(f"Wrote {output}")
+    elif find_group(run):
+        from .variants import show_ranking
+
+        show_ranking(load_ranking(run), format or "text")
+    else:
+        show_report(load_run(run), format or "text")
 
 
-@command("compare baseline.json latest")
+@command("compare baseline.json latest", "compare runs/mini runs/big runs/local -o ranking.html")
 @argument("base")
-@argument("new", default="latest")
+@argument("others", nargs=-1, metavar="[NEW]...")
+@option("--output", "-o", type=Path, metavar="FILE", help="Rank the runs, into an .html, .md, .json or .txt file.")
 @shared.as_json
-def compare(base: str, new: str, as_json: bool) -> None:
-    """Tell a worse run from an unlucky one.
+def compare(base: str, others: tuple[str, ...], output: Path | None, as_json: bool) -> None:
+    """Tell a worse run from an unlucky one, or rank several.
 
     BASE and NEW are run folders, baseline files, or latest. Exits with 1 if regressed, and 3 if inconclusive.
+    Three runs or more, or a group of variants, are ranked.
     """
     from ..render.json import comparison_json
     from ..render.text import comparison_text
     from ..runs.report import compare
 
-    comparison = compare(base, new)
+    if len(others) > 1 or output or (not others and find_group(base)):
+        from .variants import rank_runs
+
+        rank_runs([base, *others], output, as_json=as_json)
+    comparison = compare(base, others[0] if others else "latest")
     if as_json:
         write_document([comparison_json(comparison)])
     else:
@@ -235,7 +262,11 @@ def rescore(
     """
     from ..store.folder import RunFolder
 
-    load_environment_of(RunFolder.open(run).info, env_file)
+    group = find_group(run)
+    if group:
+        load_environment_of_group(group, env_file)
+    else:
+        load_environment_of(RunFolder.open(run).info, env_file)
     with spare_child():
         from ..config.suite import Suite
         from ..runs.report import load_run
@@ -252,6 +283,11 @@ def rescore(
             overrides, corrected = read_corrections(cases, overrides)
         elif overrides.fields:
             raise ProctorError("--field names a column of the file given with --cases, and there is none.")
+        if group:
+            from ..runs.group import Group
+            from .variants import execute_group
+
+            execute_group(Group.rescored(group, overrides, corrected, out), as_json=as_json)
         stored = load_run(run)
         execute(prepare_rescore(stored, overrides, corrected, out or new_folder(stored.run.name)), as_json=as_json)
 
@@ -300,15 +336,19 @@ def push(run: str, dataset: str | None, experiment: str | None, extend_dataset: 
     """
     from ..runs.report import load_run
 
-    stored = load_run(run)
-    load_environment_of(stored.run, env_file)
-    settings = stored.run.settings
-    url = stored.push(
-        dataset=dataset or settings.get("dataset"),
-        experiment=experiment or settings.get("experiment"),
-        extend_dataset=extend_dataset or "extend_dataset" in settings,
-    )
-    print(url)
+    runs: dict[str, str | Path] = {"": run}
+    if group := find_group(run):
+        runs = {f"-{name}": group / folder for name, folder in read_group(group).variants.items()}
+    for suffix, each in runs.items():
+        stored = load_run(each)
+        load_environment_of(stored.run, env_file)
+        settings = stored.run.settings
+        url = stored.push(
+            dataset=dataset or settings.get("dataset"),
+            experiment=(experiment and f"{experiment}{suffix}") or settings.get("experiment"),
+            extend_dataset=extend_dataset or "extend_dataset" in settings,
+        )
+        print(url)
 
 
 @command("init evals")

@@ -27,10 +27,24 @@ def load_environment_of(run: "RunInfo", env_file: Path | None) -> None:
     """The files that a stored run had."""
     from ..agents.langchain.project import find_project
 
-    folder = Path(run.directory)
-    load_environment(env_file, (folder / run.settings.get("source", "suite")).parent, folder)
+    _load_suites_files(run, env_file)
     if project := find_project(run.agent, run.directory):
         project.load_environment()
+
+
+def load_environment_of_group(path: Path, env_file: Path | None) -> "RunInfo":
+    """The files that all its runs had. A project's own are for that variant alone. Returns one run's manifest."""
+    from ..store.folder import RunFolder
+    from ..store.group import read_group
+
+    run = RunFolder.open(path / next(iter(read_group(path).variants.values()))).info
+    _load_suites_files(run, env_file)
+    return run
+
+
+def _load_suites_files(run: "RunInfo", env_file: Path | None) -> None:
+    folder = Path(run.directory)
+    load_environment(env_file, (folder / run.settings.get("source", "suite")).parent, folder)
 
 
 def _candidates(folder: Path) -> Iterator[Path]:

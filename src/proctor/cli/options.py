@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,23 @@ def _single_value(context: click.Context, parameter: click.Parameter, values: tu
     return values[0] if values else None
 
 
+def read_agents(references: tuple[str, ...]) -> dict[str, object]:
+    """The settings that each `--agent [NAME=]REF` stands for. Several are variants."""
+    pairs = [re.fullmatch(r"(?s)(?:([\w.-]+)=)?(.*)", each).groups("") for each in references]  # type: ignore[union-attr]
+    if len(pairs) < 2 and not any(name for name, _ in pairs):
+        return {"agent": references[0]} if references else {}
+    short_names = [reference.rpartition(":")[2] for _, reference in pairs]
+    variants: dict[str, str] = {}
+    for (name, reference), short in zip(pairs, short_names, strict=True):
+        if not name and "://" in reference:  # It may hold a password, and a name is stored and shown.
+            raise click.BadParameter("give a URL a name, as in staging=URL.", param_hint="--agent")
+        name = name or (short if short_names.count(short) == 1 else reference)
+        if name in variants:
+            raise click.BadParameter(f"two variants are called {name}. Write each as NAME=REF.", param_hint="--agent")
+        variants[name] = reference
+    return {"variants": variants}
+
+
 def _read_floors(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     floors: dict[str, str] = {}
     for pair in pairs:
@@ -63,7 +81,8 @@ def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tupl
 
 
 run = click.argument("run", default="latest")
-agent = option("--agent", metavar="REF", help="module:attr, file.py:attr, langgraph.json, a URL, or provider:model.")
+AGENT_HELP = "module:attr, file.py:attr, langgraph.json, a URL, or provider:model."
+agent = option("--agent", metavar="REF", help=AGENT_HELP)
 scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )

@@ -22,7 +22,7 @@ def execute(run: Run, *, as_json: bool) -> NoReturn:
     say(f"Stored in {folder}")
     if code == BAD_INPUT:
         say(f"Error: {run.guards.stopped}\nMend that, then: proctor resume {folder} --retry-errors")
-    elif code != INTERRUPTED and not _publish(run, report, folder):
+    elif code != INTERRUPTED and not publish(run, report, folder):
         code = BAD_INPUT
     if as_json:  # After the push, so that it holds the experiment's URL.
         show_report(report, "json")
@@ -44,7 +44,7 @@ def _execute(run: Run) -> tuple[EvalReport, int]:
     return report, BAD_INPUT if run.guards.is_set_up_fault else report.exit_code
 
 
-def _publish(run: Run, report: EvalReport, folder: str) -> bool:
+def publish(run: Run, report: EvalReport, folder: str) -> bool:
     try:
         url = run.publish(report)
     except ProctorError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, WithJsonSchema
 
 from .._util.errors import ProctorError, unknown
 from .._util.values import plain
@@ -17,6 +17,7 @@ from .metrics import stored_metric
 from .references import Reference, RunPath
 from .scorers import ScorerSpec
 from .settings import Settings
+from .variants import Variant, Variants
 
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MORE]
 GATE_SETTINGS = ("baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth")
@@ -26,10 +27,12 @@ GATE_SETTINGS = ("baseline", "min_pass_rate", "metrics", "min_metrics", "max_cos
 class Suite(Settings):
     model_config = ConfigDict(defer_build=False)  # Every interface needs this one.
     aliases: ClassVar = {"scorer": "scorers"}
-    internal_fields: ClassVar = ("source",)
+    internal_fields: ClassVar = ("source", "variant")
 
     name: str | None = Field(default=None, description="For the run folder and reports. Default: the file's name.")
     agent: Reference = Field(default=None, description="module:attr, file.py:attr, a URL, or provider:model.")
+    variants: Variants = Field(default={}, description="Agents to compare on the same cases, by name.")
+    race: bool = Field(default=False, description="Drop each variant once it is shown to be worse.")
     scorers: Annotated[list[ScorerSpec], ONE_OR_MORE] = Field(default=[], description="Default: exact.")
     baseline: RunPath | None = Field(default=None, description="Gate on regressions from this run or baseline file.")
     push: bool = Field(default=False, description="Publish the run to LangSmith.")
@@ -41,6 +44,8 @@ class Suite(Settings):
     fields: dict[str, str] = Field(default={}, description="By field of a case, the column that holds it.")
     encoding: str | None = Field(default=None, description="Of a CSV or TSV dataset. Default: detected.")
     source: str | None = Field(default=None, description="The file that the suite was loaded from.")
+    variant: Annotated[Variant | None, WithJsonSchema({})] = None
+    """In one variant's run, its params and environ."""
 
     def overridden_by(self, other: "Suite") -> Self:
         """With each setting that `other` was given."""
@@ -66,6 +71,13 @@ class Suite(Settings):
     def replace(self, **changes: object) -> Self:
         """For values that need no validation."""
         return self.model_copy(update=changes)
+
+    def check_is_one_run(self) -> None:
+        if self.variants or self.race:
+            raise ProctorError(
+                "Variants make several runs, and this takes one. Use `proctor run` or proctor.compare_agents, "
+                "or a suite without `variants` and `race`."
+            )
 
     def supervised(self) -> Self:
         """With a child process unless it says otherwise, as a command and a suite file under pytest run it."""
@@ -102,6 +114,8 @@ class Suite(Settings):
             import_paths.append(os.path.abspath(Path(self.source).parent))
         settings = {name: value for name, value in self if name in RunSpec.__struct_fields__}
         settings["scorers"] = [scorer.for_engine() for scorer in self.scorers]
+        if self.variant and self.agent is not None:
+            settings["agent"] = self.variant.applied_to(self.agent)
         return RunSpec(**settings, import_paths=import_paths)
 
     # As a run's manifest holds it
@@ -112,6 +126,7 @@ class Suite(Settings):
         values["agent"] = _without_credentials(self.agent) if isinstance(self.agent, str) else None
         values["scorers"] = [scorer.to_stored() for scorer in self.scorers]
         values["metrics"] = list(map(stored_metric, self.metrics))
+        values["variant"] = self.variant and self.variant.model_dump(exclude_defaults=True)
         values["fixture"] = stored_fixture(self.fixture)
         values["mock_tools"] = stored_mocks(self.mock_tools)
         for name in ("judge_model", "simulated_user"):
@@ -121,11 +136,12 @@ class Suite(Settings):
 
     @classmethod
     def from_stored(cls, values: Mapping[str, object], where: str, folder: Path | None = None) -> Self:
-        settings = {name: value for name, value in values.items() if name != "source"}
+        settings = {name: value for name, value in values.items() if name not in cls.internal_fields}
+        variant = Variant.model_validate(values["variant"]) if "variant" in values else None
         source = values.get("source")
         if folder and isinstance(source, str) and "://" not in source:
             source = str(folder / source)
-        return cls.parse(settings, where, folder).replace(source=source)
+        return cls.parse(settings, where, folder).replace(source=source, variant=variant)
 
     def check_loadable(self, where: str) -> None:
         """Raise ProctorError if a stored suite holds only the name of a scorer, a model or a metric."""

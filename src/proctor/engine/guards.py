@@ -38,7 +38,7 @@ class Guards:
         self._is_passive = spec is None
         self._max_cost = spec.max_total_cost if spec else None
         self._fail_fast = bool(spec and spec.fail_fast)
-        self._spent = 0.0
+        self.spent = 0.0
         self._agent = _SetUpCheck()
         self._scorers = _SetUpCheck()
 
@@ -56,9 +56,9 @@ class Guards:
         self.halt.set()
 
     def add_spend(self, usd: float) -> None:
-        self._spent += usd
-        if self._max_cost is not None and self._spent and round(self._spent, 12) >= self._max_cost:
-            self._stop(f"It has spent ${self._spent:.4g}, and max_total_cost is ${self._max_cost:g}.")
+        self.spent += usd
+        if self._max_cost is not None and self.spent and round(self.spent, 12) >= self._max_cost:
+            self._stop(f"It has spent ${self.spent:.4g}, and max_total_cost is ${self._max_cost:g}.")
 
     def check_spend(self, outcome: Outcome) -> None:
         """For every try, also one that is thrown away."""

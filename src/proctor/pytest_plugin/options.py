@@ -25,6 +25,7 @@ def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, o
     if isinstance(source, str | os.PathLike) and "://" not in str(source):
         source = folder / source
     suite, cases = load_suite(source, overrides)
+    suite.check_is_one_run()
     check_ids(cases)
     if not cases:
         raise ProctorError("There are no cases. Each needs at least an input.")

@@ -58,6 +58,10 @@ class Attempts:
     def tally(self) -> str:
         return f"{sum(not result.has_failed for result in self.results)}/{len(self.results)}"
 
+    @property
+    def label(self) -> str:
+        return LABELS[self.status] + (f" {self.tally}" if len(self.results) > 1 else "")
+
     def scores(self) -> dict[str, str]:
         """Each scorer's mean. A scorer that only gave a label shows that label."""
         shown = {}

@@ -61,31 +61,32 @@ def _overview(report: Report) -> Iterator[str]:
     yield f"## {_ICONS[outcome]} {outcome.upper()}: {summary.headline(report)}"
     yield f"Run {_code(report.run.name)}" + (f" of {_code(report.run.agent)}" if report.run.agent else "")
     if failure_reasons := summary.failure_reasons(report):
-        yield _bullets(failure_reasons)
+        yield bullets(failure_reasons)
     if command := summary.resume_command(report):
         yield f"To go on: {_code(command)}"
     if report.comparison:
         yield from _comparison(report.comparison)
     if totals := summary.totals(report):
-        rows = [(label, _prose(", ".join(capped(phrases, MAX_ITEMS)))) for label, phrases in totals.items()]
-        yield _table(["Totals", ""], rows)
-    for table in metrics.tables(report, MAX_LABELS):
-        cells = ([_prose(cell) for cell in row] for row in table.rows)
-        yield f"**{table.title}**\n\n{_table([_prose(cell) for cell in table.header], cells)}"
+        rows = [(label, prose(", ".join(capped(phrases, MAX_ITEMS)))) for label, phrases in totals.items()]
+        yield table(["Totals", ""], rows)
+    for each in metrics.tables(report, MAX_LABELS):
+        cells = ([prose(cell) for cell in row] for row in each.rows)
+        yield f"**{each.title}**\n\n{table([prose(cell) for cell in each.header], cells)}"
     if categories := summary.categories(report, MAX_ITEMS):
         header = ["Category", "Passed", "Pass rate", "95% interval", "Steps", "Cost"]
-        yield _table(
+        yield table(
             header, [(_code(row.name), row.tally, row.rate, row.interval, row.steps, row.cost) for row in categories]
         )
         if more := len(report.by_category) - len(categories):
             yield f"… and {more:,} more that did no worse."
     if report.notes:
-        yield _bullets([figures.visible(note) for note in report.notes])
+        yield bullets([figures.visible(note) for note in report.notes])
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
-    yield f"### Against the baseline: {comparison.verdict}"
-    yield _prose(figures.visible(comparison.explanation))
+    yield f"### Against the baseline: {summary.verdict(comparison)}"
+    yield from map(prose, summary.large_changes(comparison))
+    yield prose(figures.visible(comparison.explanation))
     if comparison.baseline:
         yield f"Baseline: {_code(comparison.baseline)}"
     yield _changes("Metric", summary.changes(comparison))
@@ -98,10 +99,10 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
 
 def _changes(title: str, changes: list[summary.ChangeRow]) -> str:
     rows = [
-        (_prose(r.metric), r.base, r.new, f"**{r.difference}**" if r.direction else r.difference, r.interval, r.p_value)
+        (prose(r.metric), r.base, r.new, f"**{r.difference}**" if r.direction else r.difference, r.interval, r.p_value)
         for r in changes[:MAX_ITEMS]
     ]
-    return _table([title, "Baseline", "This run", "Change", "95% interval", "p"], rows)
+    return table([title, "Baseline", "This run", "Change", "95% interval", "p"], rows)
 
 
 def _flip(flip: Flip) -> str:
@@ -117,16 +118,16 @@ def _failure(case: Attempts) -> str:
     return f"**{LABELS[case.status]}**{tally} {_code(case.id)}\n\n{_fenced(explain(case), 'text')}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in (header, ["---"] * len(header), *rows))
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def _bullets(texts: list[str]) -> str:
-    return "\n".join(f"- {_prose(text)}" for text in capped(texts, MAX_ITEMS))
+def bullets(texts: list[str]) -> str:
+    return "\n".join(f"- {prose(text)}" for text in capped(texts, MAX_ITEMS))
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     words = [word if _PLAIN_WORD.fullmatch(word) else _code(word) for word in text.split()]
     if words and _LIST_MARKER.fullmatch(words[0]):
         words[0] = _code(words[0])

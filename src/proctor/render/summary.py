@@ -15,6 +15,7 @@ from .figures import count, one_line, percent
 RunStatus = Literal["passed", "failed", "inconclusive", "partial", "collected"]
 MAX_IDS = 20
 SIGNIFICANT = 0.05
+LARGE_COST_RATIO = 1.25
 
 
 def run_status(report: Report) -> RunStatus:
@@ -237,6 +238,28 @@ def change_row(metric: str, change: Change) -> ChangeRow:
         "<0.001" if change.p_value < 0.001 else f"{change.p_value:.3f}",
         ("better" if better else "worse") if is_clear and has_direction else "",
     )
+
+
+def verdict(comparison: Comparison) -> str:
+    """To the gate, `unchanged` means that no change of the pass rate was shown. A reader would take it for more."""
+    if not large_changes(comparison):
+        return comparison.verdict
+    return "no clear change" if abs(comparison.changes["pass_rate"].difference) > 1e-9 else "same pass rate"
+
+
+def large_changes(comparison: Comparison) -> list[str]:
+    """What the verdict `unchanged` leaves unsaid."""
+    if comparison.verdict != "unchanged":
+        return []
+    rate, cost = comparison.changes["pass_rate"], comparison.changes.get("cost_usd")
+    sentences = []
+    if abs(rate.difference) > 1e-9:
+        move = f"{'rose' if rate.difference > 0 else 'fell'} from {percent(rate.base)} to {percent(rate.new)}"
+        sentences.append(f"The pass rate {move}, which {count(rate.cases, 'case')} cannot tell from chance.")
+    if cost and max(cost.base, cost.new) > max(min(cost.base, cost.new) * LARGE_COST_RATIO, 1e-12):
+        ratio = f", {float(f'{cost.new / cost.base:.2g}'):g} times as much" if cost.base else ""
+        sentences.append(f"A case costs {figures.dollars(cost.new)} against {figures.dollars(cost.base)}{ratio}.")
+    return sentences
 
 
 def changes(comparison: Comparison) -> list[ChangeRow]:

@@ -18,8 +18,8 @@ MAX_FLIPS = 10
 MAX_LABELS = 10
 
 _TONES = {
-    **dict.fromkeys(("passed", "improved", "unchanged", "better"), GREEN),
-    **dict.fromkeys(("flaky", "partial", "inconclusive", "interrupted", "running"), YELLOW),
+    **dict.fromkeys(("passed", "improved", "unchanged", "same pass rate", "better"), GREEN),
+    **dict.fromkeys(("flaky", "partial", "inconclusive", "interrupted", "no clear change", "running"), YELLOW),
     "collected": DIM,
 }
 
@@ -127,7 +127,9 @@ def _totals(screen: Screen, report: Report) -> None:
 
 
 def _comparison(screen: Screen, comparison: Comparison) -> None:
-    screen.heading(f"Against the baseline: {mark(comparison.verdict)}")
+    screen.heading(f"Against the baseline: {mark(summary.verdict(comparison))}")
+    for sentence in summary.large_changes(comparison):
+        screen.prose("  ", sentence)
     screen.prose("  ", figures.visible(comparison.explanation))
     if comparison.baseline:
         screen.lines.append(

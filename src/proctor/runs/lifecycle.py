@@ -84,6 +84,7 @@ class Run:
         may_be_unchecked: bool = False,
     ) -> None:
         check_ids(cases)
+        suite.check_is_one_run()
         if baseline is None:
             baseline = suite.baseline
         if suite.collect:
@@ -211,11 +212,9 @@ class Run:
 
     def run_cases(self, executor: Executor) -> None:
         """Run each attempt that has no result yet."""
-        count, jobs = self._pending_jobs()
+        count, jobs = self.start()
         path = self._results.path
         with contextlib.chdir(self._directory):
-            if count:  # Those of a resumed run must not outlive the results that they were measured on.
-                self._keep_metrics({})
             self._observer.on_start(Path(path) if path else None, count, self._publisher.url)
         self._run_jobs(executor, jobs, count, self._store)
 
@@ -249,6 +248,14 @@ class Run:
         return self._publisher.publish(report)
 
     # For an interface that runs the cases one at a time, and may store them in another process
+
+    def start(self) -> tuple[int, Iterator[Job]]:
+        """How many jobs are to be run, and those jobs."""
+        count, jobs = self._pending_jobs()
+        if count:  # The metrics of a resumed run must not outlive the results that they were measured on.
+            with contextlib.chdir(self._directory):
+                self._keep_metrics({})
+        return count, jobs
 
     def attempt(self, executor: Executor, jobs: list[Job], on_result: Callable[[CaseResult], None]) -> None:
         """Run these jobs under the run's retries and guards, without storing their results."""

@@ -17,6 +17,7 @@ from ..model.comparison import Baseline
 from ..model.report import RunInfo
 from ..model.result import CaseResult
 from .baseline import dump_baseline, read_baseline
+from .group import find_group, read_group
 from .latest import HOME, latest_run
 from .results_file import LONG_RESULTS, ResultFile
 
@@ -177,6 +178,9 @@ def _find(run: str | os.PathLike[str]) -> Path:
     for candidate in (path, HOME / "runs" / path):
         if (candidate / "manifest.json").is_file():
             return candidate
+    if group := find_group(path):
+        first = next(iter(read_group(group).variants.values()), "NAME")
+        raise ProctorError(f"{group} is a group of variants. Name one of its runs, such as {group / first}.")
     raise ProctorError(f"{path} is not a run folder. Name one of those under {HOME / 'runs'}, or say latest.")
 
 

@@ -26,17 +26,26 @@ class Tile(NamedTuple):
 
 
 def chunks(report: Report) -> Iterator[str]:
-    script = _asset("page.js")
     plots = Plots()
-    return _template("page.html").generate(
+    return page(
+        "page",
         report=report,
-        style=_asset("page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         started=report.run.started_at and f"{datetime.fromtimestamp(report.run.started_at, UTC):%Y-%m-%d %H:%M} UTC",
         tiles=_tiles(report) if report.total_cases else [],
         batches=batches(report, plots),
         plots=plots,
+    )
+
+
+def page(name: str, **values: object) -> Iterator[str]:
+    """The template of that name with its own script and style, and those that every page has."""
+    script = _asset("case.js") + _asset(f"{name}.js")
+    return _template(f"{name}.html").generate(
+        style="".join(map(_asset, dict.fromkeys(["page.css", f"{name}.css"]))),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        panel=_asset("case.html"),
+        **values,
     )
 
 

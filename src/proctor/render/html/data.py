@@ -64,14 +64,14 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
     steps = [result.steps_taken for result in results if result.steps_known]
     times = [result.latency_ms for result in results if not result.replayed]
     score = fmean([result.correctness_score for result in results])
-    question = one_line(_text(_question(case), MAX_SEARCHED, None), 2 * MAX_SEARCHED) if case else ""
+    question = brief_question(case) if case else ""
     reasons = attempts.reasons()
     tools = dict.fromkeys(one_line(call.name) for result in results for call in result.tool_calls)
     return {
         "id": one_line(attempts.id),
         "category": one_line(typical.category),
         "status": attempts.status,
-        "label": LABELS[attempts.status] + (f" {attempts.tally}" if len(results) > 1 else ""),
+        "label": attempts.label,
         "line": reasons[0] if reasons else question,
         "text": "\n".join([*reasons[1:], question * bool(reasons), _text(typical.actual_output, MAX_SEARCHED), *tools]),
         # Each figure is its value for sorting, None if unknown, and its text.
@@ -81,6 +81,14 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
         "cost": (None if spend.unpriced_calls else spend.cost_usd, figures.cost(spend)),
         "latency": (fmean(times), figures.duration(fmean(times))) if times else (None, "replayed"),
     }
+
+
+def brief_question(case: TestCase) -> str:
+    return one_line(_text(_question(case), MAX_SEARCHED, None), 2 * MAX_SEARCHED)
+
+
+def brief_answer(result: CaseResult) -> str:
+    return _text(result.answer if result.answered else result.error, MAX_SEARCHED, None)
 
 
 def _question(case: TestCase) -> Any:

@@ -1,0 +1,62 @@
+"""Drops variants as cases come in, by a test that may be looked at after every case.
+
+Against each variant there is a bettor, who stakes on the best of the others so far. If no other is truly better, the
+bets are at best fair, and by Ville's inequality the wealth ever reaches `1 / ALPHA` with a chance of at most ALPHA.
+That bar is multiplied by the number of variants left, as in Holm's method, so ALPHA holds for all of them together.
+"""
+
+import random
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+
+from ..model.ranking import Defeat
+
+ALPHA = 0.05
+_STAKES = (0.15, 0.3, 0.45, 0.7)
+"""Each has an equal share of the wealth. A small stake wins most on a small lead, and a large one on a large lead."""
+
+
+def case_order(count: int) -> list[int]:
+    """The positions of the cases in a random order, which is always the same."""
+    draw = random.Random(0).random
+    return sorted(range(count), key=lambda _: draw())
+
+
+class Race:
+    """It depends on the results and their order alone, so concurrency, a resume or a replay cannot change it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.running = list(names)
+        self.dropped: dict[str, Defeat] = {}
+        self.cases = 0
+        self._passes = dict.fromkeys(self.running, 0.0)
+        self._wealth = {name: [1.0] * len(_STAKES) for name in self.running}
+
+    def advance(self, order: list[str], rates: Mapping[str, Mapping[str, float]]) -> None:
+        """Go on through the case ids in `order`, as far as every running variant has a pass rate in `rates`."""
+        while len(self.running) > 1 and self.cases < len(order):
+            case_id = order[self.cases]
+            if not all(case_id in rates[name] for name in self.running):
+                return
+            self._add({name: rates[name][case_id] for name in self.running})
+
+    def _add(self, rates: Mapping[str, float]) -> None:
+        for name, rate in rates.items():
+            lead = rates[self._rival(name)] - rate
+            self._wealth[name] = [
+                wealth * (1 + stake * lead) for wealth, stake in zip(self._wealth[name], _STAKES, strict=True)
+            ]
+        for name, rate in rates.items():
+            self._passes[name] += rate
+        self.cases += 1
+        for name in sorted(self.running, key=lambda name: -fmean(self._wealth[name])):
+            if fmean(self._wealth[name]) < len(self.running) / ALPHA or len(self.running) == 1:
+                break
+            rival = self._rival(name)
+            if self._passes[rival] > self._passes[name]:
+                self.running.remove(name)
+                own, other = (self._passes[each] / self.cases for each in (name, rival))
+                self.dropped[name] = Defeat(rival, self.cases, own, other)
+
+    def _rival(self, name: str) -> str:
+        return max((other for other in self.running if other != name), key=self._passes.__getitem__)

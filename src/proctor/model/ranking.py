@@ -1,0 +1,89 @@
+"""Several variants of an agent, side by side."""
+
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from .report import Report, Summary
+
+
+class Defeat(Struct):
+    """How a variant was shown to be worse than another. Both rates are of the same cases."""
+
+    by: str
+    cases: int
+    rate: float
+    other_rate: float
+    p_value: float | None = None
+    """Corrected for the number of pairs. None in a race."""
+
+
+@dataclass(repr=False)
+class Standings:
+    """Everything that a format of a ranking reads."""
+
+    name: str
+    reports: dict[str, Report]
+    """Each variant's own run, best first. Their figures may be of different cases: compare `summaries`."""
+    summaries: dict[str, Summary]
+    """Of the same `cases`, best first. A variant that a race dropped before the last of them has none."""
+    cases: int
+    worse: dict[str, Defeat]
+    metrics: dict[str, dict[str, float | None]]
+    """By variant, the run metrics of those whose run is exactly the compared cases."""
+    more_cases: int | None
+    """About how many would part the first two leaders. None if there is a winner, or their rates are equal."""
+    is_race: bool
+    partial: bool
+    """It ended before every case had run, or before its race was decided."""
+    notes: list[str]
+    path: str | None = None
+    stopped: str | None = None
+    gate_failures: list[str] = field(default_factory=list)
+    exit_code: int = 0
+
+    @property
+    def leaders(self) -> list[str]:
+        """The names that were not shown to be worse than another, best first."""
+        return [name for name in self.reports if name not in self.worse]
+
+    @property
+    def winner(self) -> str | None:
+        return self.leaders[0] if len(self.leaders) == 1 else None
+
+    @property
+    def cheapest(self) -> str | None:
+        """The leader with the lowest cost per passed case. None if that is shared, or any leader's cost is unknown."""
+        summaries = {name: self.summaries[name] for name in self.leaders}
+        if any(summary.unpriced_calls for summary in summaries.values()):
+            return None
+        costs = sorted(
+            (round(summary.cost_per_passed_case_usd, 12), name)
+            for name, summary in summaries.items()
+            if summary.cost_per_passed_case_usd is not None
+        )
+        if not costs or (len(costs) > 1 and costs[0][0] == costs[1][0]):
+            return None
+        return costs[0][1]
+
+    @property
+    def frontier(self) -> list[str]:
+        """The variants of known cost that no other beats on both cost and pass rate, cheapest first."""
+        points = sorted(
+            (round(summary.total_cost_usd / summary.attempts, 12), -summary.overall_pass_rate, name)
+            for name, summary in self.summaries.items()
+            if summary.attempts and not summary.unpriced_calls
+        )
+        return [
+            point[2] for point in points if not any(other[:2] < point[:2] and other[1] <= point[1] for other in points)
+        ]
+
+    @property
+    def attempts(self) -> int:
+        return sum(report.attempts for report in self.reports.values())
+
+    @property
+    def attempts_saved(self) -> int:
+        """Those that a race had no need of."""
+        unneeded = self.worse if self.partial else self.reports
+        return sum(self.reports[name].missing_attempts for name in unneeded) if self.is_race else 0

@@ -1,0 +1,118 @@
+"""The ranking that users hold, and the ways to get one from reports or from disk."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import cast
+
+from .._util.errors import ProctorError
+from ..analysis.grading import find_other_grading
+from ..analysis.ranking import rank
+from ..model.comparison import Baseline
+from ..model.ranking import Standings
+from ..model.report import Report
+from ..store.atomic import write_atomically
+from ..store.group import find_group, read_group
+from ..store.latest import HOME, check_started
+from .grading import grading_of
+from .report import EvalReport, load_run, names_latest
+
+
+class Ranking(Standings):
+    reports: dict[str, EvalReport]  # type: ignore[assignment]
+
+    def __str__(self) -> str:
+        return self.render().rstrip("\n")
+
+    def __repr__(self) -> str:
+        return f"<Ranking: {', '.join(self.leaders)} leading on {self.cases} cases{', partial' * self.partial}>"
+
+    def render(self, format: str = "text") -> str:
+        """As `text`, `json`, `html` or `markdown`."""
+        from ..render.ranking import render_ranking
+
+        return "".join(render_ranking(self, format))
+
+    def save(self, path: str | os.PathLike[str], format: str) -> None:
+        from ..render.ranking import render_ranking
+
+        chunks = render_ranking(self, format)
+        write_atomically(Path(path), (chunk.encode() for chunk in chunks))
+
+
+def build_ranking(name: str, reports: Mapping[str, EvalReport], *, is_race: bool, path: Path | None) -> Ranking:
+    ranking = Ranking(**vars(rank(name, reports, is_race=is_race)))
+    ranking.path = str(path) if path else None
+    gates = {variant: _gate(ranking.reports[variant]) for variant in ranking.leaders}
+    if ranking.partial:
+        ranking.gate_failures = ["The comparison is partial."]
+    elif not any(summary.overall_pass_rate for summary in ranking.summaries.values()):
+        ranking.gate_failures = ["No variant passed any case."]
+    elif all(gates.values()):
+        ranking.gate_failures = [f"{variant}: {failure}" for variant, each in gates.items() for failure in each]
+    else:
+        ranking.notes += [f"{variant} fails the gate: {' '.join(each)}" for variant, each in gates.items() if each]
+    if ranking.gate_failures:
+        is_open = not ranking.partial and any(ranking.reports[each].exit_code == 3 for each in ranking.leaders)
+        ranking.exit_code = 3 if is_open else 1
+    return ranking
+
+
+def _gate(report: Report) -> list[str]:
+    """Why a leader will not do. Variants are expected to fail some cases, so only a gate that was written counts."""
+    if report.comparison or report.run.settings.keys() & {"min_pass_rate", "min_metrics", "baseline"}:
+        return report.gate_failures
+    needed = {case.case_id for case in report.cases if case.must_pass}
+    if not needed:
+        return []
+    if report.partial:
+        return ["Its run is partial, so the cases marked must_pass are not all checked."]
+    failed = dict.fromkeys(each.case_id for each in report.case_results if each.case_id in needed and not each.passed)
+    return [f"Marked must_pass, and did not: {', '.join(failed)}."] if failed else []
+
+
+def load_ranking(*runs: str | os.PathLike[str]) -> Ranking:
+    """The ranking of a stored group of variants, or of several whole runs."""
+    if any(map(names_latest, runs)):
+        check_started()
+    if len(runs) != 1:
+        return _rank_runs([load_run(run) for run in runs])
+    path = find_group(runs[0])
+    if path is None:
+        raise ProctorError(f"{runs[0]} is not a group of variants. Name a group's folder, or several runs.")
+    info = read_group(path)
+    reports = {name: load_run(path / folder) for name, folder in info.variants.items()}
+    _check_judged_alike(reports)
+    return build_ranking(info.name, reports, is_race=info.race, path=path)
+
+
+def _rank_runs(reports: Sequence[EvalReport]) -> Ranking:
+    if len({report.run.id for report in reports}) < max(2, len(reports)):
+        raise ProctorError("A ranking needs at least two runs, each named once.")
+    for report in reports:
+        if report.partial:  # Where it stopped may depend on how it did.
+            raise ProctorError(f"{report.path} is partial, so it cannot be ranked. Finish it: proctor resume")
+        if not report.has_verdict:
+            raise ProctorError(f"{report.path} only collected answers. Score them first: proctor rescore")
+    paths = [cast(str, report.path) for report in reports]
+    choices = [[Path(path).name for path in paths], paths]
+    if all(Path(path).parent.match(f"{HOME}/runs") for path in paths):  # Nobody chose those folders' names.
+        choices.insert(0, [report.run.agent for report in reports])
+    names = next(each for each in choices if len(set(each)) == len(reports))
+    named = dict(zip(names, reports, strict=True))
+    _check_judged_alike(named)
+    return build_ranking(reports[0].run.name, named, is_race=False, path=None)
+
+
+def _check_judged_alike(reports: Mapping[str, EvalReport]) -> None:
+    gradings = {
+        name: Baseline([], grading_of(report.run.settings, report.run.loaded_scorers, report.run.scorer_code))
+        for name, report in reports.items()
+    }
+    for one, other in itertools.combinations(gradings, 2):
+        if difference := find_other_grading(gradings[one], gradings[other], []):
+            difference = difference.replace("the baseline", "the first").replace("this run", "the second")
+            raise ProctorError(
+                f"{one} and {other} were judged differently: {difference}. Make them alike with: proctor rescore"
+            )

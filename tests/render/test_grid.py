@@ -1,0 +1,24 @@
+"""The page of a ranking, in a real browser."""
+
+from pathlib import Path
+
+from proctor import TestCase, compare_agents
+
+
+def test_the_grid_filters_disagreements_and_opens_each_cell(browser):
+    cases = [TestCase(f"c{n}", n, f"<b>{n}") for n in range(60)]
+    agents = {"<i>one": lambda n: f"<b>{n}", "two": lambda n: f"<b>{n}" if n != 55 else "astray"}
+    compare_agents(agents, cases).save("grid.html", "html")
+    page = browser.new_context(offline=True).new_page()
+    errors = []
+    page.on("pageerror", errors.append)
+    page.goto(Path("grid.html").absolute().as_uri())
+    assert page.locator("#grid th").all_inner_texts() == ["Case", "<i>one", "two"]
+    page.click("#filters [value=Disagree]")
+    assert page.locator("#grid td button").all_text_contents() == ["PASS<b>55", "FAILastray"]
+    page.click("#grid td:last-child button")
+    page.wait_for_selector("#case-body pre:text-is('astray')")
+    page.keyboard.press("k")
+    page.wait_for_selector("#case-title small:text-is('<i>one')")
+    assert "astray" not in page.inner_text("#case-body") and not errors
+    page.close()

@@ -1,0 +1,202 @@
+"""Variants side by side: the ranking, the race, and a group of runs from start to end."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, compare, compare_agents, load_ranking, load_run
+from proctor.analysis.race import Race
+from proctor.cli.options import read_agents
+from proctor.config.suite import Suite
+from proctor.runs.group import Group, GroupInterrupted
+from proctor.runs.lifecycle import Run
+from proctor.testing import ScriptedChatModel
+
+from support import write
+
+CASES = [TestCase(f"c{n}", n, "right") for n in range(100)]
+PRICING = {"input": 1, "output": 1}
+
+
+def passing(share, tokens=None):
+    def agent(n):
+        answer = "right" if n % 10 < share * 10 else "wrong"
+        return AgentOutput(answer, input_tokens=tokens, output_tokens=0) if tokens else answer
+
+    return agent
+
+
+def proctor(*arguments):
+    return subprocess.run([sys.executable, "-m", "proctor", *arguments], capture_output=True, text=True, timeout=200)
+
+
+def test_the_worse_are_ruled_out_and_the_cheapest_leader_is_named():
+    agents = {"bad": passing(0.3, 1), "dear": passing(0.8, 20), "cheap": passing(0.8, 10)}
+    ranking = compare_agents(agents, CASES, pricing=PRICING)
+    assert (ranking.leaders, ranking.winner, ranking.cheapest) == (["dear", "cheap"], None, "cheap")
+    assert ranking.worse["bad"].p_value == pytest.approx(3 * 2 / 2**50)
+    assert (ranking.frontier, ranking.exit_code) == (["bad", "cheap"], 0)
+    assert "dear and cheap cannot be told apart on 100 cases; cheap is the cheapest" in str(ranking)
+    assert json.loads(ranking.render("json"))["variants"]["bad"]["summary"]["overall_pass_rate"] == 0.3
+    assert "| bad | worse | 30% |" in ranking.render("markdown")
+
+
+def test_an_unknown_cost_leaves_nobody_the_cheapest():
+    ranking = compare_agents({"priced": passing(1, 5), "unseen": passing(1)}, CASES[:5], pricing=PRICING)
+    assert (ranking.cheapest, ranking.frontier) == (None, ["priced"])
+    assert "the cost of unseen is unknown" in str(ranking)
+
+
+def test_pairs_are_corrected_for_their_number_and_repeats_add_no_cases():
+    two = {"all": passing(1), "some": passing(0.4)}
+    assert compare_agents(two, CASES[:10]).winner == "all"  # Six flips: p = 0.031.
+    three = compare_agents(two | {"most": passing(0.9)}, CASES[:10], repeats=5)
+    assert three.leaders == ["all", "most", "some"] and three.more_cases > 50
+
+
+@pytest.mark.parametrize("settings", [{"concurrency": 7}, {"repeats": 3}, {"min_pass_rate": 0.5}])
+def test_a_race_ranks_the_same_however_it_runs(settings):
+    agents = {"crash": lambda n: 1 / 0, "half": passing(0.5), "best": passing(0.9)}
+    plain = compare_agents(agents, CASES, race=True)
+    other = compare_agents(agents, CASES, race=True, out="group", **settings)
+    assert (plain.winner, list(plain.summaries), plain.exit_code) == ("best", ["best", "half"], 0)
+    assert plain.worse == other.worse == load_ranking("group").worse
+    assert {each.total_cases for each in other.summaries.values()} == {plain.worse["half"].cases}
+    assert plain.attempts_saved == 300 - plain.attempts > 150
+    assert other.reports["best"].partial == ("min_pass_rate" not in settings)
+    with pytest.raises(ProctorError, match="is partial"):
+        EvalHarness(passing(1)).run_suite(CASES, baseline="group/half")
+    with pytest.raises(ProctorError, match="is a group of variants"):
+        load_run("group")
+
+
+def test_a_race_of_equals_seldom_drops_one():
+    chance, order, dropped = random.Random(1), list(map(str, range(150))), 0
+    for _ in range(100):
+        race = Race("abc")
+        race.advance(order, {name: {case: chance.random() < 0.5 for case in order} for name in "abc"})
+        dropped += bool(race.dropped)
+    assert dropped <= 5
+
+
+def test_one_cost_cap_stops_all_and_only_shared_cases_are_compared():
+    ranking = compare_agents({"a": passing(1, 1000), "b": passing(1, 1000)}, CASES, pricing=PRICING, max_total_cost=9)
+    assert (ranking.attempts, ranking.cases, ranking.partial, ranking.exit_code) == (9, 4, True, 1)
+    assert [each.total_cost_usd for each in ranking.summaries.values()] == [4, 4]
+
+
+def test_an_interrupted_race_resumes_to_the_same_ranking():
+    write(
+        "racers.py",
+        "import os\ndef good(n):\n    if n == int(os.environ.get('STOP_AT', -1)): raise KeyboardInterrupt\n"
+        "    return 'right'\ndef half(n): return 'right' if n % 2 else 'wrong'\n",
+    )
+    agents = {"good": "racers.py:good", "half": "racers.py:half"}
+    whole = compare_agents(agents, CASES, race=True)
+    early = whole.reports["half"].case_results[3].case_id
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(GroupInterrupted):
+        patch.setenv("STOP_AT", early[1:])
+        compare_agents(agents, CASES, race=True, out="group", timeout=None)
+    assert load_ranking("group").partial
+    resumed = Group.resumed(Path("group"), Suite(processes=0), retry_errors=False, allow_changes=False).execute()
+    assert (resumed.winner, resumed.worse) == ("good", whole.worse)
+
+
+def test_each_variant_replays_its_own_replies():
+    def models():
+        return {"a": ScriptedChatModel(lambda chat: "right"), "b": ScriptedChatModel(lambda chat: "wrong")}
+
+    cases = [TestCase(f"c{n}", f"q{n}", "right") for n in range(8)]
+    recorded = compare_agents(models(), cases[:7], record="calls.db")
+    replayed = compare_agents(models(), cases, replay="calls.db")
+    assert recorded.worse == replayed.worse and replayed.winner == "a"
+    assert (replayed.cases, replayed.partial, replayed.summaries["a"].replayed_calls) == (7, True, 7)
+
+
+def test_nothing_is_paid_for_if_one_cannot_load():
+    calls = []
+    with pytest.raises(ProctorError, match="Variant 'b': Cannot load"):
+        compare_agents({"a": calls.append, "b": "missing.py:agent"}, CASES, out="group")
+    assert not calls and not os.path.exists("group")
+
+
+def test_the_gate_is_met_by_a_leader():
+    agents = {"a": passing(0.8), "b": passing(0.2)}
+    assert [compare_agents(agents, CASES, min_pass_rate=floor).exit_code for floor in (0.7, 0.9)] == [0, 1]
+    assert compare_agents(agents, [*CASES, TestCase("vital", 9, "right", must_pass=True)], race=True).exit_code == 1
+    assert compare_agents({"a": passing(0), "b": passing(0)}, CASES).exit_code == 1
+
+
+def test_stored_runs_are_ranked_on_what_they_share():
+    edited = [TestCase("c0", 0, "other"), *CASES[1:50]]
+    for name, share, cases, scorer in [("a", 1, CASES, None), ("b", 0.5, edited, None), ("c", 1, CASES, "fuzzy")]:
+        EvalHarness(passing(share), scorer).run_suite(cases, out=name)
+    ranking = load_ranking("a", "b")
+    assert (ranking.winner, ranking.cases, ranking.summaries["a"].total_cases) == ("a", 49, 49)
+    for runs, problem in [("abc", "judged differently"), ("aab", "each named once")]:
+        with pytest.raises(ProctorError, match=problem):
+            load_ranking(*runs)
+
+
+@pytest.mark.parametrize(
+    ("agents", "problem"),
+    [
+        ({"a": str}, "at least two"),
+        ({"a b": str, "A/b": str}, "share a folder"),
+        ({"a": str, "b": {"agent": str, "param": {}}}, "params"),
+        ({"a": str, "b": {"params": {}}}, "has no agent"),
+        ({"a": str, "b": {"agent": str, "environ": {"X": 1}}}, "need a process each"),
+        ({"a": "one/app.py:agent", "b": "two/app.py:agent"}, "need a process each"),
+    ],
+)
+def test_mistakes_are_refused(agents, problem):
+    with pytest.raises(ProctorError, match=problem):
+        compare_agents(agents, CASES, processes=0)
+
+
+def test_whatever_makes_one_run_refuses_variants():
+    with pytest.raises(ProctorError, match="Variants make several runs"):
+        Run(Suite.parse({"agent": str, "variants": {"a": {}, "b": {}}}, "suite"), CASES)
+
+
+def test_flags_name_their_variants():
+    assert read_agents(("http://host/?a=b",)) == {"agent": "http://host/?a=b"}
+    assert list(read_agents(("x:a", "y:a", "x:b", "n=x:c"))["variants"]) == ["x:a", "y:a", "b", "n"]
+    with pytest.raises(Exception, match="two variants are called a"):
+        read_agents(("a=x.py:one", "a=x.py:two"))
+
+
+def test_a_suite_keeps_environments_apart_and_is_resumed_and_rescored_as_a_group():
+    write(
+        "app.py",
+        "import os\nSEEN = os.environ.get('A', '') + os.environ.get('B', '')\n"
+        "def build(end=''): return lambda text: SEEN + end\n",
+    )
+    variants = {"a": {"environ": {"A": "a"}}, "b": {"environ": {"B": "b"}, "params": {"end": "!"}}}
+    cases = [{"input": str(n), "expected": "a"} for n in range(8)]
+    write("suite.json", json.dumps({"agent": "app.py:build", "variants": variants, "cases": cases}))
+    stopped = proctor("run", "suite.json", "--max-total-cost", "1", "--out", "group")
+    assert stopped.returncode == 1 and "PARTIAL" in stopped.stdout, stopped.stderr
+    for name in "ab":  # The cap cannot be enforced on these agents, so take it away.
+        manifest = json.loads(Path("group", name, "manifest.json").read_text())
+        del manifest["run"]["settings"]["max_total_cost"]
+        write(f"group/{name}/manifest.json", json.dumps(manifest))
+    resumed = proctor("resume", "--json")
+    assert (resumed.returncode, json.loads(resumed.stdout)["winner"]) == (0, "a"), resumed.stderr
+    answers = [{each.actual_output for each in load_run(f"group/{name}").case_results} for name in "ab"]
+    assert answers == [{"a"}, {"b!"}]
+    rescored = proctor("rescore", "--scorer", "fuzzy", "--processes", "0", "--json")
+    assert list(json.loads(rescored.stdout)["variants"]["b"]["summary"]["scores"]) == ["fuzzy"], rescored.stderr
+
+
+def test_a_rise_at_many_times_the_cost_is_not_called_unchanged():
+    cheap, dear = (EvalHarness(passing(*how), pricing=PRICING).run_suite(CASES[:6]) for how in [(0.4, 1), (1, 17)])
+    text = str(compare(cheap, dear))
+    assert text.startswith("Against the baseline: NO CLEAR CHANGE")
+    assert "rose from 66.7% to 100%" in text and "17 times as much" in text
+    assert str(compare(cheap, cheap)).startswith("Against the baseline: UNCHANGED")
