@@ -96,7 +96,7 @@ def test_a_suites_paths_are_its_own_and_flags_beat_it():
         ([*RUN, "-k", "hi", "-k", "zzz"], "No case has 'zzz'"),
         ([*RUN, "--max-cost-growth", 0.1], "needs a baseline"),
         (["run", "cases.csv", "--agent", "openai:gpt-4o-mini"], "Cannot create the agent openai:gpt-4o-mini"),
-        (["report", "-o", "report.csv"], "No report format has the suffix of report.csv"),
+        (["report", "-o", "report.pdf"], "No report format has the suffix of report.pdf"),
         (["report", "latest"], "No run has been made"),
         (["resume", "nowhere"], "not a run folder"),
     ],

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 
-from proctor import EvalHarness, ProctorError, TestCase, load_run
+from proctor import EvalHarness, ProctorError, TestCase, load_cases, load_run
 from proctor.runs import listing
+from proctor.runs.importing import import_traces
 from proctor.store.folder import RunFolder
 from proctor.testing import ScriptedChatModel, tool_call
 
@@ -62,6 +63,23 @@ def test_there_is_no_trend_across_other_cases(cli):
     assert [row["trend"] for row in listed(cli).values()] == [0, None, None]
 
 
+def test_a_run_is_named_by_the_end_of_its_id_or_folder():
+    first, second = run("nightly-wx-12ab"), run("nightly-yz-12ab")
+    assert load_run(first.run.id[-8:]).run.id == first.run.id
+    assert load_run("z-12ab").run.id == second.run.id
+    with pytest.raises(ProctorError, match=r"2 runs end in -12ab.*wx.*yz"):
+        load_run("-12ab")
+    with pytest.raises(ProctorError, match="not a run folder"):
+        load_run("")
+
+
+def test_the_runs_of_a_group_are_listed_and_named_one_by_one(cli):
+    run("group/mini")
+    big = run("group/big")
+    assert {name: row["verdict"] for name, row in listed(cli).items()} == {"mini": "failed", "big": "failed"}
+    assert load_run(big.run.id[-8:]).path == big.path
+
+
 def test_show_has_the_steps_and_the_reasons_as_text(cli):
     def get_order(order_id: int) -> str:
         """Look up an order."""
@@ -84,6 +102,25 @@ def test_show_names_the_choices(cli):
         cli("show", "r", "fund-")
     with pytest.raises(ProctorError, match=r"No case.*'refund'"):
         cli("show", "r", "refnud")
+
+
+def test_an_imported_run_is_listed_shown_and_made_into_cases(cli):
+    call = {"id": "1", "type": "function", "function": {"name": "get_order", "arguments": '{"id": 881}'}}
+    messages = [
+        {"role": "user", "content": "Where is 881?"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "shipped"},
+        {"role": "assistant", "content": "On its way"},
+    ]
+    Path("log.jsonl").write_text(json.dumps({"id": "chat", "messages": messages}))
+    import_traces("log.jsonl", out=".proctor/runs/imported")
+    assert listed(cli)["imported"]["verdict"] == "collected"
+    assert "Result  shipped" in cli("show", "imported", "chat").stdout
+    assert load_run("imported").to_pandas()["latency_ms"].isna().all()
+    cli("cases", "imported", "-o", "cases.csv", "--answers", "--tools")
+    [case] = load_cases("cases.csv")
+    assert (case.expected_output, case.tools[0].args) == ("On its way", {"id": 881})
+    assert case.metadata["origin"] == "log.jsonl:1"
 
 
 def test_show_and_cases_read_a_released_run(cli):

@@ -13,7 +13,7 @@ from ..model.report import Report
 from ..model.result import Spend
 from ..render.summary import agent_spend, run_status
 from ..store.folder import RunFolder
-from ..store.latest import HistoryEntry, known_runs
+from ..store.latest import HistoryEntry, known_runs_and_variants
 from .report import load_run
 
 _TALLY = "summary.json"
@@ -73,16 +73,14 @@ def keep_tally(folder: Path, report: Report) -> None:
 
 def _read_all() -> Iterator[tuple[ListedRun, object]]:
     """Each run, with what it has in common with the runs that it can be compared to."""
-    for entry in known_runs():
-        if not os.path.isdir(entry.path):  # It has been deleted.
-            continue
+    for entry in known_runs_and_variants():
         run = ListedRun(entry.path, "damaged")
         series = None
         try:
             folder = RunFolder.open(entry.path)
             _describe(run, folder, entry)
             _add_figures(run, folder)
-            series = run.suite, run.agent, entry.test, run.cases, *_sizes(folder.path)[1:2]
+            series = run.suite, run.agent, entry.test, folder.cases_digest
         except ProctorError as error:
             run.problem = str(error)
             run.started_at = run.started_at or os.path.getmtime(entry.path)

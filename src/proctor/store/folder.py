@@ -17,6 +17,7 @@ from ..model.comparison import Baseline
 from ..model.report import RunInfo
 from ..model.result import CaseResult
 from .baseline import dump_baseline, read_baseline
+from .endings import run_ending_in
 from .group import find_group, read_group
 from .latest import HOME, latest_run
 from .results_file import LONG_RESULTS, ResultFile
@@ -84,6 +85,10 @@ class RunFolder:
             return cls(path, msgspec.json.decode(text, type=_Manifest))
         except (OSError, msgspec.DecodeError) as error:
             raise ProctorError(f"The manifest of {path} cannot be read: {error}. Restore it, or run again.") from None
+
+    @property
+    def cases_digest(self) -> str:
+        return self._digest
 
     def save_info(self) -> None:
         """Replace the manifest in one step, so that a failed write leaves the old one."""
@@ -181,6 +186,8 @@ def _find(run: str | os.PathLike[str]) -> Path:
     if group := find_group(path):
         first = next(iter(read_group(group).variants.values()), "NAME")
         raise ProctorError(f"{group} is a group of variants. Name one of its runs, such as {group / first}.")
+    if found := run_ending_in(str(run)):
+        return found
     raise ProctorError(f"{path} is not a run folder. Name one of those under {HOME / 'runs'}, or say latest.")
 
 

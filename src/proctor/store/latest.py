@@ -95,3 +95,14 @@ def known_runs() -> list[HistoryEntry]:
     for entry in entries:  # A later entry for the same run knows less.
         first_entries.setdefault(os.path.abspath(entry.path), entry)
     return list(first_entries.values())
+
+
+def known_runs_and_variants() -> Iterator[HistoryEntry]:
+    """Those that still exist, with the runs of a group in place of its folder."""
+    for entry in known_runs():
+        folder = Path(entry.path)
+        if (folder / "manifest.json").exists():
+            yield entry
+        elif folder.is_dir():
+            members = [HistoryEntry(os.fspath(file.parent)) for file in sorted(folder.glob("*/manifest.json"))]
+            yield from members or [entry]
