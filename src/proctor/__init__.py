@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .model.result import AgentOutput, CaseResult, Score
     from .model.trace import ToolCall, Trace
     from .runs.calibrate import calibrate
+    from .runs.importing import import_traces
     from .runs.lifecycle import Interrupted
     from .runs.ranking import Ranking, load_ranking
     from .runs.report import EvalReport, compare, load_run
@@ -43,6 +44,7 @@ __all__ = [
     "compare",
     "compare_agents",
     "current_fixture",
+    "import_traces",
     "load_cases",
     "load_ranking",
     "load_run",
@@ -64,6 +66,7 @@ _NAMES_BY_MODULE = {
     "model.result": ("AgentOutput", "CaseResult", "Score"),
     "model.trace": ("ToolCall", "Trace"),
     "runs.calibrate": ("calibrate",),
+    "runs.importing": ("import_traces",),
     "runs.lifecycle": ("Interrupted",),
     "runs.ranking": ("Ranking", "load_ranking"),
     "runs.report": ("EvalReport", "compare", "load_run"),

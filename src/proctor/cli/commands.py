@@ -17,6 +17,7 @@ from ..store.latest import starting_run
 from . import options as shared
 from .cases import cases as cases_command
 from .environment import load_environment, load_environment_of, load_environment_of_group
+from .importing import import_ as import_command
 from .options import given, option
 from .runs import runs as runs_command
 from .show import show as show_command
@@ -36,7 +37,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
     return app.command(epilog=shared.examples(*examples))
 
 
-for each in (cases_command, runs_command, show_command):
+for each in (cases_command, import_command, runs_command, show_command):
     app.add_command(each)
 
 

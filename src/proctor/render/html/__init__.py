@@ -70,7 +70,7 @@ def _tiles(report: Report) -> list[Tile]:
         Tile("Mean steps", summary.steps(report), efficiency, change("steps")),
         Tile("Mean latency", latency["mean"], f"p95 {latency['p95']}", change("latency_ms"))
         if latency
-        else Tile("Mean latency", "not measured", "calls were replayed", None),
+        else Tile("Mean latency", "not measured", "calls were replayed" if report.replayed_calls else "", None),
     ]
 
 

@@ -62,7 +62,7 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
     results, typical = attempts.results, attempts.typical
     spend = figures.mean_spend(sum((result.spend for result in results), NOTHING), len(results))
     steps = [result.steps_taken for result in results if result.steps_known]
-    times = [result.latency_ms for result in results if not result.replayed]
+    times = [result.latency_ms for result in results if not result.why_no_latency]
     score = fmean([result.correctness_score for result in results])
     question = brief_question(case) if case else ""
     reasons = attempts.reasons()
@@ -79,7 +79,7 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
         "steps": (fmean(steps), f"{round(fmean(steps), 1):g}") if steps else (None, "unknown"),
         "tokens": (None if spend.uncounted_calls else spend.tokens, figures.tokens(spend)),
         "cost": (None if spend.unpriced_calls else spend.cost_usd, figures.cost(spend)),
-        "latency": (fmean(times), figures.duration(fmean(times))) if times else (None, "replayed"),
+        "latency": (fmean(times), figures.duration(fmean(times))) if times else (None, results[0].why_no_latency),
     }
 
 
@@ -131,7 +131,7 @@ def _facts(result: CaseResult) -> list[tuple[str, str]]:
         "Steps": str(result.steps_taken) if result.steps_known else "unknown",
         "Tokens": figures.tokens(result.spend),
         "Cost": figures.cost(result.spend),
-        "Latency": "replayed" if result.replayed else figures.duration(result.latency_ms),
+        "Latency": result.why_no_latency or figures.duration(result.latency_ms),
         "Judge": result.judge_spend != NOTHING and figures.cost(result.judge_spend),
         "Simulated user": result.user_spend != NOTHING and figures.cost(result.user_spend),
         "Fixture": result.fixture and one_line(result.fixture),
@@ -223,12 +223,13 @@ def _timeline(result: CaseResult) -> list[Data]:
     spans = result.trace.spans
     end = max((span.end_ms or span.start_ms for span in spans), default=0)
     total = max(end, result.latency_ms) or 1
+    is_untimed = bool(result.why_no_latency)
     rows = []
     for index, (span, depth) in enumerate(_nested(spans)):
         ran = not isinstance(span, ToolCall) or span.executions > 0
         ms = (total if span.end_ms is None else span.end_ms) - span.start_ms if ran else 0
-        time = "" if result.replayed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
-        bar = (index / len(spans), 1 / len(spans)) if result.replayed else (span.start_ms / total, ms / total)
+        time = "" if is_untimed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
+        bar = (index / len(spans), 1 / len(spans)) if is_untimed else (span.start_ms / total, ms / total)
         remarks = span.remarks if isinstance(span, ToolCall) else ["failed"] if span.error else []
         rows.append(
             {

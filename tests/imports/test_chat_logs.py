@@ -1,0 +1,211 @@
+"""Chat logs as a run, and what a rescore may conclude from them."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from langchain_core.load import dumpd
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
+
+from proctor import ProctorError, import_traces, load_run, rescore
+from proctor.cli.commands import app
+from proctor.model.case import ExpectedCall
+from proctor.scorers import TrajectoryScorer
+from proctor.tracing.imported import files
+
+from support import public_data, write
+
+USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+TOOLS = [{"type": "function", "function": {"name": "get_order"}}, {"type": "function", "function": {"name": "refund"}}]
+QUESTION = {"role": "user", "content": "Where is 881?"}
+CALL = {"id": "c1", "type": "function", "function": {"name": "get_order", "arguments": '{"id": 881}'}}
+REQUEST = {"role": "assistant", "content": None, "tool_calls": [CALL], "usage": USAGE}
+RESULT = {"role": "tool", "tool_call_id": "c1", "content": "Friday"}
+ANSWER = {"role": "assistant", "content": "It ships soon.", "usage": USAGE}
+OPENAI = [QUESTION, REQUEST, RESULT, ANSWER]
+
+_COUNTS = {"input_tokens": 100, "output_tokens": 10}
+_THINKING = {"type": "thinking", "thinking": "Friday?"}
+_USE = {"type": "tool_use", "id": "c1", "name": "get_order", "input": {"id": 881}}
+ANTHROPIC = [
+    QUESTION,
+    {"role": "assistant", "content": [_USE], "usage": _COUNTS},
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "Friday"}]},
+    {"role": "assistant", "content": [_THINKING, {"type": "text", "text": "It ships soon."}], "usage": _COUNTS},
+]
+_METADATA = {**_COUNTS, "total_tokens": 110}
+LANGCHAIN = [
+    HumanMessage("Where is 881?"),
+    AIMessage("", tool_calls=[{"name": "get_order", "args": {"id": 881}, "id": "c1"}], usage_metadata=_METADATA),
+    ToolMessage("Friday", tool_call_id="c1"),
+    AIMessage([_THINKING, {"type": "text", "text": "It ships soon."}], usage_metadata=_METADATA),
+]
+
+
+def log(*records, name="log.jsonl"):
+    return write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def imported(messages, **fields):
+    return import_traces(log({"messages": messages, "model": "gpt-4o-mini", **fields}))
+
+
+def checked(report, **checks):
+    return rescore(report.path, cases=[case.replace(**checks) for case in report.cases]).case_results[0]
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [OPENAI, ANTHROPIC, dumpd(LANGCHAIN), messages_to_dict(LANGCHAIN), [each.model_dump() for each in LANGCHAIN]],
+)
+def test_every_form_gives_the_same_trace(messages):
+    report = imported(messages)
+    [result], [case] = report.case_results, report.cases
+    assert (case.input_data, result.answer, result.status) == ("Where is 881?", "It ships soon.", "collected")
+    assert (result.model_calls, result.steps_taken, result.tokens_used) == (2, 3, 220)
+    assert result.cost_usd == pytest.approx(2 * (100 * 0.15 + 10 * 0.6) / 1e6)
+    assert [(call.name, call.args, call.output) for call in result.tool_calls] == [("get_order", {"id": 881}, "Friday")]
+    assert not report.has_verdict
+    assert checked(report, forbidden_tools=["refund"], max_tokens=220, max_steps=3, contains=["soon"]).passed
+    assert not checked(report, contains=["Friday"]).passed
+    assert not checked(report, forbidden_tools=["get_order"]).passed
+
+
+def test_a_request_with_its_response():
+    response = {"model": "gpt-4o", "choices": [{"message": {"role": "assistant", "content": "Soon."}}], "usage": USAGE}
+    request = {"messages": [QUESTION], "tools": TOOLS, "api_key": "hunter2hunter2"}
+    report = import_traces(log({"request": request, "response": response, "timestamp": "2026-11-02T00:00Z"}))
+    [result] = report.case_results
+    assert (result.answer, result.tokens_used, result.started_at) == ("Soon.", 110, 1793577600)
+    assert checked(report, tools=[]).passed
+    assert "hunter2" not in Path(report.path, "cases.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [QUESTION, ANSWER],
+        [QUESTION, RESULT, ANSWER],
+        [QUESTION, REQUEST, RESULT, RESULT, ANSWER],
+        [QUESTION, REQUEST, {**RESULT, "tool_call_id": "other"}, ANSWER],
+        [*OPENAI[:3], {"role": "assistant", "content": [{"type": "tool-call", "toolName": "refund"}]}, ANSWER],
+    ],
+)
+@pytest.mark.parametrize("check", [{"forbidden_tools": ["refund"]}, {"max_tool_calls": 5}, {"max_steps": 9}])
+def test_what_the_log_does_not_show_is_not_absent(messages, check):
+    result = checked(imported(messages), **check)
+    assert not result.passed
+    assert "cannot be verified" in result.reasons[0]
+
+
+def test_calls_beside_the_messages_are_not_overlooked():
+    report = imported([QUESTION, ANSWER], tools=TOOLS, tool_calls=[CALL])
+    assert "`tool_calls` is not read" in checked(report, forbidden_tools=["get_order"]).reasons[0]
+    assert imported(OPENAI, response=REQUEST).case_results[0].steps_taken == 5
+    assert imported(OPENAI, response=ANSWER["content"]).case_results[0].steps_taken == 3
+
+
+def test_missing_usage_and_times_are_unknown():
+    bare = [{key: value for key, value in message.items() if key != "usage"} for message in OPENAI]
+    report = imported(bare, usage=USAGE)
+    assert (report.case_results[0].tokens_used, report.total_tokens, report.latency_ms) == (None, 110, {})
+    for budget in ("max_tokens", "max_cost_usd", "max_latency_ms"):
+        assert f"{budget} cannot be verified" in checked(report, **{budget: 10**6}).error
+    assert checked(imported(OPENAI, latency_ms=900), max_latency_ms=900).passed
+
+
+@pytest.mark.parametrize(
+    ("messages", "fields"),
+    [(OPENAI[:1], {}), (OPENAI[:2], {}), (OPENAI[:3], {}), ([*OPENAI, QUESTION], {}), (OPENAI, {"error": "Timeout"})],
+)
+def test_an_unfinished_or_failed_conversation_has_no_answer(messages, fields):
+    result = checked(imported(messages, **fields), not_contains=["sorry"])
+    assert (result.passed, result.status, result.actual_output) == (False, "error", None)
+
+
+def test_turns_keep_their_own_calls():
+    report = imported([{"role": "system", "content": "Be kind."}, QUESTION, QUESTION, ANSWER, *OPENAI])
+    [result], [case] = report.case_results, report.cases
+    assert case.inputs == ["Where is 881?\nWhere is 881?", "Where is 881?"]
+    assert [span.turn for span in result.trace.spans] == [0, 1, 1, 1]
+    assert result.trace.prompts()[3][-1]["content"] == "Friday"
+
+
+def test_copies_count_once_and_ids_stay_apart():
+    log(OPENAI, OPENAI, {"id": "a", "messages": OPENAI}, name="logs/one.jsonl")
+    records = [OPENAI, {"messages": OPENAI, "id": "a"}, {"id": "a", "messages": OPENAI * 2}]
+    write("logs/more/two.json", json.dumps(records, indent=1))
+    write("logs/notes.txt", "Not a log.")
+    report = import_traces("logs")
+    assert [case.case_id for case in report.cases][1:] == ["a", "a-2"]
+    assert {"Left out copies of a conversation: 3.", "Imported from logs."} < set(report.notes)
+    assert import_traces("logs/one.jsonl").total_cases == 3
+    assert import_traces("logs/one.jsonl", limit=2).total_cases == 2
+
+
+def test_secrets_are_masked(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", secret := "sk-live-0123456789abcdef0123")
+    messages = [{**QUESTION, "content": secret}, REQUEST, {**RESULT, "content": secret}, {**ANSWER, "content": secret}]
+    report = imported(messages, id=secret, note=secret)
+    assert not [path for path in Path(report.path).iterdir() if secret.encode() in path.read_bytes()]
+    assert not checked(report, not_contains=["sk-live"]).passed
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        (json.dumps(OPENAI)[:-30], "is cut off"),
+        (json.dumps({"messages": OPENAI})[:-30] + "\n" + json.dumps(OPENAI), "is cut off"),
+        ("id,question", "not JSON"),
+        ('{"question": "?"}', "has neither `messages`"),
+        ('{"messages": [{"role": "model", "parts": []}]}', "is not a message"),
+        ('{"messages": [{"role": "assistant", "content": [{"toolUse": {}}]}]}', "is not a message"),
+        ('{"messages": []}', "no message from the user"),
+        ('{"resourceSpans": [{"scopeSpans": [{"spans": [{}]}]}]}', "not in a known form"),
+    ],
+)
+def test_a_bad_file_names_the_line_and_leaves_no_run(line, problem):
+    write("log.jsonl", f"{json.dumps(OPENAI)}\n\n{line}")
+    with pytest.raises(ProctorError, match=f"log.jsonl, line 3: .*{problem}"):
+        import_traces("log.jsonl", out="run")
+    assert not Path("run").exists()
+
+
+def test_records_do_not_depend_on_where_the_chunks_end(monkeypatch):
+    rng = random.Random(0)
+    for _ in range(200):
+        monkeypatch.setattr(files, "_CHUNK", rng.randint(1, 60))
+        records = [rng.choice([OPENAI, {"n": 12.5e3, "text": 'é\n"]', "no": None}]) for _ in range(rng.randint(1, 4))]
+        indent = rng.choice([None, 1])
+        parts = [json.dumps(record, indent=indent) for record in records]
+        text = "[" + ",\n".join(parts) + "]" if rng.random() < 0.5 else "\n".join(parts)
+        lines = [1 + sum(part.count("\n") + 1 for part in parts[:at]) for at in range(len(parts))]
+        assert list(files.records_in(write("log.json", text))) == list(zip(lines, records, strict=True))
+        with pytest.raises(ProctorError, match="cut off"):
+            list(files.records_in(write("log.json", text[:-1])))
+
+
+def test_the_command_makes_the_latest_run_which_every_format_shows():
+    done = CliRunner().invoke(app, ["import", str(log(OPENAI, OPENAI[:1]))])
+    assert done.exit_code == 0, done.output
+    assert "Imported 2 traces, with 2 model calls and 1 tool call." in done.output
+    for format in ("text", "json", "html", "junit", "markdown"):
+        assert "unfinished" in load_run("latest").render(format)
+    assert "not recorded" in CliRunner().invoke(app, ["show", "latest", load_run("latest").cases[0].case_id]).output
+    with pytest.raises(ProctorError, match="Leave them out for files"):
+        import_traces("log.jsonl", since="2d")
+
+
+def test_tau_bench():
+    report = import_traces(public_data("tau-bench/gpt-4o-airline.json"))
+    results = list(report.case_results)
+    assert (len(results), sum(each.model_calls for each in results)) == (200, 2454)
+    assert sum(len(each.tool_calls) for each in results) == 1164
+    assert {each.tokens_used for each in results} == {None}
+    scorer, matched = TrajectoryScorer(ordered=False, args="exact", partial_credit=False), 0
+    for case, result in zip(report.cases, results, strict=True):
+        wanted = [ExpectedCall(each["name"], each["kwargs"]) for each in case.metadata["info"]["task"]["actions"]]
+        matched += scorer(case.replace(tools=wanted), result.trace).passed
+    assert matched == 76
