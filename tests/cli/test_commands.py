@@ -90,7 +90,7 @@ def test_a_suites_paths_are_its_own_and_flags_beat_it():
         ([*RUN, "--record", "a", "--replay", "b"], "exclude each other"),
         ([*RUN, "--replay", "none.db"], "no recording"),
         ([*RUN, "--out", "agent.py/run"], "Cannot write the run folder"),
-        ([*RUN, "--agent", "other.py:agent"], "'--agent': it takes one value"),
+        ([*RUN, "--agent", "a=x.py:one", "--agent", "a=x.py:two"], "two variants are called a"),
         ([*RUN, "--timeout", 1, "--timeout", 2], "'--timeout': it takes one value"),
         ([*RUN, "--field", "input=id", "--field", "input=category"], "input is given two columns"),
         ([*RUN, "-k", "hi", "-k", "zzz"], "No case has 'zzz'"),

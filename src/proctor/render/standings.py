@@ -21,7 +21,8 @@ def conclusion(ranking: Standings) -> str:
         return "No case was finished by every variant, so there is nothing to compare."
     cases = count(ranking.cases, "case")
     if ranking.winner:
-        return f"{one_line(ranking.winner)} is the best: on {cases}, every other variant is shown to be worse."
+        best = "the best so far" if ranking.partial else "the best"
+        return f"{one_line(ranking.winner)} is {best}: on {cases}, every other variant is shown to be worse."
     leaders = ranking.leaders
     parts = [f"{_listed(leaders)} cannot be told apart on {cases}"]
     if ranking.cheapest:
