@@ -11,6 +11,7 @@ _EXECUTOR_KEYS = {"input", "chat_history", "intermediate_steps"}
 """What an `AgentExecutor` returns beside its `output`: the inputs that it was given, and its steps."""
 _RUN_RESULTS = (("final_output", "new_items"), ("output", "_state"))
 """For the OpenAI Agents SDK and pydantic-ai: the field of a run's result with its answer, and one that marks it."""
+_NO_FIELDS = frozenset((str, int, float, bool, list, type(None)))
 _PARSED_REPLY = {"raw", "parsed", "parsing_error"}
 """What `with_structured_output(include_raw=True)` gives."""
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
@@ -51,6 +52,8 @@ def extract_answer(output: object) -> object:
 
 def payload(output: object) -> object:
     """What LangGraph's GraphOutput or an executor's result holds. Else `output` itself."""
+    if type(output) is dict and "value" not in output and "output" not in output:
+        return output
     output = graph_value(output)
     is_batch_of_one = isinstance(output, list) and len(output) == 1
     fields = fields_in(output[0] if is_batch_of_one else output)  # type: ignore[index]
@@ -144,10 +147,10 @@ def is_message_pair(value: object) -> bool:
 
 def fields_in(value: object) -> Mapping[str, Any]:
     """Of a mapping, a pydantic model or a dataclass. Anything else has none."""
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, type):
+    if type(value) in _NO_FIELDS or isinstance(value, type):
         return {}
+    if isinstance(value, dict | Mapping):  # The first is far quicker to test.
+        return value
     if hasattr(type(value), "model_fields"):
         return vars(value)
     if dataclasses.is_dataclass(value):

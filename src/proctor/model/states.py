@@ -39,12 +39,13 @@ _ANSWER_NAMES = (
     _VAGUE_NAMES,
 )
 """A name of an earlier group beats those of the later ones."""
+_RANKS = {name: rank for rank, group in enumerate(_ANSWER_NAMES) for name in group}
 _PRODUCT_NAME = re.compile(r"(\w+_)?(summary|report|explanation|translation|answer|response)|final_\w+")
 """Not known to be the answer, but as likely as a vague name."""
 _MATERIAL_NAME = re.compile(
     r"(\w+_)?(contexts?|documents?|docs|sources|passages|search_results)|retrieved\w*|intermediate_steps|(chat_)?history"
 )
-_TELLING_NAMES = QUESTION_NAMES.union(*_ANSWER_NAMES, ["messages"])
+_TELLING_NAMES = QUESTION_NAMES.union(_RANKS, ["messages"])
 """Without one of these, a mapping cannot show that it is a state."""
 _WRAPPING_NAMES = _TELLING_NAMES | ANSWER_HOLDERS
 _INDEX = re.compile(r"-?[0-9]+")
@@ -111,7 +112,7 @@ def likely_inputs(names: Sequence[str]) -> list[str]:
         return [name for name in questions if name not in ("query", "prompt")]
     if questions or names[0] in ("topic", "text"):
         return questions or [names[0]]
-    rest = [name for name in names if not (_named_answers([name]) or _MATERIAL_NAME.fullmatch(name))]
+    rest = [name for name in names if not (name in _RANKS or _MATERIAL_NAME.fullmatch(name))]
     return rest[:1] + [name for name in rest[1:] if not _PRODUCT_NAME.fullmatch(name)]
 
 
@@ -196,8 +197,11 @@ def _leaves(data: object) -> Iterator[tuple[object, bool]]:
 
 
 def _named_answers(names: Collection[str]) -> list[str]:
-    groups = ([name for name in names if name in group] for group in _ANSWER_NAMES)
-    return next(filter(None, groups), [])
+    named = [name for name in names if name in _RANKS]
+    if len(named) < 2:
+        return named
+    best = min(_RANKS[name] for name in named)
+    return [name for name in named if _RANKS[name] == best]
 
 
 def _plainly_named(names: Collection[str]) -> list[str]:
@@ -254,7 +258,7 @@ def _within(fields: Mapping[str, object], names: Fields, given: object) -> Field
 def _is_echo(name: str, value: object, given: object, started_with: Mapping[str, object]) -> bool:
     if name in started_with:
         return bool(plain(value) == plain(started_with[name]))
-    if _named_answers([name]):  # The right answer may be the very text that was given.
+    if name in _RANKS:  # The right answer may be the very text that was given.
         return False
     if isinstance(given, str):
         return isinstance(value, str) and value == given
@@ -265,6 +269,8 @@ def _is_echo(name: str, value: object, given: object, started_with: Mapping[str,
 
 def _holds_material(value: object) -> bool:
     """Documents, or a transcript that does not end in a reply."""
+    if isinstance(value, str | int | float):
+        return False
     return not reply_in(value) if _is_chat(value) else _is_document(value)
 
 
@@ -284,7 +290,8 @@ def _is_chat(value: object) -> bool:
 
 def _is_document(value: object) -> bool:
     first = value[0] if isinstance(value, list | tuple) and value else value
-    return not isinstance(first, str) and {"page_content", "metadata"} <= fields_in(first).keys()
+    fields = fields_in(first)
+    return "page_content" in fields and "metadata" in fields
 
 
 def _is_empty(value: object) -> bool:

@@ -59,7 +59,7 @@ def _answer_in(text: str) -> str:
 def _cleaned(value: Any, depth: int, path: set[int]) -> Any:
     if issubclass(type(value), str):  # By its type, since a value that was not kept raises when it is read.
         return _answer_in(value)
-    if not depth or id(value) in path:
+    if not depth or type(value) in (int, float, bool) or id(value) in path:
         return value
     path.add(id(value))
     try:
