@@ -88,7 +88,7 @@ def test_a_run_in_which_nothing_was_checked_fails(broken):
         ({}, {"scorer": ["exact", "fuzzy"]}),
         ({"scorer": Shorter(3)}, {"scorer": Shorter(5)}),
         ({"scorer": JudgeScorer(JUDGE)}, {"scorer": JudgeScorer(JUDGE, "Is polite")}),
-        ({"scorer": "fuzzy"}, {"scorer": FuzzyScorer(0)}),
+        ({"scorer": "fuzzy"}, {"scorer": FuzzyScorer(0.1)}),
         ({"scorer": halves}, {"scorer": halves, "pass_threshold": 0.5}),
     ],
 )

@@ -139,7 +139,9 @@ class _KeywordFields(Expectations, kw_only=True):
     max_turns: Annotated[int | None, Field("count", "The most messages of a simulated user.", is_positive=True)] = None
     state: Annotated[dict[str, Any] | None, Field("mapping", "The initial state of the graph or session.")] = None
     fixture: Annotated[Any, Field("reference", "Sets up this case's world, in place of the suite's fixture.")] = None
-    mock_tools: Annotated[dict[str, Any] | None, Field("mocks", "By tool, what answers in its place.")] = None
+    mock_tools: Annotated[
+        dict[str, Any] | None, Field("mocks", "By tool, what answers in its place. These replace the suite's.")
+    ] = None
     expected_state: Annotated[
         dict[Any, Any] | None, Field("mapping", "What the fixture's or the graph's final state must hold.")
     ] = None
