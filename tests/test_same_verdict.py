@@ -114,6 +114,8 @@ def ways(agent):
     yield "Python, -j 8, record", EvalHarness(agent, concurrency=8, record="python.db").run_suite(cases), ids
     yield "Python, replay", EvalHarness(agent, concurrency=8, replay="python.db").run_suite(cases), []
     yield "Python, rescore", rescore("python"), []
+    EvalHarness(agent, concurrency=8, collect=True).run_suite(cases, out="collected")
+    yield "Python, collect and rescore", rescore("collected"), ids
     yield "CLI, -j 8, record", command("run", "suite.yaml", "-j", 8, "--record", "cli.db", "--out", "cli"), ids
     yield "CLI, -j 1, replay", command("run", "suite.yaml", "--replay", "cli.db"), []
     yield "CLI, replay, a pattern", command("run", "suite.yaml", "--replay", "cli.db", "--replay-ignore", r"-\d+"), []
