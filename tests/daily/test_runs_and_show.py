@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from langchain.agents import create_agent
 
-from proctor import EvalHarness, ProctorError, TestCase, load_cases, load_run
+from proctor import EvalHarness, ProctorError, TestCase, compare_agents, load_cases, load_run
 from proctor.runs import listing
 from proctor.runs.importing import import_traces
 from proctor.store.folder import RunFolder
@@ -74,9 +74,9 @@ def test_a_run_is_named_by_the_end_of_its_id_or_folder():
 
 
 def test_the_runs_of_a_group_are_listed_and_named_one_by_one(cli):
-    run("group/mini")
-    big = run("group/big")
-    assert {name: row["verdict"] for name, row in listed(cli).items()} == {"mini": "failed", "big": "failed"}
+    big = compare_agents({"mini": str.upper, "big": str.upper}, CASES, out=".proctor/runs/group").reports["big"]
+    rows = listed(cli).values()
+    assert {row["variant"]: (row["passed"], row["trend"]) for row in rows} == {"mini": (1, None), "big": (1, None)}
     assert load_run(big.run.id[-8:]).path == big.path
 
 

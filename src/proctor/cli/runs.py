@@ -49,7 +49,7 @@ def _cells(run: "ListedRun") -> list[str]:
     return [
         figures.one_line(run.id[-8:] if run.id else "?"),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),
-        figures.one_line(run.suite or "", 40),
+        figures.one_line("/".join(filter(None, (run.suite, run.variant))), 40),
         figures.one_line((run.commit or "")[:7]),
         mark(run.verdict) + (f" ({', '.join(remarks)})" if remarks else ""),
         passed,

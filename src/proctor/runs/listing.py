@@ -13,6 +13,7 @@ from ..model.report import Report
 from ..model.result import Spend
 from ..render.summary import agent_spend, run_status
 from ..store.folder import RunFolder
+from ..store.group import find_group
 from ..store.latest import HistoryEntry, known_runs_and_variants
 from .report import load_run
 
@@ -39,6 +40,7 @@ class ListedRun(Struct):
     id: str | None = None
     started_at: float = 0.0
     suite: str | None = None
+    variant: str | None = None
     agent: str | None = None
     commit: str | None = None
     scope: str | None = None
@@ -80,7 +82,7 @@ def _read_all() -> Iterator[tuple[ListedRun, object]]:
             folder = RunFolder.open(entry.path)
             _describe(run, folder, entry)
             _add_figures(run, folder)
-            series = run.suite, run.agent, entry.test, folder.cases_digest
+            series = run.suite, run.variant, run.agent, entry.test, folder.cases_digest
         except ProctorError as error:
             run.problem = str(error)
             run.started_at = run.started_at or os.path.getmtime(entry.path)
@@ -91,6 +93,8 @@ def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
     info = folder.info
     run.id, run.started_at, run.commit = info.id, info.started_at, info.git_commit
     run.suite, run.agent = info.name, info.agent
+    if find_group(folder.path.parent):
+        run.variant = folder.path.name
     if entry.is_whole is False or info.left_out is not None or info.settings.keys() & {"match", "categories"}:
         run.scope = "part"
     else:
