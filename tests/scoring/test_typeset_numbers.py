@@ -90,3 +90,20 @@ def test_no_formula_breaks_the_scorer():
     for _ in range(3000):
         text = "".join(chance.choices(pieces, k=chance.randint(1, 12)))
         assert NumericScorer()(text, 777).passed is False or last_number(text).scaled == 777, text
+
+
+@pytest.mark.parametrize(
+    ("answer", "passes"),
+    [
+        ("3 or 4", False),
+        ("It is $3, or maybe $4.", False),
+        ("It is not 4.", False),
+        ("It's 5, and isn't 4", False),
+        ("It is 4, not 5.", True),
+        ("8/2 or 4", True),
+        ("400%, or 4", True),
+        ("Take 3 apples or pears, and 1 more: 4", True),
+    ],
+)
+def test_a_hedged_or_denied_number_is_not_the_answer(answer, passes):
+    assert (NumericScorer()(answer, 4).value == 1) == passes

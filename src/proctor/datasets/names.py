@@ -61,7 +61,8 @@ _LIKELY_FIELDS = _by_name(
         "mock_tools": "mock_tools mocks tool_mocks",
         "expected_state": "final_state",
         "tools": "expected_trajectory reference_trajectory tool_calls",
-        "scorers": "checks grader graders regex tolerance",
+        "rubric": "guidelines",
+        "scorers": "checks grader graders json_schema regex tolerance",
     }
 )
 _CHECKS_IN_OUTPUTS = {

@@ -17,6 +17,8 @@ _REWRITES = [
         (r"【[^】†]{0,20}†[^】]{0,200}】", ""),
         (r"(?<=[\w.%)\]])(?<!\bis)(?<!\bare)(?<!\bwas)(?<!sqrt) ?\[\^?\d\d?(?:, ?\d\d?)*\]", ""),
         (r"(?i)(?<![\d)] )(?<!false )(?<!true )\b(?:minus|negative) (?=[$€£¥₹]?\d)", "-"),
+        # A number that is denied is not the answer.
+        (r"(?i)(?:\bnot|n't) \**[$€£¥₹]?-?\d+(?:[.,/]\d+)*", ""),
         (r"(?<=[\d.])\\overline\{(\d+)\}", r"\1" * 20),
         (r"\{([.,])\}|(,)\\!", r"\1\2"),
         (r"(?<=\d)\\[,; ](?=\d{3}(?!\d))", "'"),
@@ -52,6 +54,7 @@ _SHORT_SCALE = re.compile(r"(k|m|bn?)\b", re.IGNORECASE)
 """Only after a sum of money, since 300K may be a temperature."""
 _SHORT_SCALES = {"k": "thousand", "m": "million", "b": "billion"}
 _EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx|####")
+_OR = re.compile(r"[\d}π]\W{0,3},? or (?:maybe |perhaps |possibly )?[-$€£¥₹]{0,2}$")
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2}")
 _OPERATION = re.compile(r"[<>≤≥≠±]|\w ?[-+]\s*[\d\\√π]|\\(?:pm|[lg]eq?|neq?|log|ln|sin|cos|tan)(?![a-z])")
 _PI = Decimal("3.141592653589793238462643383279503")
@@ -84,7 +87,7 @@ def last_number(text: str, decimal_mark: str = ".", *, is_reference: bool = Fals
         elif is_reference and not _WORD.search(text):
             number = _Reader(_EQUALS.split(text)[-1], decimal_mark).only()
         else:
-            number = _Reader(text, decimal_mark).last()
+            number = _Reader(text, decimal_mark).last_unless_hedged()
     return number if number and number.value.is_finite() else None
 
 
@@ -126,6 +129,15 @@ class _Reader:
         up_to_it = self._text[: self._starts[0] + 1]
         has_unknown = re.search(r"\d[xyz]\b", self._text)
         return None if has_unknown or _OPERATION.search(up_to_it) else number
+
+    def last_unless_hedged(self) -> Number | None:
+        """None for "3 or 4", and the number for "1/2 or 0.5"."""
+        number = self.last()
+        if len(self._starts) > 1 and _OR.search(self._text, self._starts[-2], self._starts[-1]):
+            other = _Reader(self._text[: self._starts[-1]], self._decimal_mark).last()
+            if number and other and other.scaled not in (number.scaled, number.scaled * 100, number.scaled / 100):
+                return None
+        return number
 
     def last(self) -> Number | None:
         number = None

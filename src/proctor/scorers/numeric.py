@@ -40,7 +40,7 @@ class NumericScorer(Scorer):
         wanted, given = self._expected(expected), self._read(actual)
         want = wanted.scaled
         if given is None:
-            return fail(f"expected {want}, but there is no number in {show(as_text(actual))}")
+            return fail(f"expected {want}, but there is no number, or a choice of two, in {show(as_text(actual))}")
         if self._is_near(given.scaled, want):
             return PASS
         # "How many millions?" has 3 for an answer, and "3 million" gives it. "How many?" does not.
