@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from proctor import EvalHarness, TestCase, load_run, record_tool_call, rescore
@@ -49,6 +49,7 @@ def forgetting(monkeypatch):
 
 
 @given(st.text("aB3/+= \"'\\&<%é北\n", min_size=1, max_size=8), st.sampled_from(ESCAPES))
+@example("é😀", ascii)
 def test_an_escaped_secret_is_masked(middle, escape):
     secret = f"Start4{middle}End9"
     secrets.learn({secret: "SHOP_KEY"})

@@ -244,6 +244,7 @@ def _spellings(char: str) -> str:
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in encoded),
         "".join(f"{backslashes}x{byte:02x}" for byte in encoded),
         "".join(f"{backslashes}u{utf16[start : start + 4]}" for start in range(0, len(utf16), 4)),
+        f"{backslashes}(?:x|u0*){ord(char):02x}",
         f"&#0*{ord(char)};",
         f"&#x0*{ord(char):x};",
     ]
