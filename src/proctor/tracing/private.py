@@ -35,6 +35,10 @@ def watch_queue(queue_class: Any, on_put: Callable[[object], None], on_get: Call
     queue_class._put, queue_class._get = report_and_put, report_and_get
 
 
+def current_frame_of(thread_id: int) -> FrameType | None:
+    return sys._current_frames().get(thread_id)
+
+
 def close_waiting_callbacks() -> None:
     """For a handler that refuses a model call.
 

@@ -9,13 +9,16 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from .._util.carry import carried
 from .._util.import_hooks import when_imported
+from .callers import is_agents_own
 from .private import watch_queue
 from .recorder import Recorder, current
+from .unseen import Signs
 
 
 def install() -> None:
     _follow_threads(threading.Thread)
     when_imported("concurrent.futures.thread", _follow_pools)
+    when_imported("asyncio.base_events", _follow_tasks)
     when_imported("queue", _watch_queues)
     when_imported("asyncio.queues", _watch_queues)
 
@@ -25,8 +28,10 @@ def _follow_threads(thread_class: Any) -> None:
 
     @functools.wraps(start)
     def start_in_attempt(thread: Any) -> None:
-        if current.get() and not thread.name.startswith("proctor-"):
+        if (recorder := current.get()) and not thread.name.startswith("proctor-"):
             thread.run = carried(thread.run)
+            if is_agents_own():
+                recorder.source(Signs).leftovers.add_thread(thread)
         start(thread)
 
     thread_class.start = start_in_attempt
@@ -37,16 +42,32 @@ def _follow_pools(module: ModuleType) -> None:
 
     @functools.wraps(submit)
     def submit_in_attempt(pool: object, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-        if current.get() is None:
+        if (recorder := current.get()) is None:
             return submit(pool, function, *args, **kwargs)
         function = carried(function)
         token = current.set(None)  # A thread that the pool starts now will serve other cases too.
         try:
-            return submit(pool, function, *args, **kwargs)
+            job = submit(pool, function, *args, **kwargs)
         finally:
             current.reset(token)
+        if is_agents_own():
+            recorder.source(Signs).leftovers.add_job(job)
+        return job
 
     module.ThreadPoolExecutor.submit = submit_in_attempt
+
+
+def _follow_tasks(module: ModuleType) -> None:
+    create_task = module.BaseEventLoop.create_task
+
+    @functools.wraps(create_task)
+    def create_task_in_attempt(*args: object, **kwargs: object) -> object:
+        task = create_task(*args, **kwargs)
+        if (recorder := current.get()) and is_agents_own():
+            recorder.source(Signs).leftovers.add_task(task)
+        return task
+
+    module.BaseEventLoop.create_task = create_task_in_attempt
 
 
 class _Traffic:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from .._util.values import describe_error
 from ..model.trace import ModelCall, Retrieval, ToolCall
 from . import strays
+from .leftovers import Leftovers
 from .recorder import Recorder
 
 _DECLARE = "return AgentOutput(answer, tool_calls=[...]), with an empty list if there were none"
@@ -21,6 +22,11 @@ class Signs:
     has_strays = False
     has_children = False
     """The agent's own code went on in other processes."""
+    program: str | None = None
+    """One that the agent's own code ran outside any tool."""
+    has_left_work = False
+    text_call_at: int | None = None
+    """The id of the latest model call that was offered no tools, and whose reply reads as a call of one."""
     wire_replies = 0
     """From models that no framework reported."""
     has_offered_tools = False
@@ -30,12 +36,14 @@ class Signs:
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+        self.leftovers = Leftovers()
         recorder.on_close(self._weigh)
 
     def _weigh(self) -> None:
         recorder = self._recorder
         calls = [span for span in recorder.spans if isinstance(span, ModelCall)]
         answered = sum(call.is_step and not call.error for call in calls)
+        self.has_left_work = recorder.has_answered and self.leftovers.are_running()
         doubt = self._doubt(answered)
         if doubt and (calls or self.has_strays) and not recorder.has_reported_spend:
             recorder.record(ModelCall(name="unseen calls", source="reported"))
@@ -58,19 +66,32 @@ class Signs:
             return "The agent used multiprocessing, and calls in other processes cannot be seen."
         if self.contacted and not (answered or self.unread_call):
             return f"The agent used {self.contacted}, and no model call was seen."
-        return self.unread_call
+        if self.unread_call:
+            return self.unread_call
+        if self.program:
+            return f"The agent used the program {self.program} outside any tool, and its calls cannot be seen."
+        if self.has_left_work:
+            return "A thread or task that the agent started was still running at its answer. Wait for it, or cancel it."
+        return None
 
     def _may_use_text_tools(self, answered: int) -> bool:
-        if self.has_offered_tools or not 0 < answered <= self.wire_replies:
+        if self.text_call_at is None and (self.has_offered_tools or not 0 < answered <= self.wire_replies):
             return False
         if self.has_tool_spans:
             return self.has_dropped_spans
-        return not any(isinstance(span, ToolCall) for span in self._recorder.spans)
+        calls = [span for span in self._recorder.spans if isinstance(span, ToolCall)]
+        if self.text_call_at is None:
+            return not calls
+        return not any(call.id > self.text_call_at and call.requested_by is None for call in calls)
+
+
+def is_in_tool(recorder: Recorder) -> bool:
+    return isinstance(recorder.find_enclosing(), ToolCall | Retrieval)
 
 
 def note_contact(recorder: Recorder, name: str) -> None:
     """What a traced tool or retriever asks is a part of that call, and no sign of anything else."""
-    if recorder.sees_requests and not isinstance(recorder.find_enclosing(), ToolCall | Retrieval):
+    if recorder.sees_requests and not is_in_tool(recorder):
         recorder.source(Signs).contacted = name
 
 

@@ -10,9 +10,10 @@ from ..kept_values import value_table
 from ..langchain.parameters import decode_parameters, encode_parameters
 from ..recorder import Recorder, Stop
 from ..unseen import Signs
+from .formats import is_free_service
 from .formats.base import WireFormat, WireRequest
 from .http import Outgoing
-from .recognition import may_call_tools
+from .recognition import FREE, may_call_tools
 from .round_trip import RoundTrip
 from .tools import WireTools
 
@@ -27,7 +28,7 @@ class WireCalls:
         self._signs = recorder.source(Signs)
         self._tools = recorder.source(WireTools)
         self._in_flight: set[RoundTrip] = set()
-        self._failed: dict[bytes | None, tuple[ModelCall, float]] = {}
+        self._failed: dict[bytes | None, tuple[RoundTrip, float]] = {}
         """By the body of its request, each call that failed, and when. The same request again is a retry."""
         self._messages: dict[tuple[int, bytes], tuple[bytes, list[Message]]] = {}
         """Each message's JSON and its reading, by a sample of the JSON. Hashing it all would cost more than parsing."""
@@ -43,22 +44,41 @@ class WireCalls:
         with recorder.lock:
             if recorder.stopped:
                 raise Stop(recorder.stopped.reason)
-            earlier_try = self._take_earlier_try(outgoing)
+            earlier_try = self._take_earlier_try(trip)
             if claim:
                 self._start_claimed(trip, claim)
             else:
                 self._start_own(trip, earlier_try)
         if recorder.playback:
             trip.look_up(recorder.playback)
+            self._add_lost_tries(trip)
         self._in_flight.add(trip)
         return trip
 
-    def _take_earlier_try(self, outgoing: Outgoing) -> ModelCall | None:
-        if not self._failed or outgoing.body not in self._failed:
+    def start_free(self, outgoing: Outgoing) -> RoundTrip | None:
+        """A provider's free service is recorded and replayed, and is in no trace. Format 1 holds no such call."""
+        playback, path = self._recorder.playback, outgoing.path
+        if not playback or outgoing.method != "POST" or not is_free_service(path):
             return None
-        call, failed_at = self._failed.pop(outgoing.body)
+        if playback.is_offline and playback.format_1_calls and not playback.has_requests():
+            return None
+        trip = RoundTrip(self._recorder, outgoing, FREE, FREE.read_request(path, outgoing.body or b""), lambda _: None)
+        trip.look_up(playback)
+        return trip
+
+    def _take_earlier_try(self, trip: RoundTrip) -> ModelCall | None:
+        if not self._failed or trip.outgoing.body not in self._failed:
+            return None
+        earlier, failed_at = self._failed.pop(trip.outgoing.body)
         self._recorder.end_rate_limit_wait(failed_at)
-        return call
+        trip.lost_tries = earlier.lost_tries + (earlier.call.usage is None)
+        return earlier.call
+
+    def _add_lost_tries(self, trip: RoundTrip) -> None:
+        """In a recording, a success takes the place of the tries before it. Their spend is still unknown."""
+        for _ in range(trip.lost_tries if trip.call.replayed else 0):
+            error = "No reply came when this request was recorded."
+            self._recorder.record(ModelCall(name=trip.call.name, source="retry", error=error, replayed=True))
 
     def _start_claimed(self, trip: RoundTrip, claim: Claim) -> None:
         """The framework's span stands for the last request of a call. Any before it are spans of their own."""
@@ -119,7 +139,7 @@ class WireCalls:
 
     def _await_retry(self, trip: RoundTrip, failure: Failure | None) -> None:
         now = perf_counter()
-        self._failed[trip.outgoing.body] = trip.call, now
+        self._failed[trip.outgoing.body] = trip, now
         if failure and failure.kind == "rate_limit" and failure.is_transient:
             # Clients add up to a quarter to the time that they are told.
             self._recorder.begin_rate_limit_wait(now, max(_LONGEST_BACK_OFF, (failure.retry_after or 0) * 1.25 + 1))
@@ -138,6 +158,8 @@ class WireCalls:
             self._signs.wire_replies += 1
             offered = [name for name in trip.request.tools if not self._tools.is_answer(name)]
             self._signs.has_offered_tools |= bool(offered)
+            if not offered and self._tools.reads_as_call(call.output):
+                self._signs.text_call_at = call.id
             self._tools.add(trip.reply.tool_calls, call)
 
     def _close_abandoned(self) -> None:

@@ -28,6 +28,15 @@ class Canned(NamedTuple):
     """The connection fails after the chunks."""
     is_timeout: bool = False
     """It fails by timing out."""
+    given_up_after: float | None = None
+    """The seconds after which the agent cancelled it."""
+
+    async def await_cancellation(self) -> None:
+        """Give the agent the time to cancel it again. If it does not, the request times out."""
+        if self.given_up_after is not None:
+            import asyncio
+
+            await asyncio.sleep(self.given_up_after * 2 + 1)
 
 
 def decompressor(encoding: str) -> Callable[[bytes], bytes]:

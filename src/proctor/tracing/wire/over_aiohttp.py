@@ -31,6 +31,7 @@ async def _send(send: _Send, session: aiohttp.ClientSession, method: str, url: A
     check = session.raise_for_status if check is None else check
     with sending(outgoing, listener):
         if listener.canned:
+            await listener.canned.await_cancellation()
             response = _canned(listener.canned, method, absolute_url(session, url))
         else:
             response = await send(session, method, url, raise_for_status=False, **options)

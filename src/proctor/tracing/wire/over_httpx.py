@@ -44,6 +44,8 @@ class _Transport:
         outgoing = self._describe(request)
         listener = intercept(outgoing)
         with sending(outgoing, listener):
+            if listener and listener.canned and not listener.canned.status:
+                await listener.canned.await_cancellation()
             response = self._canned(listener) or await self._inner.handle_async_request(request)
         return self._watch(response, listener) if listener else response
 
@@ -52,7 +54,8 @@ class _Transport:
         try:
             body = request.content
         except self._httpx.RequestNotRead:
-            body = None
+            # After a redirect, a request has only the stream of the one before it.
+            body = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
         path, _, query = url.raw_path.decode().partition("?")
         headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw]
         return Outgoing(request.method, url.netloc.decode(), path, query, headers, body)
@@ -87,8 +90,11 @@ class _CannedStream:
             raise self._error
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self:
+        for chunk in self._canned.chunks:
             yield chunk
+        if self._canned.is_cut:
+            await self._canned.await_cancellation()
+            raise self._error
 
     def close(self) -> None:
         pass

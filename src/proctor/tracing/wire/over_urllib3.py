@@ -3,6 +3,7 @@
 import functools
 import io
 from collections.abc import Callable, Iterator, Mapping
+from http.client import responses
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -41,7 +42,7 @@ def _describe(pool: Any, method: str, url: str, body: object, headers: Mapping[A
     parts = urlsplit(url)  # Through a proxy it is the whole address.
     host = parts.netloc or (pool.host if pool.port in (None, 80, 443) else f"{pool.host}:{pool.port}")
     content = body.encode(errors="replace") if isinstance(body, str) else body or b""
-    pairs = ((_text(name), _text(value)) for name, value in headers.items())
+    pairs = [(_text(name), _text(value)) for name, value in headers.items()]
     return Outgoing(method.upper(), host, parts.path, parts.query, pairs, content if type(content) is bytes else None)
 
 
@@ -56,7 +57,8 @@ def _canned(urllib3: Any, canned: Canned, options: Mapping[str, object]) -> obje
             raise urllib3.exceptions.ReadTimeoutError(None, None, reason)
         raise urllib3.exceptions.ProtocolError(reason)
     reading = {name: options[name] for name in ("preload_content", "decode_content") if name in options}
-    return urllib3.HTTPResponse(io.BytesIO(b"".join(canned.chunks)), canned.headers, canned.status, **reading)
+    body = io.BytesIO(b"".join(canned.chunks))
+    return urllib3.HTTPResponse(body, canned.headers, canned.status, reason=responses.get(canned.status), **reading)
 
 
 def _watch(response: Any, listener: "Listener", *, is_read: bool) -> None:

@@ -56,6 +56,8 @@ def canned_aiohttp_response(aiohttp: Any, canned: Canned, method: str, url: Any)
     response._raw_headers = tuple((name.encode(), value.encode()) for name, value in canned.headers.items())
     response._request_info = aiohttp.RequestInfo(url, method, CIMultiDictProxy(CIMultiDict()), url)
     response._loop, response._cache, response._traces = asyncio.get_running_loop(), {}, []
+    response._body, response._history, response._session = None, (), None  # Older releases have no defaults.
+    response._resolve_charset = lambda *_: "utf-8"
     response.content = filled_stream_reader(aiohttp, b"".join(canned.chunks))
     return response
 

@@ -28,6 +28,8 @@ class UnreadFormat(WireFormat):
 
 
 UNREAD = UnreadFormat()
+FREE = UnreadFormat()
+"""For a provider's free services."""
 
 
 def recognise(outgoing: Outgoing) -> tuple[WireFormat, WireRequest] | None:

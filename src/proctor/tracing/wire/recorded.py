@@ -2,8 +2,10 @@
 
 import binascii
 import contextlib
+import hashlib
 import json
 import re
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -12,29 +14,55 @@ from ..replay import Reply, Request
 from .formats.base import WireReply, WireRequest
 from .http import Canned, Outgoing
 
-_KEPT_HEADERS = re.compile(r"content-type|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
+_KEPT_HEADERS = re.compile(r"content-type|location|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
 # What a base URL puts before the part of a path that says what is asked, and of which model or deployment.
 _BASE_PATH = re.compile(
     r".*?(?=/(?:deployments|models?|endpoints|chat|completions|responses|messages|embed|api/(?!v\d)))"
 )
+_CHOOSES_MODEL = re.compile(
+    r"(?:.*[-_])?(?:model|deployment|provider)(?:[-_]?(?:id|name))?|x-portkey-config", re.IGNORECASE
+)
+"""The headers and query parameters by which a gateway picks a model."""
+_NO_NAMES = ("", "tgi", "default", "local", "model", "none")
+"""What clients send to a server that has one model."""
 _EVENT = re.compile(rb"[^\n]*(?:\n(?:\r?\n)?|$)")
 _DELTA = re.compile(r'("(?:content|text|delta|response)": ?)("[^"\\]*(?:\\.[^"\\]*)*")')
 _LONG_REPLY = 1_000
 
 
-def describe(outgoing: Outgoing, request: WireRequest) -> Request:
-    """Addresses and credentials are left out, since CI has others."""
-    settings = {**request.settings, "path": _BASE_PATH.sub("", outgoing.path, count=1), "model": request.model}
+def describe(outgoing: Outgoing, request: WireRequest, *, is_read: bool) -> Request:
+    """Credentials are left out, since CI has others. So is the address, unless it is what chooses the model."""
+    is_named = _names_model(outgoing, request, is_read)
+    path = _BASE_PATH.sub("", outgoing.path, count=1) if is_named else outgoing.host + outgoing.path
+    settings = {**request.settings, "path": path, "model": request.model}
+    fields = (*parse_qsl(outgoing.query), *outgoing.headers)
+    if routing := {name.lower(): _without_keys(str(value)) for name, value in fields if _CHOOSES_MODEL.fullmatch(name)}:
+        settings["routed_by"] = routing
     return Request(settings, request.messages)
+
+
+def _without_keys(routing: str) -> str:
+    """A gateway's configuration may hold providers' keys."""
+    return hashlib.sha256(routing.encode(errors="replace")).hexdigest() if "{" in routing else routing
+
+
+def _names_model(outgoing: Outgoing, request: WireRequest, is_read: bool) -> bool:
+    if is_read:
+        return request.model.lower() not in _NO_NAMES
+    return "/model" in outgoing.path or b'"model' in (outgoing.body or b"")
 
 
 def to_reply(response: Canned, read: WireReply) -> Reply | None:
     """None if it holds a secret that cannot be masked, because it is split over chunks or inside binary frames."""
     body = b"".join(response.chunks)
     headers = {name: value for name, value in response.headers.items() if _KEPT_HEADERS.fullmatch(name)}
+    if "location" in headers:  # Its query may hold a signature.
+        headers["location"] = headers["location"].partition("?")[0]
     reply: Reply = {"status": response.status, "headers": headers}
     if response.is_cut:
         reply["cut"] = "timeout" if response.is_timeout else "connection"
+    if response.given_up_after is not None:
+        reply["given_up_after"] = response.given_up_after
     with contextlib.suppress(ValueError, RecursionError):
         return {**reply, "json": msgspec.json.decode(body)}
     if secrets.found_in(msgspec.json.encode([read.message, read.tool_calls])):
@@ -55,7 +83,8 @@ def from_reply(reply: Reply) -> Canned:
         chunks = list(filter(None, _EVENT.findall(_text_of(reply).encode())))
     else:
         chunks = [binascii.a2b_base64(reply["base64"])]
-    return Canned(int(reply["status"]), dict(reply["headers"]), chunks, "cut" in reply, reply.get("cut") == "timeout")
+    ending = "cut" in reply, reply.get("cut") == "timeout", reply.get("given_up_after")
+    return Canned(int(reply["status"]), dict(reply["headers"]), chunks, *ending)
 
 
 def _as_text(stream: str, said: object) -> Reply:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Mapping
+from time import perf_counter
 from typing import Protocol
 
 import msgspec
@@ -18,7 +19,7 @@ from ..unseen import noting_faults
 from . import recorded
 from .formats.base import WireFormat, WireReply, WireRequest
 from .http import Canned, Outgoing, decompressor
-from .recognition import UNREAD
+from .recognition import FREE, UNREAD, UnreadFormat
 
 _OLLAMA_PATHS = ("/api/chat", "/api/generate", "/api/embed", "/api/embeddings")
 _NEVER_SENT = {
@@ -69,7 +70,10 @@ class RoundTrip:
     """Whether a request for a tool may have to be stopped. Some clients run it before the stream has ended."""
     failure: Failure | None = None
     reply = WireReply()
+    lost_tries = 0
+    """Earlier tries of this request, for which the provider may have charged anything."""
     _lookup: Lookup | None = None
+    _was_never_sent = False
     _status = 0
     _decompress: Callable[[bytes], bytes] | None = None
     _is_compressed = False
@@ -100,14 +104,17 @@ class RoundTrip:
 
     def look_up(self, playback: Playback) -> None:
         """Take the response from the recording if it is there. In a replay, raise Stop if it is not."""
-        request = recorded.describe(self.outgoing, self.request)
-        lookup = playback.find(request, is_anyones=self.format.is_embedding)
+        request = recorded.describe(self.outgoing, self.request, is_read=not isinstance(self.format, UnreadFormat))
+        lookup = playback.find(request, is_anyones=self.format.is_embedding or self.format is FREE)
         if lookup.reply == TIMED_OUT:
             self._recorder.stop("timeout", TIMED_OUT_BEFORE)
         if lookup.reply is not None:
             try:
-                self.call.recorded_ms = float(lookup.reply["ms"])
                 self.canned = recorded.from_reply(lookup.reply)
+                if self.canned.given_up_after is None:  # Otherwise the agent waits again.
+                    self.call.recorded_ms = float(lookup.reply["ms"])
+                self.lost_tries = int(lookup.reply.get("lost_tries", 0))
+                self._was_never_sent = "never_sent" in lookup.reply
             except (LookupError, TypeError, ValueError) as error:
                 playback.report_damage(error)
             else:
@@ -160,10 +167,14 @@ class RoundTrip:
             self._chunks.clear()
             try:
                 self._read(body, error)
-                if self._lookup and (error is None or isinstance(error, Exception)):
+                if self._lookup and (error is None or isinstance(error, Exception) or self._is_given_up(error)):
                     self._keep(self._lookup, body, error)
             finally:
                 self._on_end(self)
+
+    def _is_given_up(self, error: BaseException | None) -> bool:
+        """Whether the agent cancelled it, and not the end of its attempt."""
+        return "CancelledError" in class_names(error) and not (self._recorder.stopped or self._recorder.is_closed)
 
     def _read(self, body: bytes, error: BaseException | None) -> None:
         call, status = self.call, self._status
@@ -172,7 +183,7 @@ class RoundTrip:
             self._read_error(_parsed(body))
         elif status:
             self._read_reply(body, is_cut=error is not None)
-        elif _NEVER_SENT & (class_names(error) | class_names(getattr(error, "reason", None))) or call.replayed:
+        elif _NEVER_SENT & (class_names(error) | class_names(getattr(error, "reason", None))) or self._was_never_sent:
             call.usage = Usage()
         if error is not None and call.error is None:
             call.error = describe_error(error)
@@ -183,7 +194,7 @@ class RoundTrip:
         try:
             reply = self.reply = self.format.read_reply(body, self._headers.get("content-type", ""))
         except ValueError:
-            if body and not is_cut:
+            if body and not (is_cut or self.format.is_embedding):
                 self._recorder.mark_tools_hidden(
                     f"A reply from {call.host} could not be read, and may have asked for tools."
                 )
@@ -200,7 +211,13 @@ class RoundTrip:
     def _keep(self, lookup: Lookup, body: bytes, error: BaseException | None) -> None:
         is_timeout = any("Timeout" in name for name in class_names(error))
         response = Canned(self._status, self._headers, [body], error is not None, is_timeout)
+        if self._is_given_up(error):
+            response = response._replace(is_timeout=True, given_up_after=round(perf_counter() - lookup.began, 3))
         if reply := recorded.to_reply(response, self.reply):
+            if not self._status and self.call.usage is not None:
+                reply["never_sent"] = True
+            if self.lost_tries and not self.call.error:
+                reply["lost_tries"] = self.lost_tries
             lookup.keep(reply, is_failure=self.call.error is not None)
         else:
             self._recorder.note("A model call was not recorded, because its streamed reply holds a secret.")

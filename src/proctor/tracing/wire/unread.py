@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..._util.import_hooks import when_imported
 from .. import strays
@@ -14,17 +13,20 @@ from ..claims import current_claim
 from ..recorder import Stop, current
 from ..unseen import Signs, note_contact
 from .private import GRPC_CALLS, POOL_JOB, grpc_method
-from .requests import is_sending, is_watching
+from .requests import is_hooked, is_refused, is_watching
 
 _MODEL_SERVICE = re.compile(r"GenerateContent|Predict|Embed|[./]Chat/|GetCompletion|/realtime|/responses")
-_RUN_BY_LIBRARIES = ("file", "gcc", "git", "ld", "ldconfig", "objdump", "uname")
-"""Programs that libraries run once, to learn about the machine."""
+_REQUEST_HEAD = re.compile(rb"([A-Z]{3,7}) (\S+) HTTP/1\.[01]\r\n(?i:(?:.+\n)*?host: *(\S+))?")
 
 
 def install() -> None:
     _watch("http.client:HTTPConnection.putrequest", _on_plain_request)
+    _watch("socket:socket.send,socket.sendall", _on_bytes)
+    _watch("ssl:SSLSocket.send,SSLObject.write", _on_bytes)
+    _watch("asyncio.streams:StreamWriter.write", _on_bytes)
     _watch("websockets.protocol:Protocol.send_text", _on_websocket)
     _watch("subprocess:Popen.__init__", _on_program)
+    _watch("os:system", functools.partial(_on_program, None))
     _watch("multiprocessing.process:BaseProcess.start", _on_child)
     _watch("concurrent.futures.process:ProcessPoolExecutor.submit", _on_child)
     _watch(POOL_JOB, _on_child)
@@ -35,13 +37,13 @@ def install() -> None:
 
 
 def _watch(place: str, on_call: Callable[..., None]) -> None:
-    """`place` is `module:Class.method`, with more methods after commas."""
+    """`place` is `module:Class.method` or `module:function`, with more after commas."""
     module_name, _, methods = place.partition(":")
 
     def patch(module: ModuleType) -> None:
         for method in methods.split(","):
-            class_name, _, name = method.partition(".")
-            owner = getattr(module, class_name, None)
+            class_name, _, name = method.rpartition(".")
+            owner = getattr(module, class_name, None) if class_name else module
             if hasattr(owner, name):
                 setattr(owner, name, _reporting(getattr(owner, name), on_call))
 
@@ -59,11 +61,22 @@ def _reporting(method: Callable[..., object], on_call: Callable[..., None]) -> C
 
 
 def _on_plain_request(connection: Any, method: str, url: str, *_: object, **__: object) -> None:
-    from .formats import format_for
+    _on_request(connection.host, method, url, "http.client")
 
-    path = urlsplit(url).path
-    if not is_sending(path):
-        _on_contact(connection.host, "http.client", is_model=method == "POST" and format_for(path) is not None)
+
+def _on_bytes(connection: object, data: object = None, *_: object, **__: object) -> None:
+    """Some clients write HTTP themselves, as DSPy's does."""
+    if isinstance(data, bytes | bytearray | memoryview) and (head := _REQUEST_HEAD.match(bytes(data[:2048]))):
+        method, url, host = (part.decode("latin-1") for part in head.groups(b"a server"))
+        _on_request(host, method, url, "a client's own socket")
+
+
+def _on_request(host: str, method: str, url: str, channel: str) -> None:
+    path = re.sub(r"^\w+://[^/]*|\?.*", "", url)  # Through a proxy it is the whole address.
+    if not is_hooked(path):
+        from .formats import is_model_path
+
+        _on_contact(host, channel, is_model=method == "POST" and is_model_path(path))
 
 
 def _on_websocket(protocol: object, *_: object, **__: object) -> None:
@@ -77,10 +90,14 @@ def _on_grpc(method: object, *_: object, **__: object) -> None:
 
 
 def _on_program(process: object, args: object = "", *_: object, **__: object) -> None:
-    first = args[0] if isinstance(args, list | tuple) and args else str(args).partition(" ")[0]
-    name = os.path.basename(str(first))
-    if (recorder := current.get()) and name not in _RUN_BY_LIBRARIES:
-        note_contact(recorder, f"the program {name}")
+    if recorder := current.get():
+        from .programs import Command
+
+        command = Command(args)
+        if command.calls_a_model():
+            _on_contact(command.name, f"the program {command.name}", is_model=True)
+        else:
+            command.note(recorder)
 
 
 def _on_child(starter: object, *_: object, **__: object) -> None:
@@ -94,11 +111,12 @@ def _on_contact(name: str, channel: str, *, is_model: bool) -> None:
     if recorder is None or recorder.is_closed:
         if is_model:
             strays.add()
-            if strays.are_refused():
+            if is_refused(recorder):
                 raise Stop(reason)
     elif not is_model:
         note_contact(recorder, name)
     elif recorder.playback and recorder.playback.is_offline:
         recorder.stop("error", reason)
     elif recorder.sees_requests and not (claim and claim.is_open):
-        recorder.source(Signs).unread_call = reason
+        signs = recorder.source(Signs)
+        signs.unread_call = signs.unread_call or reason

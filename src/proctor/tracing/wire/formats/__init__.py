@@ -28,8 +28,9 @@ _ROUTES = (
 )
 _FREE = (
     r"(count[-_]?tokens(:rawPredict)?|computeTokens|input_tokens|/moderations|/(de)?tokenize|/tokenizer|/apply-template"
-    r"|/api/(show|pull|push|create|copy|delete))$"
+    r"|/api/show)$"
 )
+_MANAGES_MODELS = r"/api/(pull|push|create|copy|delete)$"
 _PAID = (
     r"/(images/(generations|edits|variations)|audio/(speech|transcriptions|translations)|realtime/calls"
     r"|v1/(messages/)?batches|openai/batches|threads/runs|threads/thread_[^/]+/runs|submit_tool_outputs"
@@ -62,10 +63,20 @@ def format_for(path: str) -> WireFormat | None:
     return None
 
 
+def is_free_service(path: str) -> bool:
+    """Whether it is what a provider offers beside its models at no charge, such as moderation or counting tokens."""
+    return bool(re.search(_FREE, unquote(path).rstrip("/"), re.IGNORECASE))
+
+
+def is_model_path(path: str) -> bool:
+    """For a POST whose body cannot be seen."""
+    return format_for(path) is not None or looks_like_model_call(path, b"")
+
+
 def looks_like_model_call(path: str, body: bytes) -> bool:
     """Whether a POST is evidently a paid request to a model. For those with no format, or whose format refused them."""
     path = unquote(path).rstrip("/")
-    if re.search(_FREE, path, re.IGNORECASE):
+    if re.search(f"{_FREE}|{_MANAGES_MODELS}", path, re.IGNORECASE):
         return False
     if re.search(_PAID, path, re.IGNORECASE):
         return True
