@@ -241,7 +241,8 @@ def test_an_openevals_judge_holds_its_prompt():
 
 def test_a_tools_body_and_validation():
     """tests/tools replaces and watches them for real."""
-    from langchain_core.tools import BaseTool, Tool
+    from langchain_core.tools import BaseTool, Tool, base
 
     assert {"_run", "_arun"} <= vars(BaseTool).keys()
+    assert base._format_output("text", None, None, "name", "error") == "text"
     assert "_to_args_and_kwargs" in vars(BaseTool) and "_to_args_and_kwargs" in vars(Tool)

@@ -15,7 +15,7 @@ from ..model.result import CaseResult
 from ..scorers.offered_tools import is_near, misspelling
 from ..scorers.trajectory import TrajectoryScorer, forbidden_calls
 from ..tracing.recorder import Recorder
-from ..tracing.tools import streams
+from ..tracing.tools import bodies, streams
 from ..tracing.tools.guard import ToolGuard, no_such_tool, not_replaceable
 from ..tracing.tools.inventory import Inventory
 from ..tracing.tools.mocks import Mock, load_mocks
@@ -76,6 +76,9 @@ class ToolRules:
         recorder.guard = ToolGuard(
             recorder, case, mocks, self._replayed, inventory, lambda: Inventory(agent, fixture_in_use.get())
         )
+        for name, kind in inventory.classes:
+            if recorder.guard.may_stop(name) or any(name in turn.forbidden_tools for turn in case.turns):
+                bodies.watch(kind)
         recorder.exclude_time(perf_counter() - began)
 
     def _mocks_for(self, case: TestCase) -> dict[str, Mock]:

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator, Set
+from typing import Any
 
 from ..model.case import Expectations, TestCase
 from ..model.trace import Trace
@@ -29,22 +30,42 @@ def misspelling(wanted: Expectations, tools: Set[str], other_names: Set[str] = f
 
 
 def offered_names(trace: Trace) -> set[str]:
-    parameters = {repr(call.parameters): call.parameters for call in trace.model_calls if call.parameters is not None}
-    offered = {name for packed in parameters.values() for name in names_in_request(trace.value(packed))}
+    offered = {tool["name"] for tool in _offered(trace)}
     return offered | {call.name for call in trace.tool_calls if call.executions} | set(trace.known_tools)
 
 
-def names_in_request(value: object, is_tool: bool = False) -> Iterator[str]:
+def required_arguments(trace: Trace) -> dict[str, set[str]]:
+    """By the tool's name, those that were required each time it was offered."""
+    found: dict[str, set[str]] = {}
+    for tool in _offered(trace):
+        schema = tool.get("parameters") or tool.get("input_schema")
+        # A strict schema must list every argument, those with a default too.
+        listed = schema.get("required") if isinstance(schema, dict) and not tool.get("strict") else None
+        names = set(map(str, listed)) if isinstance(listed, list) else set()
+        found[tool["name"]] = found.get(tool["name"], names) & names
+    return found
+
+
+def names_in_request(parameters: object) -> Iterator[str]:
+    return (tool["name"] for tool in _tools_in(parameters))
+
+
+def _offered(trace: Trace) -> Iterator[dict[str, Any]]:
+    parameters = {repr(call.parameters): call.parameters for call in trace.model_calls if call.parameters is not None}
+    return (tool for packed in parameters.values() for tool in _tools_in(trace.value(packed)))
+
+
+def _tools_in(value: object, is_tool: bool = False) -> Iterator[dict[str, Any]]:
     """From a request's parameters, in any provider's form."""
     if isinstance(value, list):
         for item in value:
-            yield from names_in_request(item, is_tool)
+            yield from _tools_in(item, is_tool)
     elif isinstance(value, dict):
         if is_tool and isinstance(value.get("name"), str):
-            yield value["name"]
+            yield value
         for key in (*_TOOL_LISTS, *_TOOLS):
             if key in value:
-                yield from names_in_request(value[key], is_tool=True)
+                yield from _tools_in(value[key], is_tool=True)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from ..model.trace import AnySpan, Node, ToolCall
+from msgspec.structs import replace
+
+from ..model.trace import AnySpan, Node, ToolCall, Trace
+from .offered_tools import required_arguments
 
 _REJECTION = re.compile(
     r"Error invoking tool '[^']*' with kwargs"  # LangGraph
@@ -15,6 +18,26 @@ _REJECTION = re.compile(
 )
 _ERROR_LIST = re.compile(r'\{"error":\[\{"type":"\w+","loc":\[')
 """What pydantic-ai sends where an API has no mark for a failed tool."""
+_NO_SUCH_TOOL = re.compile(r"There is no such tool\.|(Error: )?\S+ is not a valid tool, try one of")
+_ERROR_TEXT = re.compile(r"\s*(Error|ERROR): ")
+"""How LangChain's SQL and file tools, among many others, report a failure."""
+
+
+def with_rejections(calls: list[ToolCall], trace: Trace) -> list[ToolCall]:
+    """Where a tool's run was not seen, a call that lacks an argument which its schema requires counts as rejected."""
+    if not any(call.is_unobserved for call in calls):
+        return calls
+    required = required_arguments(trace)
+    return [
+        replace(call, is_rejected=True)
+        if call.is_unobserved and not call.provider_side and required.get(call.name, set()) - call.args.keys()
+        else call
+        for call in calls
+    ]
+
+
+def had_no_tool(call: ToolCall) -> bool:
+    return call.status == "failed" and bool(_NO_SUCH_TOOL.match(call.error or ""))
 
 
 def was_rejected(call: ToolCall) -> bool:
@@ -26,7 +49,7 @@ def was_rejected(call: ToolCall) -> bool:
 
 def has_succeeded(call: ToolCall) -> bool | None:
     """None if nothing shows it. Text that is sent back to a model may as well be that of an error."""
-    if call.status == "failed":
+    if call.status == "failed" or (isinstance(call.output, str) and _ERROR_TEXT.match(call.output)):
         return False
     if call.status == "ok" and call.executions and not call.is_unobserved and call.end_ms is not None:
         return True

@@ -12,7 +12,7 @@ from . import route
 from .base import PASS, Scorer, check_flag, fail, same
 from .matching import Pairs, match_in_order, match_unordered
 from .offered_tools import misspelt_name
-from .outcomes import has_succeeded, makers_of, was_rejected
+from .outcomes import had_no_tool, has_succeeded, makers_of, was_rejected, with_rejections
 from .returns import BadScore
 
 _ARGUMENT_MODES = ("subset", "exact", "ignore")
@@ -63,7 +63,7 @@ class TrajectoryScorer(Scorer):
             return forbidden_calls(forbidden)
         if mistake := misspelt_name(case, trace):
             raise BadScore(mistake)
-        made = [call for call in made if call.name not in self.ignore_tools]
+        made = with_rejections([call for call in made if call.name not in self.ignore_tools], trace)
         no_others = case.tools is not None and (not self.extra_calls or (not case.tools and self.partial_credit))
         if case.tools == () and no_others and made:
             return fail(f"expected no tools, but called {_listed(made)}")
@@ -175,7 +175,9 @@ class TrajectoryScorer(Scorer):
             return False
         if wanted.succeeded is not None and has_succeeded(made) != wanted.succeeded:
             return False
-        return not was_rejected(made) and (wanted.agent is None or wanted.agent in makers_of(made, spans))
+        if was_rejected(made) or had_no_tool(made):
+            return False
+        return wanted.agent is None or wanted.agent in makers_of(made, spans)
 
     def _has_arguments(self, wanted: ExpectedCall, made: ToolCall) -> bool:
         if wanted.args is None or self.args == "ignore":
@@ -196,6 +198,8 @@ class TrajectoryScorer(Scorer):
             key = next(key for key in keys if not same(near.args.get(key, ...), want.get(key, ...)))
             sent = f"{key}={show(near.args[key], 80)}" if key in near.args else f"no {key}"
             return f"{missing}: the model sent {sent}"
+        if had_no_tool(near):
+            return f"{missing}: the agent has no such tool"
         if was_rejected(near):
             return f"{missing}: the tool's schema rejected {show_call(near.name, near.args)}"
         if wanted.agent and wanted.agent not in (makers := makers_of(near, spans)):
@@ -214,7 +218,8 @@ def _describe(call: ExpectedCall) -> str:
 def _outcome(call: ToolCall) -> str:
     succeeded = has_succeeded(call)
     if succeeded is not None:
-        return "it succeeded" if succeeded else f"it failed with {shorten(call.error or 'an error', 200)}"
+        said = str(call.error or call.output or "an error")
+        return "it succeeded" if succeeded else f"it failed with {shorten(said, 200)}"
     if call.is_unobserved or (call.status == "ok" and not call.executions):
         return "its run was not seen, so that cannot be verified. Report the run with proctor.record_tool_call"
     return "it never finished"

@@ -17,5 +17,7 @@ def prefers_invoke(runnable: Any) -> bool:
         return True
     parts += [branch.path for each in runnable.builder.branches.values() for branch in each.values()]
     # LangGraph makes an ordinary function async with a partial that sends it to a thread.
-    is_ordinary = all(isinstance(getattr(part, "afunc", None), functools.partial) and part.func for part in parts)
+    # `getattr` would not do: a runnable with fallbacks passes it on, and raises for a ToolNode's type hints.
+    fields = [getattr(part, "__dict__", {}) for part in parts]
+    is_ordinary = all(isinstance(each.get("afunc"), functools.partial) and each.get("func") for each in fields)
     return is_ordinary and "Async" not in type(runnable.checkpointer).__name__

@@ -21,7 +21,7 @@ from ..kept_values import value_table
 from ..private import close_waiting_callbacks
 from ..prompts import MessagePool
 from ..recorder import Recorder, Stop, depth_inside
-from ..tools.hooks import current_tool_run
+from ..tools.running import current_tool_run
 from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
 from .node_runs import NodeRuns

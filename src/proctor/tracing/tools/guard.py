@@ -21,9 +21,10 @@ _KEYS_OF_FUNCTIONS = {
     *("functionDeclarations", "function_declarations"),
 }
 _REMEDY = "Make it one with @tool and call its invoke, or give the agent a stand-in through a fixture."
+_GO_THROUGH_INVOKE = "Have the agent call the tool's invoke, or replace that code in a fixture."
 
-replacing: set["ToolGuard"] = set()
-"""The guards of the attempts under way that replace some tool."""
+under_way: set["ToolGuard"] = set()
+"""The guards of the attempts that have not ended."""
 
 
 class ToolGuard:
@@ -54,15 +55,27 @@ class ToolGuard:
         self._requests: dict[int, ToolCall] = {}
         """Those for replaced tools that have not reached a stand-in."""
         self._intercepted: set[int] = set()
-        if self.replaced:
-            replacing.add(self)
-            recorder.on_close(self._close)
+        under_way.add(self)
+        recorder.on_close(self._close)
 
     def forbids(self, name: str) -> bool:
         return self._case.forbids(name, self.recorder.turn)
 
     def may_stop(self, name: str) -> bool:
         return name in self.replaced or self.forbids(name)
+
+    def keeps_from_running(self, name: str) -> bool:
+        """Whether the tool's real body must not run now, other than through its `invoke`."""
+        return self.has_mock(name) or name in self.replayed or self.forbids(name)
+
+    def stop_direct_call(self, name: str, args: dict[str, object]) -> NoReturn:
+        with self.recorder.lock:
+            self._stop_if_forbidden([ToolCall(name=name, args=args)])
+        self.recorder.stop(
+            "error",
+            f"{self.setting_of(name)}: the body of {name} was called without its LangChain tool being invoked, so it "
+            f"was stopped. {_GO_THROUGH_INVOKE}",
+        )
 
     def check_requests(self, calls: Sequence[ToolCall]) -> None:
         """A model has asked for these, and they are in the trace. The agent has not seen the reply yet."""
@@ -153,12 +166,12 @@ class ToolGuard:
         self.recorder.stop(
             "error",
             f"{self.setting_of(name)}: a call of {name} was answered without its LangChain tool being invoked, so the "
-            "real code may have run. Have the agent call the tool's invoke, or replace that code in a fixture.",
+            f"real code may have run. {_GO_THROUGH_INVOKE}",
         )
 
     def _close(self) -> None:
-        replacing.discard(self)
-        if self.recorder.has_answered:
+        under_way.discard(self)
+        if self.replaced and self.recorder.has_answered:
             calls = [span for span in self.recorder.spans if isinstance(span, ToolCall) and span.name in self.replaced]
             with contextlib.suppress(Stop):  # The recorder has the reason.
                 self._check_bypassed(calls)

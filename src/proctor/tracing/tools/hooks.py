@@ -3,29 +3,21 @@
 import contextlib
 import functools
 from collections.abc import Iterator
-from contextvars import ContextVar
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..._util.errors import ProctorError
 from ..._util.import_hooks import when_imported
-from ...model.trace import ToolCall
+from ..._util.values import as_text, plain
 from .. import strays
 from ..recorder import current
-from .guard import ToolGuard, replacing
-from .private import watch_validation
+from . import bodies
+from .guard import ToolGuard, under_way
+from .private import watch_handled_errors, watch_validation
+from .running import ToolRun, current_tool_run
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
-
-
-class ToolRun:
-    """One use of a tool. LangChain's handler fills in its span."""
-
-    call: ToolCall | None = None
-
-
-current_tool_run: ContextVar[ToolRun | None] = ContextVar("tool_run", default=None)
 
 
 def install() -> None:
@@ -42,6 +34,8 @@ def _wrap_tools(module: ModuleType) -> None:
         create(self, **fields)
         if (recorder := current.get()) and recorder.guard:
             recorder.guard.see_tool(self.name)
+            if recorder.guard.may_stop(self.name):
+                bodies.watch(type(self))
 
     @functools.wraps(run)
     def run_in_attempt(self: "BaseTool", /, *args: Any, **kwargs: Any) -> Any:
@@ -55,13 +49,16 @@ def _wrap_tools(module: ModuleType) -> None:
 
     tool_class.__init__, tool_class.run, tool_class.arun = create_and_report, run_in_attempt, arun_in_attempt
     watch_validation(tool_class, _mark_rejected)
+    watch_handled_errors(module, _mark_failed)
 
 
 @contextlib.contextmanager
 def _tool_to_run(tool: "BaseTool", call_id: str | None) -> Iterator["BaseTool"]:
     recorder = current.get()
-    run = ToolRun()
+    run = ToolRun(tool.name)
     if recorder is None or (recorder.is_closed and not recorder.stopped):
+        if recorder and recorder.guard and recorder.guard.forbids(tool.name):
+            raise ProctorError(f"{tool.name} was not run, since the case that started this thread forbids it.")
         _refuse_stray(tool.name)
     if recorder and isinstance(guard := recorder.guard, ToolGuard) and tool.name in guard.replaced:
         from .stand_in import StandIn
@@ -76,9 +73,9 @@ def _tool_to_run(tool: "BaseTool", call_id: str | None) -> Iterator["BaseTool"]:
 
 
 def _refuse_stray(name: str) -> None:
-    """Nothing tells whose call it is, so each attempt that replaces this tool is in doubt."""
-    if guards := [guard for guard in replacing.copy() if name in guard.replaced]:
-        reason = f"{name} was not run, since it is to be replaced and no case's mock can be chosen. {strays.NOTE}"
+    """Nothing tells whose call it is, so each attempt that replaces or forbids this tool is in doubt."""
+    if guards := [guard for guard in under_way.copy() if guard.may_stop(name)]:
+        reason = f"{name} was not run, since a case mocks, replays or forbids it. {strays.NOTE}"
         for guard in guards:
             guard.recorder.cancel("error", reason)
         raise ProctorError(reason)
@@ -87,3 +84,9 @@ def _refuse_stray(name: str) -> None:
 def _mark_rejected() -> None:
     if (run := current_tool_run.get()) and run.call:
         run.call.is_rejected = True
+
+
+def _mark_failed(said: object) -> None:
+    if (run := current_tool_run.get()) and run.call:
+        run.call.output = plain(said)
+        run.call.error = as_text(said) or "Tool execution error"

@@ -31,6 +31,8 @@ _MAKER = re.compile(
 class Inventory:
     def __init__(self, *roots: object) -> None:
         self.tools: set[str] = set()
+        self.classes: set[tuple[str, type]] = set()
+        """The name and the class of each tool."""
         self.tools_of_nodes: set[str] = set()
         """Those that a ToolNode runs."""
         self.nodes: set[str] = set()
@@ -39,8 +41,14 @@ class Inventory:
         self.may_grow = False
         """Whether the agent may make tools or graphs while it runs."""
         self._tool_functions: set[str] = set()
+        self._bodies: set[tuple[str, int]] = set()
+        self._in_tables: set[tuple[str, int]] = set()
         self._walk(roots)
         self.mentioned -= self._tool_functions
+        # An agent that keeps a tool's function under the tool's name calls it directly, as a plain function.
+        plain = {name for name, _ in self._bodies & self._in_tables} - self.tools_of_nodes
+        self.tools -= plain
+        self.mentioned |= plain
 
     def _walk(self, roots: tuple[object, ...]) -> None:
         seen = {id(root): root for root in roots}
@@ -62,7 +70,10 @@ class Inventory:
         elif kind is dict:
             if type(name := value.get("name")) is str:  # A tool's schema, as a model is bound to it.
                 self.mentioned.add(name)
-            yield from list(value.values())
+            for key, item in list(value.items()):
+                if type(item) is FunctionType and type(key) is str:
+                    self._in_tables.add((key, id(item)))
+                yield item
         elif not issubclass(kind, ModuleType) and kind.__name__ != "frame" and _may_hold_parts(kind):
             self._note(value)
             yield from gc.get_referents(value)
@@ -72,6 +83,8 @@ class Inventory:
         if "BaseTool" in names and "Runnable" in names:
             fields = vars(value)
             self.tools.add(fields["name"])
+            self.classes.add((fields["name"], type(value)))
+            self._bodies |= {(fields["name"], id(fields.get(key))) for key in ("func", "coroutine")}
             self._tool_functions |= {getattr(fields.get(key), "__name__", "") for key in ("func", "coroutine")}
         elif "RemoteGraph" in names:  # Its tools and nodes are on a server.
             self.may_grow = True

@@ -24,6 +24,7 @@ class Mock:
         self._result = spec.get("returns")
         self._error = _load_error(spec["raises"]) if "raises" in spec else None
         self._function = _load_function(spec["function"]) if "function" in spec else None
+        self.is_function = self._function is not None
         self.is_async = is_async(self._function)
 
     def bind(self, args: tuple[object, ...], offered: Mapping[str, object], call_id: str | None) -> Callable[[], Any]:

@@ -8,6 +8,8 @@ from typing import Any
 Body = Callable[..., Any]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
+BODY_METHODS = ("_run", "_arun")
+
 
 def with_body(
     tool: Any, run: Callable[[Body, Arguments], Any], arun: Callable[[Body, Arguments], Awaitable[Any]]
@@ -41,3 +43,16 @@ def watch_validation(tool_class: Any, on_rejected: Callable[[], None]) -> None:
             raise
 
     tool_class._to_args_and_kwargs = validate_and_report
+
+
+def watch_handled_errors(module: Any, on_error: Callable[[object], None]) -> None:
+    """Without a call's id, a tool that handles its own error returns the bare text, just as for a success."""
+    format_output = module._format_output
+
+    @functools.wraps(format_output)
+    def format_and_report(content: object, artifact: object, tool_call_id: object, name: str, status: str) -> Any:
+        if status == "error" and tool_call_id is None:
+            on_error(content)
+        return format_output(content, artifact, tool_call_id, name, status)
+
+    module._format_output = format_and_report

@@ -1,8 +1,9 @@
 """Answers one call of a LangChain tool from a mock or a recording."""
 
 import asyncio
+import contextlib
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
@@ -10,6 +11,7 @@ from langchain_core.callbacks.manager import BaseRunManager
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, ToolException
 
+from ..._util.values import describe_error
 from ...model.trace import ToolCall
 from .guard import ToolGuard
 from .mocks import Mock
@@ -37,8 +39,9 @@ class StandIn:
             return self._in_tools_format(refusal)
         mock = self._take_mock(call)
         if mock:
-            result = self._bind(mock, arguments)()
-            return self._in_tools_format(_wait_for(result) if inspect.isawaitable(result) else result)
+            with self._slips_stop_the_case(mock):
+                result = self._bind(mock, arguments)()
+                return self._in_tools_format(_wait_for(result) if inspect.isawaitable(result) else result)
         args, kwargs = arguments
         if call.name not in self._guard.replayed:
             return body(*args, **kwargs)
@@ -52,8 +55,9 @@ class StandIn:
         mock = self._take_mock(call)
         if mock:
             answer = self._bind(mock, arguments)
-            result = answer() if mock.is_async else await asyncio.to_thread(answer)
-            return self._in_tools_format(await result if inspect.isawaitable(result) else result)
+            with self._slips_stop_the_case(mock):
+                result = answer() if mock.is_async else await asyncio.to_thread(answer)
+                return self._in_tools_format(await result if inspect.isawaitable(result) else result)
         args, kwargs = arguments
         if call.name not in self._guard.replayed:
             return await body(*args, **kwargs)
@@ -98,6 +102,16 @@ class StandIn:
             has = ", ".join(offered) or "none by name"
             reason = f"The mock of {self._tool.name} cannot take the call: {error}. The call's arguments are: {has}."
             self._guard.recorder.stop("error", reason)
+
+    @contextlib.contextmanager
+    def _slips_stop_the_case(self, mock: Mock) -> Iterator[None]:
+        """No function means to raise these, and an agent that handles its tools' errors would hide them."""
+        try:
+            yield
+        except (NameError, ImportError) as error:
+            if not mock.is_function:
+                raise
+            self._guard.recorder.stop("error", f"The mock of {self._tool.name} failed: {describe_error(error)}")
 
     def _in_tools_format(self, result: object) -> object:
         is_pair = isinstance(result, tuple) and len(result) == 2
