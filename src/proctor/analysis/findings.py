@@ -11,6 +11,7 @@ from . import chance
 from .grading import find_other_grading
 from .pairs import Pair
 from .snapshot import is_crash, is_replay_miss, violations
+from .worlds import find_other_world
 
 _NEW = "new or edited"
 _NOW_AN_ERROR = "now ends in an error"
@@ -41,6 +42,8 @@ def find(
     if difference := find_other_grading(base, new, pairs):
         advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
         findings = _with_doubt(findings, f"The runs were judged differently: {difference}. {advice}")
+    elif difference := find_other_world(base, new, pairs):
+        findings = _with_doubt(findings, f"The runs faced different worlds: {difference}. Make a new baseline.")
     if unexcused and findings.verdict != "regressed":
         findings = _with_doubt(
             findings, f"{count_cases(len(unexcused))} failed in a way that the baseline cannot judge."

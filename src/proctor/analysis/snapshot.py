@@ -9,6 +9,7 @@ from ..model.case import TestCase
 from ..model.comparison import CaseRecord
 from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
 from ..model.trace import ModelCall, ToolCall
+from .worlds import Starts
 
 _REPLAY_MISS = " call is not in the recording."
 _CRASH = re.compile(r"(?:The agent's|scorer: its) process (?!hung|stalled)|The Dask worker \S+ was lost")
@@ -18,8 +19,10 @@ _UNWANTED_TEXT = re.compile(r"""has unwanted ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*
 def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_recording: bool) -> list[CaseRecord]:
     by_id = {case.case_id: case for case in cases}
     records = []
+    starts = Starts()
     for attempts in group_by_case(results):
         record = _record(by_id[attempts[0].case_id], attempts)
+        record.starts = starts.of(attempts)
         if has_recording or any(result.rescored and result.replayed for result in attempts):
             record.replies = [_digest_replies(result) for result in attempts]
         records.append(record)

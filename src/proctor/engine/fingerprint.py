@@ -74,7 +74,8 @@ def digest_of_scorer(scorer: Any) -> str | None:
         # A lambda's source is the whole line that it stands on.
         is_named = scorer.__name__ != "<lambda>"
         return _digest_source(scorer.__code__) if is_named and _is_own_module(scorer.__module__) else None
-    return _digest_source(type(scorer)) if _is_own_module(type(scorer).__module__) else None  # type: ignore[arg-type]
+    kind = scorer if isinstance(scorer, type) else type(scorer)
+    return _digest_source(kind) if _is_own_module(kind.__module__) else None
 
 
 @functools.lru_cache(maxsize=256)

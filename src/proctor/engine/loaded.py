@@ -33,6 +33,7 @@ from .jobs import Job
 from .loading_calls import open_recording, recorded_loading
 from .spec import LoadedInfo, RunSpec
 from .tool_rules import ToolRules
+from .world import describe_world
 
 if TYPE_CHECKING:
     import asyncio
@@ -75,7 +76,10 @@ class LoadedRun:
         name = self.agent.name if self.agent else ""
         scorers = list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers))
         code = sorted(filter(None, map(digest_of_scorer, self._listed_scorers)))
-        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers, code)
+        world = describe_world(self.fixtures.of_suite, self.tool_rules.mocks)
+        return LoadedInfo(
+            name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers, code, world
+        )
 
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""

@@ -21,6 +21,7 @@ class LoadedInfo(Struct):
     scorers: list[object] = []
     """As `RunInfo.loaded_scorers`."""
     scorer_code: list[str] = []
+    world: dict[str, str] = {}
 
 
 class RunSpec(Struct, kw_only=True, frozen=True):

@@ -27,11 +27,11 @@ _NO_LONGER = "which is no longer forbidden, so it has no answer to score. Run th
 class ToolRules:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._mocks = load_mocks(spec.mock_tools)
+        self.mocks = load_mocks(spec.mock_tools)
         self._replayed = spec.replay_tools if spec.record or spec.replay else []
         self._inventories: dict[int, tuple[Agent, Inventory]] = {}
         """By `id`, since an adapter need not be hashable. Holding the agent keeps that id its own."""
-        self.replaces_tools = bool(self._mocks or self._replayed)
+        self.replaces_tools = bool(self.mocks or self._replayed)
         """Whether every case has some tool replaced."""
 
     def check(self, agent: Agent, case: TestCase) -> None:
@@ -83,8 +83,8 @@ class ToolRules:
 
     def _mocks_for(self, case: TestCase) -> dict[str, Mock]:
         if not case.mock_tools:
-            return self._mocks
-        return self._mocks | load_mocks(mocks_relative_to(Path(case.scorers_folder or ""), case.mock_tools))
+            return self.mocks
+        return self.mocks | load_mocks(mocks_relative_to(Path(case.scorers_folder or ""), case.mock_tools))
 
     def _inventory(self, agent: Agent) -> Inventory:
         if id(agent) not in self._inventories:

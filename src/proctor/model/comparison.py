@@ -36,6 +36,8 @@ class CaseRecord(Struct, omit_defaults=True):
     """An attempt made a model call that the replayed recording does not hold."""
     labels: list[Labelled] = []
     """For each attempt, in a run with the classification metrics."""
+    starts: list[str] = []
+    """A digest of each different state that its fixture began with."""
 
     @property
     def attempts(self) -> int:
@@ -71,6 +73,8 @@ class Grading(Struct, omit_defaults=True):
     code: list[str] = []
     """As `RunInfo.scorer_code`."""
     report_only: list[str] = []
+    world: dict[str, str] = {}
+    """As `RunInfo.world`."""
 
 
 class Baseline(Struct, omit_defaults=True):

@@ -46,6 +46,8 @@ class RunInfo(Struct, kw_only=True):
     """For each scorer in the settings that names a variable, the object that it held. None for the others."""
     scorer_code: list[str] = []
     """A digest of the source of each of the user's own scorers, sorted."""
+    world: dict[str, str] = {}
+    """A digest of the suite's fixture and of each of its mocks, by what a report calls it."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     left_out: int | None = None

@@ -17,6 +17,7 @@ class RunStart(Struct):
     fingerprint: Fingerprint | None
     loaded_scorers: list[object]
     scorer_code: list[str]
+    world: dict[str, str]
     cases: list[TestCase]
     baseline: Baseline | None
     test: str | None

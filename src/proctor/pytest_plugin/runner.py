@@ -126,9 +126,20 @@ class SuiteRunner:
         is_whole = len(cases) == len(self._collected.cases)
         scorers = run.loaded_scorers if run else []
         code = run.scorer_code if run else []
+        world = run.world if run else {}
         notes = notes_on(self._collected.cases)
         return RunStart(
-            settings, self._agent_name, self._fingerprint, scorers, code, cases, baseline, self._test, is_whole, notes
+            settings,
+            self._agent_name,
+            self._fingerprint,
+            scorers,
+            code,
+            world,
+            cases,
+            baseline,
+            self._test,
+            is_whole,
+            notes,
         )
 
     def close(self) -> None:

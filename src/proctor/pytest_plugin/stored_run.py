@@ -143,6 +143,7 @@ class StoredRun:
             run = self._run = Run(suite, cases, out=self._folder, baseline=start.baseline)
             run.loaded_scorers = start.loaded_scorers
             run.scorer_code = start.scorer_code
+            run.world = start.world
             run.open(start.agent_name, start.fingerprint)
         # Now, or a later test of the same name would take this run for its own baseline.
         add_to_history(HistoryEntry(str(self._folder.relative_to(self._home)), start.test, start.is_whole), self._home)

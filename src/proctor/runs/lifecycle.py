@@ -95,8 +95,9 @@ class Run:
         self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
         self.scorer_code: list[str] = []
+        self.world: dict[str, str] = {}
         self.loaded_scorers: list[object] = []
-        """Both as in `RunInfo`. Known after `check_loaded`."""
+        """All as in `RunInfo`. Known after `check_loaded`."""
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
@@ -167,6 +168,7 @@ class Run:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
         self.loaded_scorers = loaded.scorers
         self.scorer_code = loaded.scorer_code
+        self.world = loaded.world
         if self._answers is not None or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
         if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
@@ -193,6 +195,7 @@ class Run:
         self.info.notes = list(notes_on(self.cases))
         self.info.loaded_scorers = self.loaded_scorers
         self.info.scorer_code = self.scorer_code
+        self.info.world = self.world
         if self._out:
             from ..store.provenance import git_commit, versions
 

@@ -9,6 +9,7 @@ from typing import cast
 from .._util.errors import ProctorError
 from ..analysis.grading import find_other_grading
 from ..analysis.ranking import rank
+from ..analysis.worlds import find_other_set_up
 from ..model.comparison import Baseline
 from ..model.ranking import Standings
 from ..model.report import Report
@@ -116,3 +117,5 @@ def _check_judged_alike(reports: Mapping[str, EvalReport]) -> None:
             raise ProctorError(
                 f"{one} and {other} were judged differently: {difference}. Make them alike with: proctor rescore"
             )
+        if difference := find_other_set_up(reports[one].run.world, reports[other].run.world):
+            raise ProctorError(f"{one} and {other} faced different worlds: {difference}. Run both in the same one.")

@@ -224,6 +224,7 @@ def as_baseline(run: RunLike) -> Baseline:
     records = snapshot(run.cases, run.case_results, has_recording=has_recording)
     add_labels(records, run)
     grading = grading_of(settings, run.run.loaded_scorers, run.run.scorer_code)
+    grading.world = run.run.world
     return Baseline(records, grading, source=run.path, metrics=run.run.metrics)
 
 

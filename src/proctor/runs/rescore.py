@@ -63,6 +63,7 @@ class _Rescore(Run):
         self.left_out = stored.run.left_out
         self.notes: list[str] = []
         self._confirmations = stored.confirmations
+        self._stored_world = stored.run.world
 
     def confirm(self, executor: RunsJobs) -> None:
         if not self.baseline or self.guards.stopped or self._results.missing():
@@ -74,6 +75,7 @@ class _Rescore(Run):
         self._run_jobs(executor, jobs, len(jobs), self._store)
 
     def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
+        self.world = self._stored_world  # The answers were given in it.
         super()._open(agent_name, fingerprint)
         self.info.notes += self.notes
         if self._out and self.notes:

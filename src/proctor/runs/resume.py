@@ -103,6 +103,7 @@ class ResumedRun(Run):
         info.fingerprint = fingerprint
         info.loaded_scorers = self.loaded_scorers
         info.scorer_code = self.scorer_code
+        info.world = self.world
         info.settings = with_verdict_settings(info.settings, settings)
         self._folder.save_info()
 

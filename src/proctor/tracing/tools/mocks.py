@@ -21,17 +21,16 @@ class Mock:
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.times: int | None = spec.get("times")
-        self._result = spec.get("returns")
-        self._error = _load_error(spec["raises"]) if "raises" in spec else None
-        self._function = _load_function(spec["function"]) if "function" in spec else None
-        self.is_function = self._function is not None
-        self.is_async = is_async(self._function)
+        self.result = spec.get("returns")
+        self.error = _load_error(spec["raises"]) if "raises" in spec else None
+        self.function = _load_function(spec["function"]) if "function" in spec else None
+        self.is_async = is_async(self.function)
 
     def bind(self, args: tuple[object, ...], offered: Mapping[str, object], call_id: str | None) -> Callable[[], Any]:
         """What answers one call. Raises TypeError if a function asks for an argument that the call lacks."""
-        function = self._function
+        function = self.function
         if function is None:
-            return self._raise if self._error else lambda: private_copy(self._result)
+            return self._raise if self.error else lambda: private_copy(self.result)
         signature = inspect.signature(function)
         parameters = signature.parameters
         takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
@@ -42,7 +41,7 @@ class Mock:
         return lambda: function(*bound.args, **bound.kwargs)
 
     def _raise(self) -> NoReturn:
-        error = self._error
+        error = self.error
         assert error
         with contextlib.suppress(Exception):  # A shared one would gather every attempt's traceback.
             error = copy.copy(error)

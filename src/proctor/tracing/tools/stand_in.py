@@ -109,7 +109,7 @@ class StandIn:
         try:
             yield
         except (NameError, ImportError) as error:
-            if not mock.is_function:
+            if mock.function is None:
                 raise
             self._guard.recorder.stop("error", f"The mock of {self._tool.name} failed: {describe_error(error)}")
 
