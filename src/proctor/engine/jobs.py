@@ -9,6 +9,14 @@ from ..model.case import TestCase
 from ..model.result import NOTHING, CaseResult, Spend
 
 
+class Unfinished(Struct):
+    """An attempt with a fixture that was given up. Its process may be replaced by one that knows nothing of it."""
+
+    case: TestCase
+    start: str
+    """The JSON of the state that it began with."""
+
+
 class Job(Struct):
     """One attempt that is to be run."""
 
@@ -27,6 +35,7 @@ class Job(Struct):
     reruns: int = 0
     wasted: Spend = NOTHING
     """What its earlier tries spent."""
+    follows: Unfinished | None = None
 
 
 Stall = Literal["crowded", "blocked", "unexplained"]
@@ -51,6 +60,8 @@ class Outcome(Struct, array_like=True):
     """What has gone wrong with the run itself, which must stop."""
     is_void: bool = False
     """The `fault` decided the result, so it is not kept."""
+    unfinished_start: str | None = None
+    """As `Unfinished.start`."""
 
 
 class JobQueue(Protocol):

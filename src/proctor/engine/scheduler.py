@@ -16,7 +16,7 @@ from .._util.values import scrub, to_json
 from ..model.result import NOTHING, UNSEEN, CaseResult, Spend, Status
 from .guards import Guards
 from .incidents import Incident, Incidents
-from .jobs import Job, JobQueue, Outcome
+from .jobs import Job, JobQueue, Outcome, Unfinished
 from .spec import RunSpec
 from .verdict import lost, not_repeated, tool_may_have_run, unanswered
 
@@ -68,6 +68,8 @@ class Scheduler(JobQueue):
         self._suspects: deque[Job] = deque()
         self._suspect_limit: int | None = None
         """While suspects are in flight, the most jobs that may be."""
+        self._unfinished: list[Unfinished] = []
+        """The latest, once for each of the next jobs."""
         self._incidents = Incidents()
         self._current_stall: Incident | None = None
         """Each job that a stall timed out joins it, until the first is run again."""
@@ -108,6 +110,8 @@ class Scheduler(JobQueue):
                 job = self._take_new()
             if job is not None:
                 job.concurrency = self.capacity
+                if self._unfinished:
+                    job.follows = self._unfinished.pop()
                 self._running += 1
             return job
 
@@ -124,6 +128,8 @@ class Scheduler(JobQueue):
             if self.done.is_set():
                 return
             self._guards.check_spend(outcome)
+            if outcome.unfinished_start:
+                self._unfinished = [Unfinished(job.case, outcome.unfinished_start)] * self.capacity
             if outcome.stall:
                 self._after_stall(job, outcome)
             elif not (outcome.failure and self._retry(job, outcome.failure, outcome.result)):
