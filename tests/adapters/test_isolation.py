@@ -7,17 +7,19 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain.agents import create_agent
 from langchain_classic.agents import AgentExecutor, create_tool_calling_agent
-from langchain_classic.chains import ConversationChain
+from langchain_classic.chains import ConversationalRetrievalChain, ConversationChain
 from langchain_classic.memory import ConversationBufferMemory
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
+from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.cache.memory import InMemoryCache
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import CachePolicy
 
-from proctor import EvalHarness, ProctorError, TestCase, Turn
+from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, Turn
 from proctor.testing import ScriptedChatModel, tool_call
 
 from support.agents import agent_of, attempt, lookup
@@ -118,3 +120,83 @@ def test_an_unannotated_factory_is_told_from_an_agent_by_what_it_does():
 
     for agent in (make, make_later, ask, lambda config: config):
         assert attempt(agent, "built", expected_output="built").passed
+
+
+def note_taker(store):
+    def take_note(state, runtime):
+        runtime.store.put(("notes",), str(len(runtime.store.search(("notes",)))), {})
+
+    return one_node(take_note).compile(store=store)
+
+
+def test_a_graph_that_a_function_calls_has_a_fresh_store():
+    store = InMemoryStore()
+    store.put(("notes",), "seed", {})
+    graph = note_taker(store)
+
+    def ask(text, history=()):
+        graph.invoke({"messages": [text]})
+        return len(store.search(("notes",)))
+
+    async def ask_later(text, history):
+        await graph.ainvoke({"messages": [text]})
+        return len(await store.asearch(("notes",)))
+
+    for agent in (ask, ask_later):
+        assert passes(agent, TestCase("a", turns=[Turn("x", 2), Turn("y", 3)])) == [True, True]
+    for agent in (LangChainAgent(graph, share_store=True), LangChainAgent(RunnableLambda(ask), share_store=True)):
+        attempt(agent)
+    assert ask("outside an attempt") == 4
+
+
+def test_a_fixture_sees_what_is_written_to_its_store():
+    store = InMemoryStore()
+    result = attempt(lambda text: note_taker(store).invoke({"messages": []}), settings={"fixture": dict})
+    assert result.passed and len(store.search(("notes",))) == 1
+
+
+def test_a_graph_that_a_function_calls_has_a_fresh_cache():
+    policy = CachePolicy(key_func=lambda state: "always")
+    graph = one_node(agent_of(tool_call("lookup", order_id=1), "Done."), cache_policy=policy)
+    graph = graph.compile(cache=InMemoryCache())
+
+    def ask_twice(text):
+        return [graph.invoke({"messages": [text]}) for _ in range(2)][-1]
+
+    assert [attempt(ask_twice).model_calls for _ in range(2)] == [2, 2]
+
+
+def test_a_graph_with_a_question_beside_its_messages_gets_both():
+    class State(MessagesState):
+        question: str
+
+    def reply(state):
+        return {"messages": [AIMessage(state["question"] + state["messages"][-1].text)]}
+
+    graph = one_node(reply, State).compile()
+    assert attempt(graph, turns=[Turn("a", "aa"), Turn("b", "bb")]).passed
+    assert attempt(graph, turns=[Turn("a", "?a"), Turn("b", "?b")], state={"question": "?"}).passed
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_a_conversational_retrieval_chain_takes_text_and_turns():
+    retriever = InMemoryVectorStore(DeterministicFakeEmbedding(size=2)).as_retriever()
+    model = ScriptedChatModel(
+        lambda chat: "again" if "again" in chat[-1].text or "Human: a" in chat[-1].text else "new"
+    )
+    chain = ConversationalRetrievalChain.from_llm(model, retriever)
+    assert attempt(chain, "a", expected_output="new").passed
+    assert attempt(chain, {"question": "a"}, expected_output="new").passed
+    assert attempt(chain, turns=[Turn("a", "new"), Turn("b", "again")]).passed
+
+
+def test_what_a_graph_stores_while_the_agent_loads_is_kept_under_record():
+    store = InMemoryStore()
+
+    def build():
+        graph = note_taker(store)
+        graph.invoke({"messages": []})
+        return graph
+
+    assert attempt(build, settings={"record": "calls"}).passed
+    assert len(store.search(("notes",))) == 1

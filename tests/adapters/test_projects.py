@@ -276,3 +276,10 @@ def test_init_in_a_folder_of_the_project(monkeypatch):
     write_starter(Path("evals"))
     suite, cases = load_suite("evals/suite.yaml", Suite())
     assert EvalHarness(suite.agent).run_suite(cases).passed == 1
+
+
+def test_the_case_of_init_can_be_checked_on_a_graph_that_calls_no_model():
+    project("graph = saying('42').compile()")
+    write_starter(Path("app"))
+    suite, cases = load_suite("app/suite.yaml", Suite())
+    assert EvalHarness(suite.agent).run_suite(cases).passed == 1

@@ -7,12 +7,14 @@ from .._util.imports import import_object, split_project_reference
 from .configured import Configured
 from .factories import GraphFactory, is_factory
 from .function import FunctionAgent
+from .langchain import called_graphs
 from .protocol import Agent
 from .sdks import sdk_adapter
 
 
 def as_agent(agent: object) -> Agent:
     """The adapter for an object, or for the URL, project, chat model or reference that a text names."""
+    called_graphs.install()
     if isinstance(agent, Configured):
         agent = agent.load()
     if isinstance(agent, str):

@@ -99,9 +99,9 @@ _PROJECT_CASES = """\
 - id: arithmetic
   input: What is 17 plus 25? Answer in digits.
   contains: "42"
-  max_steps: 20 # model calls and tool calls; the graph is stopped at this
   # tools: [search]           # calls that it must make
   # forbidden_tools: [refund] # and must not
+  # max_steps: 20             # model calls and tool calls; the graph is stopped at this
 """
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
@@ -17,6 +17,8 @@ from ...model.states import QUESTION_NAMES, likely_inputs
 from ...model.trace import Message
 
 _REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
+_USERS_WORDS = QUESTION_NAMES - {"query", "prompt"}
+"""Beside messages, those two are more often a search's query and a system prompt."""
 _LIST_TYPES = ("list", "sequence", "typing.list", "typing.sequence", "collections.abc.sequence")
 
 
@@ -66,6 +68,8 @@ class InputShape:
         """Where a text goes, if the runnable takes a mapping whose other keys are unknown."""
         self._mapping_key: str | None = None
         self._takes_message_objects = False
+        self._question_keys: list[str] = []
+        self._needs_history = False
         if keeper:
             self.is_model = not keeper.input_messages_key and not keeper.history_messages_key
             self._text_key = keeper.input_messages_key
@@ -77,6 +81,7 @@ class InputShape:
             self.keys = list(types)
             if len(types) == 1 and _is_mapping_type(*types.values()):
                 self._mapping_key = self.keys[0]
+            self._question_keys = [key for key in types if key in _USERS_WORDS and types[key] in (str, str | None)]
             # `add_messages` makes objects of what it is given. With any other reducer the nodes would get dicts.
             reducer = getattr(head.channels.get("messages"), "operator", None)
             is_converted = "add_messages" in str(reducer)
@@ -85,13 +90,29 @@ class InputShape:
             self._read_entrypoint(head)
         elif "RunnableAssign" in class_names(head):
             self._text_key = _question_key(runnable, steps)
-        elif "AgentExecutor" in class_names(head):
+        elif class_names(head) & {"AgentExecutor", "BaseConversationalRetrievalChain"}:
             remembered = head.memory.memory_variables if head.memory else ()
             self.keys = self._required = [key for key in head.input_keys if key not in remembered] or ["input"]
+            if "AgentExecutor" not in class_names(head) and "chat_history" in self.keys:
+                self._needs_history = True
+                self._required = [key for key in self.keys if key != "chat_history"]
         self.has_messages = "messages" in self.keys
 
     def build(self, message: object, history: list[Message], key: str | None = None) -> object:
         """`key` is the one that the message had in its dataset."""
+        given = self._fitted(message, history, key)
+        if self._needs_history and isinstance(given, dict):
+            return {"chat_history": convert_to_messages(history), **given}
+        return given
+
+    def with_question(self, given: object, message: object, preset: Collection[str]) -> object:
+        """A graph with a key such as `question` beside its messages may read a text from either."""
+        text = self._without_other_name(message)
+        if not (self.has_messages and isinstance(text, str) and isinstance(given, dict)):
+            return given
+        return {key: text for key in self._question_keys if key not in preset} | given
+
+    def _fitted(self, message: object, history: list[Message], key: str | None) -> object:
         if key and key != "messages" and key in (*self.keys, self._text_key) and not history:
             return self._checked({key: message})
         message = self._without_other_name(message)
@@ -110,7 +131,7 @@ class InputShape:
             return self._checked({"messages": messages})
         if isinstance(message, str | int | float | list):
             given: dict[str, object] = {self._only_key(message): message}
-            if history:
+            if history and not self._needs_history:
                 given["chat_history"] = history
             return given
         return message  # The state's own class.

@@ -21,6 +21,7 @@ from ...tracing.remote.hook import REMOTE_MODULE
 from ..fixture import using_fixture
 from ..protocol import MAX_RESUMES, Agent, Session
 from .call_style import prefers_invoke
+from .called_graphs import GraphMemory
 from .fixture_context import FixtureContext
 from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
 from .memory import has_memory, with_fresh_memory
@@ -85,6 +86,7 @@ class LangChainAgent(Agent):
             runnable = with_fresh_stores(runnable)
         self._runnable, self._to_input, self._to_answer = runnable, to_input, to_answer
         self._config, self._context = config, context
+        self._shares_store = share_store
         core = unbound(runnable)
         self._graph: Any = core if is_graph(core) else None
         self._shape = InputShape(runnable)
@@ -171,6 +173,8 @@ class LangChainAgent(Agent):
         config["configurable"]["thread_id"] = new_thread_id(session.recorder)
         if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
             return GraphThread(runnable, {}, {})
+        if self._shares_store:
+            session.recorder.source(GraphMemory).shares_stores = True
         if self._has_memory:
             runnable = with_parts(runnable, with_fresh_memory)
         if self._has_cache:  # A hit would hide the node's calls from every attempt but the first.
@@ -234,6 +238,7 @@ class LangChainAgent(Agent):
             given = self._to_input(message)
         else:
             given = self._shape.build(message, self._history(session), session.case.key_of_input)
+            given = self._shape.with_question(given, message, session.case.state or ())
         if session.case.state and not (self._graph and session.exchanges):  # A graph carries its state on by itself.
             return self._with_state(given, private_copy(session.case.state))
         if not isinstance(given, Mapping) or thread.state is None:
