@@ -5,12 +5,15 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.prebuilt import ToolNode
 from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_ai.models import test as test_models
 
 from proctor import EvalHarness, ProctorError, TestCase, Turn, rescore
+from proctor.testing import ScriptedChatModel, tool_call
 
 from support.agents import agent_of, attempt
 
@@ -128,3 +131,32 @@ def test_the_structured_output_of_an_sdks_agent_is_searched_whole():
     cases = [TestCase("a", "?", not_contains="password")]
     assert EvalHarness(Agent(model, output_type=Reply)).run_suite(cases, out="run").passed == 0
     assert rescore("run").passed == 0
+
+
+def ending_on_a_tool(*, return_direct):
+    @tool(return_direct=return_direct)
+    def search() -> str:
+        """Look it up."""
+        return "Lima"
+
+    model = ScriptedChatModel([tool_call("search")])
+    builder = StateGraph(MessagesState).add_node("ask", lambda state: {"messages": [model.invoke(state["messages"])]})
+    return builder.add_node(ToolNode([search])).add_edge(START, "ask").add_edge("ask", "tools").compile()
+
+
+def as_list(chat_graph):
+    return lambda question: wrapped(chat_graph)(question)["messages"]
+
+
+@pytest.mark.parametrize("wrap", [lambda graph: graph, wrapped, as_list])
+def test_a_tools_output_is_no_answer(wrap):
+    agent = wrap(ending_on_a_tool(return_direct=False))
+    assert verdicts(agent)[:2] == ["scorer_error", "scorer_error"]
+    path = attempt(agent, contains="Lima").error.rpartition("--answer-path ")[2].rstrip(".")
+    assert attempt(agent, expected_output="Lima", settings={"answer_path": path}).passed
+    assert attempt(agent, max_steps=2).passed
+
+
+@pytest.mark.parametrize("wrap", [lambda graph: graph, wrapped, as_list])
+def test_a_tool_marked_return_direct_answers(wrap):
+    assert verdicts(wrap(ending_on_a_tool(return_direct=True))) == ["passed", "failed", "passed"]

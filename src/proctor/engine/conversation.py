@@ -24,6 +24,7 @@ from ..tracing import strays
 from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
 from ..tracing.recorder import Recorder, Stop
+from ..tracing.tools.hooks import direct_tools
 from ..tracing.unseen import Signs
 from .helpers import HelperCall, context_for
 from .jobs import Job
@@ -167,7 +168,8 @@ class Conversation:
             return self._keep_whole(output, output)
         state = payload(output)
         is_state = agent.is_state(fields_in(state).keys())
-        names = answer_fields(state, message, self.case.state, is_state, agent.output_keys)
+        direct = self.recorder.source(direct_tools)
+        names = answer_fields(state, message, self.case.state, is_state, agent.output_keys, direct)
         if names is not None:
             skipped = (None,) * (len(self.exchanges) - len(self._answer_fields))
             self._answer_fields += (*skipped, names)

@@ -60,16 +60,21 @@ def is_plain_answer(output: object) -> bool:
 
 
 def answer_fields(
-    output: object, given: object, state: Mapping[str, object] | None, is_state: bool, declared: Collection[str] = ()
+    output: object,
+    given: object,
+    state: Mapping[str, object] | None,
+    is_state: bool,
+    declared: Collection[str] = (),
+    direct_tools: Collection[str] = (),
 ) -> Fields | None:
     """The places in `output` that may hold the answer, or None if `extract_answer` finds it.
 
     `given` and `state` are what the agent started with, and `declared` the keys of its schema. Unless `is_state` says
     that it is a graph's state, a mapping counts as one only if it shows it, since a structured answer may well repeat
-    an id that it was given.
+    an id that it was given. `direct_tools` are those marked `return_direct`, whose output may be the answer.
     """
     if isinstance(output, list | tuple):
-        return _answers_in_list(output)
+        return _answers_in_list(output, direct_tools)
     fields = fields_in(output)
     if not (is_state or _TELLING_NAMES.intersection(fields)) or structured_field(fields):
         return None
@@ -83,7 +88,7 @@ def answer_fields(
     if has_conversation(fields):
         own = [name for name in own if name != "messages"]
         if not _ends_with_input(fields["messages"], given):
-            return _answers_beside_messages(fields, own, declared)
+            return _answers_beside_messages(fields, own, direct_tools)
         is_state = is_state or bool(_named_answers(own))
     if not (is_state or _shows_state(fields, echoes, own)):
         return None
@@ -208,32 +213,37 @@ def _plainly_named(names: Collection[str]) -> list[str]:
     return [name for name in _named_answers(names) if name not in _VAGUE_NAMES]
 
 
-def _answers_in_list(items: Sequence[object]) -> Fields | None:
+def _answers_in_list(items: Sequence[object], direct_tools: Collection[str]) -> Fields | None:
     """Of a text that comes with its documents or its transcript, and of the states from `stream` or `batch`."""
     if len(items) > 1 and isinstance(items[0], str) and all(_is_document(each) or _is_chat(each) for each in items[1:]):
         return ("0",)
     if items and all(has_conversation(fields_in(item)) for item in items):
         return tuple(f"{index}.messages" for index in range(-len(items), 0))
+    if len(items) > 1 and _is_chat(items) and _is_unmeant_tool_output(items[-1], direct_tools):
+        return "-2", "-1"
     return None
 
 
-def _answers_beside_messages(fields: Mapping[str, Any], own: list[str], declared: Collection[str]) -> Fields | None:
+def _answers_beside_messages(fields: Mapping[str, Any], own: list[str], direct_tools: Collection[str]) -> Fields | None:
     """Of a state whose last message the graph has added. None if that is plainly the answer."""
     messages = fields["messages"]
     filled = tuple(name for name in own if not _is_empty(fields[name]))
-    role = speaker(messages[-1])
-    if role == "user":  # A worker's report to its supervisor, or a critic's remark on the answer.
+    if speaker(messages[-1]) == "user":  # A worker's report to its supervisor, or a critic's remark on the answer.
         if named := _plainly_named(filled):
             return tuple(named)
         has_reply = len(messages) > 1 and speaker(messages[-2]) == "assistant"
         return *likely_answers(filled), *(["messages.-2"] if has_reply else []), _LAST_MESSAGE
-    # `create_agent`, which always declares a structured response, ends on a tool only if that is meant to answer.
-    if role == "tool" and "structured_response" not in declared:
-        rivals = list(likely_answers(filled))
-    else:  # A field that only repeats the reply, or a part of it, leaves no doubt.
-        texts = [name for name in _plainly_named(filled) if isinstance(fields[name], str)]
-        rivals = [name for name in texts if fields[name].strip() not in text_of(messages[-1])]
+    if _is_unmeant_tool_output(messages[-1], direct_tools):
+        others = likely_answers(filled)
+        return (_LAST_MESSAGE, *others) if others else ("messages.-2", _LAST_MESSAGE)
+    # A field that only repeats the reply, or a part of it, leaves no doubt.
+    texts = [name for name in _plainly_named(filled) if isinstance(fields[name], str)]
+    rivals = [name for name in texts if fields[name].strip() not in text_of(messages[-1])]
     return (_LAST_MESSAGE, *rivals) if rivals else None
+
+
+def _is_unmeant_tool_output(message: object, direct_tools: Collection[str]) -> bool:
+    return speaker(message) == "tool" and str(fields_in(message).get("name")) not in direct_tools
 
 
 def _ends_with_input(messages: Sequence[object], given: object) -> bool:

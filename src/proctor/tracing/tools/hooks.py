@@ -10,7 +10,7 @@ from ..._util.errors import ProctorError
 from ..._util.import_hooks import when_imported
 from ..._util.values import as_text, plain
 from .. import strays
-from ..recorder import current
+from ..recorder import Recorder, current
 from . import bodies
 from .guard import ToolGuard, under_way
 from .private import watch_handled_errors, watch_validation
@@ -18,6 +18,11 @@ from .running import ToolRun, current_tool_run
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool
+
+
+def direct_tools(recorder: Recorder) -> set[str]:
+    """For `Recorder.source`: the names of the tools that have run, and whose output is meant to be the answer."""
+    return set()
 
 
 def install() -> None:
@@ -60,6 +65,8 @@ def _tool_to_run(tool: "BaseTool", call_id: str | None) -> Iterator["BaseTool"]:
         if recorder and recorder.guard and recorder.guard.forbids(tool.name):
             raise ProctorError(f"{tool.name} was not run, since the case that started this thread forbids it.")
         _refuse_stray(tool.name)
+    if recorder and tool.return_direct:
+        recorder.source(direct_tools).add(tool.name)
     if recorder and isinstance(guard := recorder.guard, ToolGuard) and tool.name in guard.replaced:
         from .stand_in import StandIn
 
