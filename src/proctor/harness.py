@@ -66,6 +66,7 @@ class EvalHarness:
         judge_model: object = DEFAULTS.judge_model,
         simulated_user: object = DEFAULTS.simulated_user,
         answer_path: str | None = DEFAULTS.answer_path,
+        configurable: Mapping[str, object] = DEFAULTS.configurable,
         ambient_tracing: bool = DEFAULTS.ambient_tracing,
         **misspelt: Never,
     ) -> None:

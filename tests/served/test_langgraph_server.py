@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from fastapi import FastAPI
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.documents import Document
@@ -538,3 +539,18 @@ def test_one_graph_needs_no_name_and_keys_stay_secret(server, monkeypatch, tmp_p
         assert "Use " in stored_text(tmp_path / "run") and key not in stored_text(tmp_path / "run")
         monkeypatch.setenv("PROCTOR_AGENT_HEADER_X_API_KEY", key)
         assert run(url, HELLO).passed
+
+
+@pytest.mark.parametrize("way", ["url", "RemoteGraph"])
+def test_configurable_is_sent_without_a_context_which_the_server_would_refuse_beside_it(server, way):
+    assert run(way_to(server, way), HELLO, configurable={"user_id": "ann"}).passed
+    [sent] = [asyncio.run(each.json()) for each in server.seen.requests if each.url.path.endswith(RUN_PATHS)]
+    assert (sent["config"]["configurable"]["user_id"], sent.get("context")) == ("ann", None)
+    with pytest.raises(ProctorError, match="both"):
+        run(RemoteGraphAgent(remote(server), context={"a": 1}), HELLO, configurable={"user_id": "ann"})
+
+
+def test_configurable_is_refused_for_another_kind_of_server():
+    app = FastAPI()
+    with serve(app) as url, pytest.raises(ProctorError, match="cannot take the setting configurable"):
+        run(url, HELLO, configurable={"user_id": "ann"})

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._util.classes import class_names, name_of
+from .._util.copies import private_copy
 from .._util.errors import ProctorError
 from .._util.imports import describe_failure
 from .protocol import Agent, Session
@@ -60,6 +61,7 @@ class GraphFactory(Agent):
     """It stands for the agent until `build` has made that. `options` are the `configurable` of the graph's runs."""
 
     is_async = True
+    _configurable: Mapping[str, object] | None = None
 
     def __init__(
         self,
@@ -77,6 +79,11 @@ class GraphFactory(Agent):
         self._agent: Agent | None = None
         self._lock = threading.Lock()
 
+    def with_configurable(self, values: Mapping[str, object]) -> Agent:
+        other = GraphFactory(self._function, {**self._options, **values}, self._store, self._adapt)
+        other.name, other._configurable = self.name, values
+        return other
+
     def build(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
         """Once, unless the cases move to another event loop: what a factory opens is tied to its own."""
         from .._util.loop import shared_loop
@@ -87,7 +94,8 @@ class GraphFactory(Agent):
                 return self._agent
             self.close()
             try:
-                self._agent = self._adapter(self._open(self._call(), loop))
+                agent = self._adapter(self._open(self._call(), loop))
+                self._agent = agent.with_configurable(self._configurable) if self._configurable else agent
             except (Exception, SystemExit) as error:
                 self.close()
                 raise ProctorError(f"Cannot build the agent with {self.name}: {describe_failure(error)}") from None
@@ -116,7 +124,7 @@ class GraphFactory(Agent):
             if _is_runtime(parameter):
                 arguments[parameter] = self._runtime()
             elif parameter.kind is not parameter.VAR_KEYWORD:
-                arguments[parameter] = {"configurable": dict(self._options), "metadata": {}}
+                arguments[parameter] = {"configurable": private_copy(dict(self._options)), "metadata": {}}
         if len(arguments) > 1 + any(map(_is_runtime, arguments)):
             raise ProctorError("a graph factory takes nothing, a RunnableConfig, a ServerRuntime, or one of each.")
         keywords = {each.name: arguments.pop(each) for each in list(arguments) if each.kind is each.KEYWORD_ONLY}

@@ -1,9 +1,10 @@
 """What the engine needs from an agent, and what it offers one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from .._util.errors import ProctorError
 from ..model.case import TestCase
 from ..model.states import Fields
 from ..model.trace import Message
@@ -70,6 +71,12 @@ class Agent(ABC):
     """Whether `respond` gives the model's own output, which is the answer as a whole whatever its fields are called."""
     output_keys: Collection[str] = ()
     """The keys of what `respond` gives, if they are known beforehand."""
+
+    def with_configurable(self, values: Mapping[str, object]) -> "Agent":
+        """A copy that passes the setting `configurable` on."""
+        raise ProctorError(
+            f"The agent {self.name} cannot take the setting configurable, which is for a graph or a chain. Remove it."
+        )
 
     def connect(self, loop: "asyncio.AbstractEventLoop | None") -> "Agent":
         """The adapter to use, once its server has said what it serves. Called before `check`."""

@@ -48,6 +48,7 @@ for each in (cases_command, import_command, runs_command, show_command):
 @option("--fixture", metavar="REF", help="A function that sets up a fresh world for each attempt.")
 @option("--mock-tools", type=shared.read_json, metavar="JSON", help='Such as {"pay": {"returns": "sent"}}.')
 @option("--replay-tool", "replay_tools", multiple=True, metavar="NAME", help="Record and replay its results too.")
+@shared.configurable
 @option("--answer-path", metavar="PATH", help="Where the answer is in the agent's output, such as report.title.")
 @shared.scorers
 @shared.report_only
@@ -128,6 +129,7 @@ def run(
 @shared.run
 @option("--retry-errors", is_flag=True, help="Also try errors, timeouts and failed scorers again.")
 @shared.agent
+@shared.configurable
 @shared.concurrency
 @shared.processes
 @shared.max_total_cost

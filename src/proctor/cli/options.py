@@ -83,6 +83,7 @@ def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tupl
 run = click.argument("run", default="latest")
 AGENT_HELP = "module:attr, file.py:attr, langgraph.json, a URL, or provider:model."
 agent = option("--agent", metavar="REF", help=AGENT_HELP)
+configurable = option("--configurable", type=read_json, metavar="JSON", help='For a graph, such as {"user_id": "ann"}.')
 scorers = option(
     "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
 )

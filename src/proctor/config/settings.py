@@ -3,8 +3,9 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
+from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.values import show
 from ..tracing.pricing import Prices
@@ -17,6 +18,14 @@ def _check_path(path: str) -> str:
     if not all(path.split(".")) or "[" in path:
         raise ValueError("it should be keys and positions with dots between them, such as report.title or messages.-1")
     return path
+
+
+def _read_secrets(name: str, value: object) -> None:
+    if isinstance(value, str):
+        secrets.read_variable(name, value)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            _read_secrets(key, item)
 
 
 Seconds = Annotated[float, Field(gt=0, le=1e9), NOT_BOOL]
@@ -60,6 +69,7 @@ class Settings(ConfigModel):
     judge_model: Reference = Field(default=None, description="For the judge scorer, such as openai:gpt-4o-mini.")
     simulated_user: Reference = Field(default=None, description="Plays the user in cases that have a goal.")
     answer_path: DottedPath | None = Field(default=None, description="Where the answer is in the agent's output.")
+    configurable: dict[str, JsonValue] = Field(default={}, description="Values for a graph's config and context.")
     ambient_tracing: bool = Field(default=False, description="Let frameworks upload their own traces.")
 
     @field_validator("pricing")
@@ -67,6 +77,14 @@ class Settings(ConfigModel):
     def _check_rates(cls, pricing: dict[str, object] | None) -> dict[str, object] | None:
         Prices(pricing)
         return pricing
+
+    @field_validator("configurable")
+    @classmethod
+    def _check_configurable(cls, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if "thread_id" in values:
+            raise ProctorError("configurable: each attempt gets its own thread_id. Leave that key out.")
+        _read_secrets("", values)
+        return values
 
     @field_validator("replay_ignore")
     @classmethod

@@ -190,7 +190,12 @@ class LoadedRun:
     def _load_agent(self, agent: object) -> None:
         with contextlib.chdir("."):
             started_in = os.getcwd()
-            self.agent = self._given_agent = as_agent(agent)
+            adapter = as_agent(agent)
+            if secrets.MARK in str(self.spec.configurable):
+                raise ProctorError("A secret in configurable was masked when it was stored. Give --configurable again.")
+            if self.spec.configurable:
+                adapter = adapter.with_configurable(self.spec.configurable)
+            self.agent = self._given_agent = adapter
             self._agents_folder = self._home if os.getcwd() == started_in else os.getcwd()
 
     def _prepare(self, agent: Agent) -> None:

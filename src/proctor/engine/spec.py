@@ -61,6 +61,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     simulated_user: object
     ambient_tracing: bool
     answer_path: str | None
+    configurable: Mapping[str, object]
 
     @property
     def is_in_process(self) -> bool:

@@ -10,6 +10,7 @@ from ..model.report import Fingerprint, RunInfo
 _VERDICT_SETTINGS = (
     "mock_tools",
     "variant",
+    "configurable",
     *("agent", "answer_path", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
     *("collect", "report_only", "metrics", "min_metrics"),
     *("fixture", "fixture_timeout", "timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),

@@ -141,6 +141,8 @@ def check_no_agent_settings(given: Suite, what: str) -> None:
     for name in ("agent", "answer_path", "simulated_user", "fixture"):
         if getattr(given, name) is not None:
             raise ProctorError(f"{what} calls no agent, so {name} cannot apply. Leave it out.")
+    if given.configurable:
+        raise ProctorError(f"{what} calls no agent, so configurable cannot apply. Leave it out.")
     if given.mock_tools or given.replay_tools:
         raise ProctorError(f"{what} calls no agent, so mock_tools and replay_tools cannot apply. Leave them out.")
 

@@ -1,5 +1,6 @@
 """An agent that is given by its URL, which may be Harnest's or a LangGraph server's."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -23,6 +24,18 @@ class UrlAgent(HttpAgent):
         super().__init__(url)
         self._url = url
         self._graph: Agent | None = None
+        self._configurable: Mapping[str, object] = {}
+
+    def with_configurable(self, values: Mapping[str, object]) -> Agent:
+        other = UrlAgent(self._url)
+        other._configurable = values
+        return other
+
+    def prepare(self) -> None:
+        """It is only called for a server that has turned out not to be LangGraph's."""
+        if self._configurable:
+            raise ProctorError(f"{self.name} cannot take the setting configurable: no LangGraph server answers there.")
+        super().prepare()
 
     def connect(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
         """A graph's name ends the path or follows a `#`."""
@@ -35,7 +48,10 @@ class UrlAgent(HttpAgent):
             places.append((url._replace(path=parent).geturl(), last))
         for address, graph in places:
             if self._is_langgraph(client := UrlClient(address)):
-                self._graph = self._remote_graph(client, unquote(graph)).connect(loop)
+                agent = self._remote_graph(client, unquote(graph))
+                if self._configurable:
+                    agent = agent.with_configurable(self._configurable)
+                self._graph = agent.connect(loop)
                 break
         return self._graph or self
 

@@ -1,6 +1,7 @@
 """A graph on a LangGraph server as an agent."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any
 
 from langgraph.pregel.remote import RemoteException, RemoteGraph
@@ -33,6 +34,12 @@ class RemoteGraphAgent(LangChainAgent):
         super().__init__(runnable, **{"call": "invoke" if remote.client is None else "ainvoke", **options})
         self._graph = remote
         self.has_final_state = True
+
+    def with_configurable(self, values: Mapping[str, object]) -> Agent:
+        """The server makes the context of them."""
+        if self._context is not None:
+            raise ProctorError("A LangGraph server does not take both a context and configurable. Keep one.")
+        return super().with_configurable(values)
 
     def connect(self, loop: asyncio.AbstractEventLoop | None) -> Agent:
         if self._schemas:

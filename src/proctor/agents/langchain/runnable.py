@@ -11,7 +11,7 @@ from msgspec import UNSET
 from ..._util.classes import class_names
 from ..._util.copies import private_copy
 from ..._util.errors import ProctorError, unknown
-from ..._util.values import show
+from ..._util.values import describe_error, show
 from ...model.answers import fields_in
 from ...model.case import TestCase
 from ...model.states import Fields
@@ -26,7 +26,7 @@ from .fixture_context import FixtureContext
 from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
 from .memory import has_memory, with_fresh_memory
 from .outputs import OutputShape, adds_to_input
-from .parts import parts_of, with_parts
+from .parts import parts_of, replaced, with_parts
 
 if TYPE_CHECKING:
     import asyncio
@@ -61,6 +61,7 @@ class LangChainAgent(Agent):
 
     takes_state = True
     _has_connected = False
+    _configurable: Mapping[str, object] = {}
 
     def __init__(
         self,
@@ -101,6 +102,12 @@ class LangChainAgent(Agent):
         self.returns_whole_output = to_answer is None
         self.name = getattr(runnable, "name", None) or type(core).__name__
 
+    def with_configurable(self, values: Mapping[str, object]) -> Agent:
+        if not hasattr(self._runnable, "get_graph") or "BaseLanguageModel" in class_names(unbound(self._runnable)):
+            return super().with_configurable(values)
+        other: LangChainAgent = replaced(self, _configurable=values)
+        return other
+
     def connect(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
         """A graph may have nodes that are graphs on a server."""
         if REMOTE_MODULE in sys.modules and not self._has_connected:
@@ -110,6 +117,17 @@ class LangChainAgent(Agent):
                 find_schemas(remote, loop)
             self._has_connected = True
         return self
+
+    def prepare(self) -> None:
+        """Values that are meant for the context must make one, or the graph would run without them."""
+        schema = getattr(self._graph, "context_schema", None)
+        if not (self._configurable and schema) or self._context is not None or self._has_bound_context():
+            return
+        try:
+            self._made_context()
+        except (TypeError, ValueError) as error:
+            if self._configurable.keys() & fields_of(schema):
+                raise ProctorError(f"configurable does not fit the graph's context: {describe_error(error)}") from None
 
     @property
     def output_keys(self) -> Collection[str]:  # type: ignore[override]
@@ -170,6 +188,7 @@ class LangChainAgent(Agent):
         case, runnable = session.case, self._runnable
         config = dict((self._config(case) if callable(self._config) else self._config) or {})
         config["configurable"] = {**self._session_ids(), **config.get("configurable", {})}
+        config["configurable"].update(private_copy(self._configurable))
         config["configurable"]["thread_id"] = new_thread_id(session.recorder)
         if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
             return GraphThread(runnable, {}, {})
@@ -205,15 +224,24 @@ class LangChainAgent(Agent):
         return {key: str(uuid.uuid4()) for key in self._shape.session_keys if key not in bound}
 
     def _default_context(self, session: Session) -> object:
-        """The graph's context with every default, as LangGraph's server gives it to a run that names none."""
-        schema = getattr(self._graph, "context_schema", None)
-        if schema is None or any("context" in vars(layer).get("kwargs", ()) for layer in layers(self._runnable)):
+        """As LangGraph's server makes it: of the `configurable` values that its schema declares, and its defaults."""
+        if not is_graph(self._graph) or self._has_bound_context():
             return None
         try:
-            return schema()
+            return self._made_context()
         except (TypeError, ValueError):
             session.recorder.note("The graph ran with no context, because a field of its context has no default.")
             return None
+
+    def _has_bound_context(self) -> bool:
+        return any("context" in vars(layer).get("kwargs", ()) for layer in layers(self._runnable))
+
+    def _made_context(self) -> object:
+        schema, values = self._graph.context_schema, private_copy(dict(self._configurable))
+        if schema is None:
+            return values or None
+        declared = fields_of(schema) if values else ()
+        return schema(**{key: value for key, value in values.items() if key in declared})
 
     def _forgets_state(self, case: TestCase) -> bool:
         """Whether handing the last turn's output back to the graph would not restore its state."""
