@@ -26,7 +26,7 @@ both_kinds = pytest.mark.parametrize("kind", [lambda function: function, as_asyn
 def test_the_top_level_names():
     names = "Agent AgentOutput CaseResult EvalHarness EvalReport Interrupted LangChainAgent ProctorError Ranking"
     names += " Score Scorer TestCase ToolCall Trace Turn calibrate compare compare_agents current_fixture"
-    names += " load_cases load_ranking load_run"
+    names += " import_traces load_cases load_ranking load_run"
     names += " record_model_call record_retrieval record_tool_call rescore"
     assert proctor.__all__ == [getattr(proctor, name).__name__ for name in names.split()]
 

@@ -187,6 +187,12 @@ def test_the_attempt_follows_the_agent_into_threads(spread, uses_sdk):
     assert len(provider.requests) == 16
 
 
+def test_a_stop_in_a_thread_prints_nothing(monkeypatch):
+    monkeypatch.setattr(threading, "excepthook", (unhandled := []).append)
+    agent = in_threads(ScriptedChatModel(["Friday"]).invoke)
+    assert (EvalHarness(agent).run_case(CASE.replace(max_steps=1)).status, unhandled) == ("over_budget", [])
+
+
 def test_the_agents_own_variables_stay_behind():
     own = ContextVar("own", default="unset")
 

@@ -1,5 +1,6 @@
 """Follows an attempt into the threads that its agent uses."""
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from .._util.carry import carried
 from .._util.import_hooks import when_imported
 from .callers import is_agents_own
 from .private import watch_queue
-from .recorder import Recorder, current
+from .recorder import Recorder, Stop, current
 from .unseen import Signs
 
 
@@ -29,12 +30,18 @@ def _follow_threads(thread_class: Any) -> None:
     @functools.wraps(start)
     def start_in_attempt(thread: Any) -> None:
         if (recorder := current.get()) and not thread.name.startswith("proctor-"):
-            thread.run = carried(thread.run)
+            thread.run = carried(functools.partial(_run_until_stopped, thread.run))
             if is_agents_own():
                 recorder.source(Signs).leftovers.add_thread(thread)
         start(thread)
 
     thread_class.start = start_in_attempt
+
+
+def _run_until_stopped(run: Callable[[], None]) -> None:
+    """The result says why it was stopped, so Python need not print a traceback."""
+    with contextlib.suppress(Stop):
+        run()
 
 
 def _follow_pools(module: ModuleType) -> None:
