@@ -95,7 +95,7 @@ def _metrics(result: CaseResult) -> dict[str, float]:
         metrics["tokens"] = result.tokens_used - result.retry_spend.tokens
     if result.cost_usd is not None:
         metrics["cost_usd"] = round(result.cost_usd - result.retry_spend.cost_usd, 10)
-    if not result.replayed:
+    if not result.why_no_latency:
         metrics["latency_ms"] = result.latency_ms
     return metrics
 
