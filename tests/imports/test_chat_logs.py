@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
+from langchain_core.messages import AIMessage, FunctionMessage, HumanMessage, ToolMessage, messages_to_dict
 
-from proctor import ProctorError, import_traces, load_run, rescore
+from proctor import ProctorError, import_traces, load_cases, load_run, rescore
 from proctor.cli.commands import app
 from proctor.model.case import ExpectedCall
 from proctor.scorers import TrajectoryScorer
@@ -209,3 +209,129 @@ def test_tau_bench():
         wanted = [ExpectedCall(each["name"], each["kwargs"]) for each in case.metadata["info"]["task"]["actions"]]
         matched += scorer(case.replace(tools=wanted), result.trace).passed
     assert matched == 76
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"role": "assistant", "content": '<tool_call>{"name": "refund"}</tool_call>'},
+        {"role": "assistant", "content": "Action: refund\nAction Input: 881"},
+        {"role": "assistant", "content": None},
+        {"role": "assistant", "content": "{}", "recipient": "functions.refund"},
+        {"role": "assistant", "content": "Done.", "annotations": [{"type": "url_citation"}]},
+        {"role": "assistant", "content": "Done.", "metadata": {"intermediate_steps": [["refund", 881]]}},
+        {"type": "ai", "content": "Done.", "additional_kwargs": {"tool_outputs": [{"type": "web_search_call"}]}},
+    ],
+)
+def test_a_call_in_another_form_is_not_absent_though_tools_were_on_offer(reply):
+    report = imported([QUESTION, reply, ANSWER], tools=TOOLS)
+    assert "cannot be verified" in checked(report, forbidden_tools=["refund"]).reasons[0]
+
+
+def test_calls_in_a_nested_key_are_not_overlooked():
+    report = imported([QUESTION, ANSWER], tools=TOOLS, details={"tools_used": ["refund"]})
+    assert "`tools_used` is not read" in checked(report, tools=[]).reasons[0]
+
+
+def sharegpt(*pairs):
+    return {"conversations": [{"from": who, "value": text} for who, text in pairs], "tools": json.dumps(TOOLS)}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        sharegpt(
+            ("human", "Where is 881?"),
+            ("function_call", '{"name": "get_order", "arguments": {"id": 881}}'),
+            ("observation", "Friday"),
+            ("gpt", "It ships soon."),
+        ),
+        dumpd(
+            [
+                LANGCHAIN[0],
+                AIMessage("", additional_kwargs={"function_call": CALL["function"]}),
+                FunctionMessage("Friday", name="get_order"),
+                LANGCHAIN[3],
+            ]
+        ),
+        [QUESTION, {**REQUEST, "tool_calls": [{"function": CALL["function"]}]}, {**RESULT, "tool_call_id": ""}, ANSWER],
+        [
+            *ANTHROPIC[:2],
+            {"role": "user", "content": [*ANTHROPIC[2]["content"], {"type": "text", "text": "Be brief."}]},
+            ANTHROPIC[3],
+        ],
+        {"messages": OPENAI[:3], "response": json.dumps({"choices": [{"message": ANSWER}]})},
+    ],
+)
+def test_older_and_looser_forms_give_the_same_steps(record):
+    report = import_traces(log(record))
+    [result], [case] = report.case_results, report.cases
+    assert (case.input_data, result.answer, result.steps_taken) == ("Where is 881?", "It ships soon.", 3)
+    assert [(call.name, call.args, call.output) for call in result.tool_calls] == [("get_order", {"id": 881}, "Friday")]
+    assert checked(report, forbidden_tools=["refund"]).passed
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response": "Internal Server Error", "status": 500},
+        {"response": "Too many requests", "status_code": "429"},
+        {"response": "Boom", "status": "FAILURE"},
+        {"response": "It sh", "status": "cancelled"},
+        {"response": {"error": {"message": "Overloaded"}}},
+        {"response": {"choices": [{"message": ANSWER}], "error": {"message": "Overloaded"}}},
+        {"response": {"role": "assistant", "content": None}},
+        {"response": {"role": "assistant", "content": [_THINKING]}},
+    ],
+)
+def test_a_failure_or_a_blank_is_no_answer(fields):
+    result = checked(imported([QUESTION], **fields), not_contains=["sorry"])
+    assert (result.passed, result.status, result.actual_output) == (False, "error", None)
+
+
+def test_a_conversation_with_no_question_is_counted_and_makes_no_case():
+    report = import_traces(log([ANSWER], OPENAI))
+    assert [result.status for result in report.case_results] == ["error", "collected"]
+    done = CliRunner().invoke(app, ["cases", str(report.path), "-o", "cases.yaml"])
+    assert "does not hold their input" in done.output
+    assert [case.input_data for case in load_cases("cases.yaml")] == ["Where is 881?"]
+
+
+def request(messages, reply):
+    sent = [{key: value for key, value in message.items() if key != "usage"} for message in messages]
+    response = {"model": "gpt-4o-mini", "choices": [{"message": reply}], "usage": USAGE}
+    return {"request": {"messages": sent, "tools": TOOLS}, "response": response, "latency_ms": 5, "status": 200}
+
+
+def test_a_log_of_single_requests_gives_each_conversation_once():
+    thanks = {"role": "user", "content": "Thanks."}
+    first, second = request(OPENAI[:1], REQUEST), request(OPENAI[:3], ANSWER)
+    records = [first, request([thanks], ANSWER), first, second, request([*OPENAI, thanks], ANSWER)]
+    report = import_traces(log(*records))
+    assert [(each.status, each.steps_taken, each.tokens_used, each.is_timed) for each in report.case_results] == [
+        ("collected", 1, 110, True),
+        ("error", 2, 110, True),  # Nothing went on from the second of the two equal requests.
+        ("collected", 4, 330, False),  # The time of the last request is not the conversation's.
+    ]
+    assert "Joined requests to the next of their conversation: 2." in report.notes
+    assert report.cases[2].metadata["origin"] == "log.jsonl:5"
+
+
+def test_keys_that_only_production_knows_are_masked():
+    key, token = "sk-proj-" + "aB3" * 12, "eyJhbGciOiJI.Jzd3" * 3
+    result = {**RESULT, "content": json.dumps({"sent": f"x\nBearer {token}"})}
+    report = imported([{**QUESTION, "content": f"Use\n{key}"}, REQUEST, result, ANSWER], note="task-" + "a1" * 20)
+    stored = "".join(path.read_text() for path in Path(report.path).iterdir())
+    assert (key in stored, token in stored, "task-a1a1" in stored) == (False, False, True)
+
+
+def test_the_origin_tells_files_of_one_name_apart():
+    log(OPENAI, name="logs/monday/chat.jsonl")
+    assert import_traces("logs").cases[0].metadata["origin"] == "monday/chat.jsonl:1"
+
+
+def test_cases_that_could_not_be_written_do_not_stop_a_rescore_against_the_file():
+    report = import_traces(log([ANSWER], [{**QUESTION, "content": "ghp_" + "aB3" * 12}, ANSWER], OPENAI))
+    CliRunner().invoke(app, ["cases", str(report.path), "-o", "cases.yaml", "--answers"])
+    rescored = rescore(report.path, cases=load_cases("cases.yaml"))
+    assert [result.status for result in rescored.case_results] == ["error", "failed", "passed"]

@@ -151,3 +151,42 @@ def test_retrievals_and_a_root_whose_parent_is_in_another_service():
 def test_a_cycle_is_refused():
     with pytest.raises(ProctorError, match="line 1, in the trace ab: a span is its own ancestor"):
         import_traces(export([{**FIRST, "parentSpanId": "first"}, ROOT]))
+
+
+def test_messages_that_openllmetry_numbers():
+    asked = {
+        "llm.request.type": "chat",
+        "gen_ai.request.model": "gpt-4o-mini",
+        "llm.request.functions.0.name": "refund",
+    }
+    asked |= {"gen_ai.usage.prompt_tokens": 100, "gen_ai.usage.completion_tokens": 10}
+    asked |= {"gen_ai.usage.cache_read_input_tokens": 64}
+    asked |= {"gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "Where is 881?"}
+    call = {"tool_calls.0.id": "c1", "tool_calls.0.name": "get_order", "tool_calls.0.arguments": '{"id": 881}'}
+    first = asked | {f"gen_ai.completion.0.{key}": value for key, value in call.items()}
+    last = asked | {f"gen_ai.prompt.1.{key}": value for key, value in call.items()}
+    last |= {"gen_ai.prompt.2.role": "tool", "gen_ai.prompt.2.tool_call_id": "c1", "gen_ai.prompt.2.content": "Friday"}
+    last |= {"gen_ai.completion.0.content": "Soon."}
+    result = checked([span("first", "root", 1, 2, first), span("last", "root", 3, 4, last), ROOT], max_steps=3)
+    assert (result.passed, result.answer, result.tokens_used) == (True, "Soon.", 220)
+    assert [(call.name, call.args, call.output) for call in result.tool_calls] == [("get_order", {"id": 881}, "Friday")]
+    assert result.trace.model_calls[0].usage.cache_read == 64
+    assert checked([span("only", "", 1, 2, asked | {"gen_ai.completion.0.content": "Soon."})], tools=[]).passed
+
+
+@pytest.mark.parametrize("counts", [{"input_tokens": 100}, {"input_tokens": 0, "output_tokens": 0}])
+def test_half_a_count_or_zeros_are_no_usage(counts):
+    attributes = {key: value for key, value in chat([QUESTION], ANSWER).items() if "usage" not in key}
+    attributes |= {f"gen_ai.usage.{key}": value for key, value in counts.items()}
+    assert "cannot be verified" in checked([span("model", "", 1, 2, attributes)], max_tokens=999).reasons[0]
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [*WHOLE, span("other", "first", 1, 2, {"ai.toolCall.name": "refund"})],
+        [{**FIRST, "parentSpanId": "other"}, *WHOLE[1:], span("other", "root", 1, 2, {"ai.toolCall.name": "refund"})],
+    ],
+)
+def test_an_unknown_tool_span_is_a_gap_also_in_or_around_a_known_call(spans):
+    assert "cannot be verified" in checked(spans, forbidden_tools=["refund"]).reasons[0]

@@ -39,6 +39,11 @@ _NAMED_PART = re.compile(r"(?i)(?:password|\bpwd|(?:account|access|api)[_-]?key|
 _BRACED_PASSWORD = re.compile(r"(?i)(?:password|\bpwd)=\{([^{}]+)\}")
 _QUERY_KEY = re.compile(r"(?i)[?&](?:[a-z]+[_-])?key=([^;&,#\s]+)")
 _CREDENTIAL = re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)")
+_ISSUED_KEY = re.compile(
+    rb"Bearer ([\w.~+/-]{19,}\w)|(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|lsv2_|xox[abpr]-|AIza)[\w-]{20,}"
+)
+_RANDOM_PART = re.compile(r"[A-Za-z\d]{12}")
+_IN_A_WORD = re.compile(rb"(?<!\\)[\w-]\Z")
 # Shorter values ("true", "1024") are settings, and hiding them would garble ordinary text.
 _SHORTEST = 8
 _SHORTEST_TOKEN_AS_USER = 16
@@ -126,6 +131,15 @@ def read_request(headers: Iterable[tuple[str, str]], query: str) -> None:
         for name, key in request_keys.in_query(query):
             if key not in _lasting:
                 _learn_keys(key, {key: name})
+
+
+def read_text(json: bytes) -> None:
+    """Learn the keys that can be told by their shape."""
+    for found in _ISSUED_KEY.finditer(json):
+        text = (found[1] or found[0]).decode()
+        is_random = _looks_generated(text) and _RANDOM_PART.search(text)
+        if is_random and not _IN_A_WORD.search(json[max(0, found.start() - 2) : found.start()]):
+            _learn_keys(text, {text: "key"})
 
 
 def _learn_keys(source: str, keys: dict[str, str]) -> None:

@@ -17,6 +17,7 @@ Outcome = Literal["passed", "failed"]
 
 DUPLICATE = "Left out as duplicates"
 _MASKED = "Left out, since a secret was masked in them or their text was cut"
+_NO_INPUT = "Left out, since the trace does not hold their input"
 _NOT_IMPORTABLE = "Left out, since they hold a function that a file cannot name"
 _NOT_GOOD = "Given no expectation, since the agent failed or did not finish"
 _SIMULATED = "Given no expectation, since a simulated user would say something else next time"
@@ -71,8 +72,8 @@ class Harvest:
         return "passed" if sum(result.passed for result in attempts) == self._report.run.repeats else "unknown"
 
     def _can_be_written(self, case: TestCase) -> bool:
-        if _is_hidden(case.replace(metadata={})):
-            self.remark(_MASKED, case)
+        if loss := what_was_lost(case, self._report):
+            self.remark(loss, case)
         elif any(isinstance(each, str) and each.startswith("<") for each in (case.fixture, *case.scorers)):
             self.remark(_NOT_IMPORTABLE, case)
         else:
@@ -111,6 +112,13 @@ class Harvest:
             else:
                 self.remark(_NO_TOOLS, case)
         return part
+
+
+def what_was_lost(case: TestCase, report: Report) -> str | None:
+    """The remark on a case that the run does not hold whole, and that no file can therefore hold."""
+    if _is_hidden(case.replace(metadata={})):
+        return _MASKED
+    return _NO_INPUT if case.input_data is None and not report.run.agent else None
 
 
 def _shows_every_call(trace: Trace) -> bool:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._util.errors import ProctorError
-from .._util.values import describe_error, scrub
+from .._util.secrets import read_text
+from .._util.values import describe_error, scrub, to_json
 from ..config.suite import Suite
 from ..engine.verdict import add_trace, collected, unanswered
 from ..model.case import TestCase, Turn
@@ -24,9 +25,10 @@ from ..render.figures import count
 from ..store.folder import RunFolder, new_folder
 from ..store.provenance import versions
 from ..tracing.imported.account import WRONG_SHAPE, ImportedTrace
-from ..tracing.imported.chats import read_chat
+from ..tracing.imported.chats import chat_id, is_read_in_full, read_chat
 from ..tracing.imported.files import files_in, records_in
 from ..tracing.imported.otlp import read_spans, spans_in
+from ..tracing.imported.records import Chat, join, unwrap
 from ..tracing.imported.scratch import Scratch
 from ..tracing.pricing import Prices
 from .report import EvalReport, load_run
@@ -96,6 +98,7 @@ class Import:
         with Scratch() as scratch, RunFolder.growing(out, self.info) as add:
             traces = self._from_langsmith(scratch, client) if is_project else self._from_files(files, scratch)
             for imported in itertools.islice(traces, self._limit):
+                read_text(to_json(imported))  # Production has keys that this process was never given.
                 case, result = _as_attempt(scratch.unused_id(scrub(imported.id)), imported)
                 add(case, result)
                 self._counts.update(traces=1, unanswered=not result.answered, hidden=result.trace.tools_hidden)
@@ -103,9 +106,11 @@ class Import:
             left_out = [f"Left out {what}: {number:,}." for what, number in self._left_out.items()]
             window = f" from {self._since:%Y-%m-%d %H:%M} to {self._until:%Y-%m-%d %H:%M} UTC" if is_project else ""
             origin = f"{self._source}{window}" + (f" where {self._filter}" if self._filter else "")
-            if not self._counts:
+            if not self._counts["traces"]:
                 raise ProctorError(" ".join([f"There is no trace in {origin}.", *left_out]))
             self.info.notes += [f"Imported from {origin}.", *left_out]
+            if joined := self._counts["joined"]:
+                self.info.notes.append(f"Joined requests to the next of their conversation: {joined:,}.")
         return out
 
     def summary(self) -> str:
@@ -132,29 +137,41 @@ class Import:
                         for trace_id, span in spans_in(record):
                             scratch.add_span(trace_id, span, place)
                         continue
-                    imported = self._read_chat(record, path, scratch)
-                if imported:
-                    imported.metadata.setdefault("origin", f"{path.name}:{line}")
-                    yield imported
+                    chat = self._new_chat(record, path, line, scratch)
+                    if chat is None:
+                        continue
+                    if chat.is_request:
+                        has_joined, key = join(chat, scratch.take_messages)
+                        self._counts["joined"] += has_joined
+                        scratch.add_request(key if is_read_in_full(chat) else None, place, chat)
+                        continue
+                    imported = read_chat(chat, self._prices)
+                yield imported
+        for place, chat in scratch.requests():
+            with _reading(place):
+                imported = read_chat(chat, self._prices)
+            yield imported
         for trace_id, place, spans in scratch.traces():
             with _reading(f"{place}, in the trace {trace_id}"):
-                imported = read_spans(spans, self._prices)
-            if imported is None:
+                traced = read_spans(spans, self._prices)
+            if traced is None:
                 self._left_out["traces with no span of an agent, a model or a tool"] += 1
             else:
-                imported.id = trace_id
-                yield imported
+                traced.id = trace_id
+                yield traced
 
-    def _read_chat(self, record: object, path: Path, scratch: Scratch) -> ImportedTrace | None:
+    def _new_chat(self, record: object, path: Path, line: int, scratch: Scratch) -> Chat | None:
         """None for a copy. Within one file, equal conversations with no id may be two users'."""
-        imported = read_chat(record, self._prices)
+        chat = unwrap(record)
         digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:24]
         earlier = scratch.first_seen(digest, ascii(path))
-        if earlier and (imported.id or earlier != ascii(path)):
+        if earlier and (chat_id(chat) or earlier != ascii(path)):
             self._left_out["copies of a conversation"] += 1
             return None
-        imported.id = imported.id or digest[:12]
-        return imported
+        chat.fields["id"] = chat_id(chat) or digest[:12]
+        name = path.relative_to(self._source).as_posix() if path != Path(self._source) else path.name
+        chat.fields.setdefault("origin", f"{name}:{line}")
+        return chat
 
     def _from_langsmith(self, scratch: Scratch, client: "Client | None") -> Iterator[ImportedTrace]:
         from ..langsmith.traces import ProjectTraces

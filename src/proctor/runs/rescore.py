@@ -23,6 +23,7 @@ from ..model.comparison import METHOD, Baseline
 from ..model.mocks import stored_mocks
 from ..model.report import Fingerprint, RunInfo
 from ..store.folder import RunFolder
+from .harvest import what_was_lost
 from .lifecycle import Run
 from .report import EvalReport, load_run
 
@@ -179,6 +180,9 @@ def _paired(stored: EvalReport, cases: list[TestCase]) -> list[TestCase]:
     answered = set()
     for old in stored.cases:
         candidates = [by_id[old.case_id]] if old.case_id in by_id else by_question[_question(old)]
+        if not candidates and what_was_lost(old, stored):
+            paired.append(old)
+            continue
         if len(candidates) != 1:
             raise ProctorError(f"The new cases have no single match for {old.case_id!r}. Keep that id in the file.")
         if _question(candidates[0]) != _question(old):

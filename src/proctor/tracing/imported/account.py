@@ -14,11 +14,12 @@ from ..pricing import Prices
 from ..recorder import Recorder
 from ..unseen import Signs
 from ..wire.formats.chat import read_call
-from ..wire.tools import WireTools
+from ..wire.tools import TEXT_CALL, WireTools
 
 WRONG_SHAPE = (ValueError, ArithmeticError, AttributeError, LookupError, TypeError, RecursionError)
 """What reading data of another form raises."""
 UNFINISHED = "The trace is unfinished, so it has no answer."
+NO_QUESTION = "The trace does not hold its input. Record the inputs and the messages' content."
 
 
 class ImportedTrace(Struct):
@@ -39,6 +40,7 @@ class Account(Recorder):
     """Set `now_ms` before each event."""
 
     now_ms = 0.0
+    _text_calls = 0
     whole_output: object = UNSET
 
     def __init__(self, prices: Prices) -> None:
@@ -78,6 +80,10 @@ class Account(Recorder):
             self.hide_tools("A model's reply was not recorded")
         elif not isinstance(call.output["content"], str):
             self.hide_tools("A model's reply has parts that are neither text nor tool calls in a known form")
+        elif not calls and not call.output["content"]:
+            self.hide_tools("A model's reply is empty")
+        elif not calls and TEXT_CALL.search(call.output["content"]):
+            self._text_calls += 1
 
     def see_tools(self, offered: Iterable[Any], calls: Iterable[ToolCall]) -> None:
         names = ((tool.get("function") or tool).get("name") for tool in offered if isinstance(tool, dict))
@@ -115,6 +121,8 @@ class Account(Recorder):
                 "The trace does not show that the model was offered tools, so the agent may have called some through "
                 "text or code. Record the tools on offer, or the tool runs."
             )
+        elif self._text_calls and not signs.has_tool_spans:
+            self.hide_tools("A model's reply asks for a tool in its text")
         outputs = () if self.whole_output is UNSET else (value_table(self).pack(self.whole_output),)
         imported.trace = with_values(self.close(), self, outputs)
         return imported

@@ -3,104 +3,140 @@
 import contextlib
 import math
 import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import UNSET
 
-from ..._util.values import as_text, shorten, show
-from ...model.trace import Message
+from ..._util.values import as_text, shorten
+from ...model.trace import Message, ToolCall
+from ..otel.conventions import parsed
 from ..pricing import Prices
-from .account import UNFINISHED, Account, ImportedTrace, final_answer, said, without_credentials
-from .messages import fields_of, is_response, model_call, read_message, read_reply, role_of
+from .account import NO_QUESTION, UNFINISHED, Account, ImportedTrace, final_answer, said, without_credentials
+from .messages import fields_of, is_reply, is_response, model_call, read_message, read_reply
+from .records import Chat
 
-_LISTS = ("messages", "traj", "conversation")
 _IDS = ("id", "trace_id", "conversation_id")
-_READ = frozenset((*_LISTS, "id", "request", "response", "system", "tools", "functions", "usage", "error"))
-_OTHER_CALLS = re.compile(r"(tool|function)s?_?(call|use)|steps$", re.IGNORECASE)
+_READ = ("id", "tools", "functions", "error")
+_SCHEMAS = ("response_format", "output_config")
+_OTHER_CALLS = re.compile(r"(tool|function)s?_?(call|use|output|result|invocation)|steps$", re.IGNORECASE)
+_FAILED = re.compile(r"[45]\d\d\b|.*(error|fail|time.?out|timed.out|cancel|abort)", re.IGNORECASE)
 _HANG_UP = "###STOP###"
 """What simulated users say in place of a last message."""
 
 
-def read_chat(logged: Any, prices: Prices) -> ImportedTrace:
-    record = {"messages": logged} if isinstance(logged, list) else logged
-    if isinstance(record, dict) and isinstance(record.get("request"), dict):
-        record = {**record["request"], **record}
-    messages = _messages_in(record)
+def chat_id(chat: Chat) -> str:
+    return next((str(chat.fields[key]) for key in _IDS if chat.fields.get(key) not in (None, "")), "")
+
+
+def read_chat(chat: Chat, prices: Prices) -> ImportedTrace:
+    record = chat.fields
+    if not chat.messages:
+        raise ValueError("this conversation has no message from the user")
     account = Account(prices)
     imported = ImportedTrace(
-        id=next((str(record[key]) for key in _IDS if record.get(key) not in (None, "")), ""),
+        id=chat_id(chat),
         metadata=without_credentials({key: value for key, value in record.items() if key not in _READ}),
         started_at=_seconds(record.get("timestamp") or record.get("created_at")),
     )
-    if isinstance(latency := record.get("latency_ms"), int | float) and 0 <= latency < math.inf:
+    turns = _follow(chat, account)
+    latency = None if chat.is_request and len(account.steps()) > 1 else record.get("latency_ms")
+    if isinstance(latency, int | float) and 0 <= latency < math.inf:
         imported.latency_ms = float(latency)
-    turns = _follow(messages, record, account)
-    for key, value in record.items():
-        if value and isinstance(value, list | dict) and _OTHER_CALLS.search(key):
-            account.hide_tools(f"The log's `{key}` is not read")
-    if not turns:
-        raise ValueError("this conversation has no message from the user")
+    for key in _unread_calls(chat):
+        account.hide_tools(f"The log's `{key}` is not read")
     if len(turns) > 1 and turns[-1][1] is UNSET and as_text(turns[-1][0]).rstrip().endswith(_HANG_UP):
         turns.pop()
-    if record.get("error") or record.get("status") in ("error", "failed"):
-        imported.error = shorten(as_text(record.get("error") or "The log says that it failed."), 2000)
-    elif turns[-1][1] is UNSET:
-        imported.error = UNFINISHED
-    imported.turns = [(question, "" if answer is UNSET else answer) for question, answer in turns]
+    imported.error = _why_unanswered(record, turns)
+    imported.turns = [(question, "" if answer is UNSET else answer) for question, answer in turns] or [(None, None)]
     return account.result(imported)
 
 
-def _messages_in(record: Any) -> list[Any]:
-    found = (record.get(key) for key in _LISTS) if isinstance(record, dict) else ()
-    messages = next((each for each in found if isinstance(each, list)), None)
-    if messages is None:
-        raise ValueError(f"{show(record, 80)} has neither `messages`, as a chat log has, nor OTLP's `resourceSpans`")
-    if system := record.get("system"):
-        messages = [{"role": "system", "content": system}, *messages]
-    if not (response := record.get("response")):
-        return messages
-    reply = {"role": "assistant", "content": response} if isinstance(response, str) else response
-    last = messages[-1] if messages else None
-    if role_of(last) == "assistant" and read_reply(last).message == read_reply(reply).message:
-        return messages if isinstance(response, str) else [*messages[:-1], reply]
-    return [*messages, reply]
+def is_read_in_full(chat: Chat) -> bool:
+    """Whether its messages say all that matters of it, so that a later request can stand for it."""
+    return not (_failure(chat.fields) or any(_keys_of_calls(chat.fields, _SCHEMAS)))
 
 
-def _follow(messages: list[Any], record: dict[str, Any], account: Account) -> list[tuple[object, object]]:
+def _failure(record: dict[str, Any]) -> str | None:
+    if error := record.get("error"):
+        return shorten(as_text(error), 2000)
+    statuses = (str(record.get(key)) for key in ("status", "status_code"))
+    return next((f"The log gives the status {shorten(each, 80)}." for each in statuses if _FAILED.match(each)), None)
+
+
+def _why_unanswered(record: dict[str, Any], turns: list[tuple[object, object]]) -> str | None:
+    if failure := _failure(record):
+        return failure
+    if not turns:
+        return NO_QUESTION
+    if turns[-1][1] is UNSET:
+        return UNFINISHED
+    return "The last reply has no text, so the log does not hold the answer." if turns[-1][1] == "" else None
+
+
+def _unread_calls(chat: Chat) -> Iterator[str]:
+    """The keys that tell of tool calls outside the places where they are read."""
+    yield from _keys_of_calls(chat.fields, _SCHEMAS)
+    for logged in filter(is_reply, chat.messages):
+        for reply in [each.get("message") for each in logged.get("choices", ())] if is_response(logged) else [logged]:
+            fields = fields_of(reply)
+            fields = {**(fields.get("additional_kwargs") or {}), **fields}
+            if fields.get("annotations"):  # They cite what the provider's own tools found.
+                yield "annotations"
+            if fields.get("recipient") not in (None, "all", "user"):
+                yield "recipient"
+            read = ("tool_calls", "invalid_tool_calls", "tool_call_chunks", "function_call", "additional_kwargs")
+            yield from _keys_of_calls(fields, (*read, "usage"))
+
+
+def _keys_of_calls(fields: Mapping[str, Any], read: tuple[str, ...] = ()) -> Iterator[str]:
+    for key, value in fields.items():
+        if key in read or not (value and isinstance(value, list | dict)):
+            continue
+        if _OTHER_CALLS.search(key):
+            yield key
+        elif isinstance(value, dict):
+            yield from _keys_of_calls(value)
+
+
+def _follow(chat: Chat, account: Account) -> list[tuple[object, object]]:
     """Trace the messages, and return each turn's input and answer."""
     turns: list[tuple[object, object]] = []
     history: list[Message] = []
-    offered = record.get("tools") or record.get("functions") or []
-    is_reply = [role_of(each) == "assistant" or is_response(each) for each in messages]
-    last_reply = max((at for at, each in enumerate(is_reply) if each), default=None)
-    awaited = 0
-    for at, logged in enumerate(messages):
-        if is_reply[at]:
-            if at == last_reply and record.get("usage") and not fields_of(logged).get("usage"):
-                # A total for the conversation cannot be told from the last request's, so earlier calls stay unknown.
-                logged = {**fields_of(logged), "usage": record["usage"]}
+    offered = chat.fields.get("tools") or chat.fields.get("functions") or []
+    offered = parsed(offered) if isinstance(offered, str) else offered
+    awaited: list[ToolCall] = []
+    for logged in chat.messages:
+        if is_reply(logged):
             reply = read_reply(logged)
-            call = model_call(reply, list(history), None if reply.model else record.get("model"))
+            call = model_call(reply, list(history), None if reply.model else chat.fields.get("model"))
             account.add_model_call(call, reply.tool_calls, offered, 0.0)
-            awaited += len(reply.tool_calls)
+            awaited = [*(each for each in awaited if each.call_id), *reply.tool_calls]
             history.append(reply.message or {"role": "assistant", "content": ""})
             if turns:
                 turns[-1] = turns[-1][0], final_answer(history[-1], account)
             continue
-        for message in read_message(logged):
+        messages = read_message(logged)
+        for message in messages:
             if message["role"] == "tool":
-                account.read_results([message])
-                awaited -= 1
-                if awaited < 0:
-                    account.mark_gap("A tool's result is there without its call")
+                _add_result(message, awaited, account)
                 if turns and not history[-1].get("tool_calls") and history[-1]["role"] == "assistant":
                     turns[-1] = turns[-1][0], UNSET
-            elif message["role"] == "user":
+            elif message["role"] == "user" and len(messages) == 1:  # Text beside a tool's result begins no turn.
                 _add_input(turns, said(message), follows_user=bool(turns) and history[-1]["role"] == "user")
                 account.begin_turn(len(turns) - 1)
             history.append(message)
     return turns
+
+
+def _add_result(message: Message, awaited: list[ToolCall], account: Account) -> None:
+    """Where neither calls nor results have ids, they go by their order."""
+    if not awaited:
+        account.mark_gap("A tool's result is there without its call")
+    elif not (call := awaited.pop(0)).call_id and not message.get("tool_call_id"):
+        message.setdefault("name", call.name)
+    account.read_results([message])
 
 
 def _add_input(turns: list[tuple[object, object]], given: object, *, follows_user: bool) -> None:

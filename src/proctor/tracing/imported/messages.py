@@ -1,5 +1,6 @@
-"""Reads a logged message or reply in OpenAI's, Anthropic's or LangChain's form."""
+"""Reads a logged message or reply in OpenAI's, Anthropic's, LangChain's or ShareGPT's form."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,12 +9,19 @@ from ...model.answers import content_text, is_message_pair
 from ...model.trace import Message, ModelCall
 from ..wire.formats.anthropic import Anthropic
 from ..wire.formats.base import WireFormat, WireReply
-from ..wire.formats.chat import ChatCompletions, read_chat_message
+from ..wire.formats.chat import ChatCompletions, read_call, read_chat_message
+from ..wire.formats.messages import build_message
 from ..wire.formats.responses import Responses
 from ..wire.formats.usage import read_openai_usage
 
-_ROLES = {"human": "user", "ai": "assistant", "developer": "system"}
-_TYPES = {"HumanMessage": "human", "AIMessage": "ai", "SystemMessage": "system", "ToolMessage": "tool"}
+_ROLES = {"human": "user", "ai": "assistant", "developer": "system", "gpt": "assistant", "observation": "tool"}
+_TYPES = {
+    "HumanMessage": "human",
+    "AIMessage": "ai",
+    "SystemMessage": "system",
+    "ToolMessage": "tool",
+    "FunctionMessage": "function",
+}
 _JSON = "application/json"
 
 
@@ -23,9 +31,20 @@ def fields_of(logged: Any) -> Mapping[str, Any]:
         return {"role": logged[0], "content": logged[1]}
     if not isinstance(logged, dict):
         return {}
+    if "from" in logged and "value" in logged:
+        return _from_sharegpt(logged)
     if "lc" in logged and "kwargs" in logged:
         return {"type": _TYPES.get(logged["id"][-1], logged["id"][-1]), **logged["kwargs"]}
     return {**logged["data"], "type": logged["type"]} if logged.keys() == {"type", "data"} else logged
+
+
+def _from_sharegpt(logged: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(logged)
+    role, text = fields.pop("from"), fields.pop("value")
+    if role != "function_call":
+        return {**fields, "role": role, "content": text}
+    calls = json.loads(text) if isinstance(text, str) else text
+    return {**fields, "role": "assistant", "tool_calls": calls if isinstance(calls, list) else [calls]}
 
 
 def role_of(logged: object) -> str | None:
@@ -57,6 +76,10 @@ def is_response(logged: object) -> bool:
         )
         or logged.get("object") == "response"
     )
+
+
+def is_reply(logged: object) -> bool:
+    return role_of(logged) == "assistant" or is_response(logged)
 
 
 def read_reply(logged: Any) -> WireReply:
@@ -104,10 +127,14 @@ def _read_langchains(fields: Mapping[str, Any]) -> WireReply:
 
     message = AIMessage(**{**fields, "type": "ai"})
     details = message.response_metadata
+    output, calls = {**to_message(message), "content": content_text(message.content)}, requested_calls(message)
+    if not calls and (function := message.additional_kwargs.get("function_call")):
+        calls = [read_call({"function": function})]
+        output = build_message("assistant", [output["content"]], calls)
     return WireReply(
         model=details.get("model_name") or details.get("model"),
-        message={**to_message(message), "content": content_text(message.content)},
-        tool_calls=requested_calls(message),
+        message=output,
+        tool_calls=calls,
         usage=read_usage(message.usage_metadata) or read_raw_usage(details.get("token_usage")),
         billed_usd=billed_cost(details),
     )
@@ -123,7 +150,9 @@ def _checked(logged: object) -> tuple[Mapping[str, Any], str]:
         and not (role != "tool" and isinstance(content, list) and any(map(_is_untyped, content)))
     )
     if role is None or not is_known:
-        raise ValueError(f"{show(logged, 80)} is not a message in OpenAI's, Anthropic's or LangChain's form")
+        raise ValueError(
+            f"{show(logged, 80)} is not a message in OpenAI's, Anthropic's, LangChain's or ShareGPT's form"
+        )
     return fields, role
 
 

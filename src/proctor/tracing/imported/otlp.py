@@ -18,7 +18,8 @@ _INPUTS = ("input.value", "traceloop.entity.input")
 _OUTPUTS = ("output.value", "traceloop.entity.output", "final_result")
 _FRAMEWORKS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", *_INPUTS, *_OUTPUTS)
 _KEPT = ("session.id", "gen_ai.conversation.id", "user.id")
-_WORK = re.compile(r"gen_ai\.(usage|request|tool)\.|ai\.toolCall\.|llm\.token_count\.")
+_TOOL_WORK = re.compile(r"gen_ai\.tool\.(?!definitions)|ai\.toolCall\.")
+_WORK = re.compile(rf"gen_ai\.(usage|request)\.|llm\.token_count\.|{_TOOL_WORK.pattern}")
 
 
 class ExportedSpan(Struct):
@@ -93,7 +94,9 @@ def read_spans(spans: list[ExportedSpan], prices: Prices) -> ImportedTrace | Non
     calls = [record for record in records.values() if record.kind in ("model", "tool")]
     lineages = [_lineage(call, records) for call in calls]
     around_calls = {record.id for lineage in lineages for record in lineage}
-    if any(each.id not in around_calls and not _nearest_model(each, records) for each in unread):
+    # Another library's account of a known model call is in or around it.
+    apart = any(each.id not in around_calls and not _nearest_model(each, records) for each in unread)
+    if apart or any(_TOOL_WORK.match(key) for each in unread for key in each.attributes):
         account.mark_gap("A span tells of a call in a convention that is not known")
     if len(tops) > 1 or not tops[0].is_entry:
         account.mark_gap("A span's parent is not in the files")

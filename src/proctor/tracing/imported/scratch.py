@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from ..._util.errors import ProctorError
+from .records import Chat
 
 _TABLES = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE traces (id TEXT PRIMARY KEY, start REAL, place TEXT) WITHOUT ROWID;
 CREATE TABLE spans (trace TEXT, id TEXT, has_ended INT, data BLOB, UNIQUE (trace, id));
 CREATE TABLE records (digest TEXT PRIMARY KEY, file TEXT) WITHOUT ROWID;
+CREATE TABLE requests (key TEXT, place TEXT, data BLOB);
+CREATE INDEX requests_by_key ON requests (key);
 CREATE TABLE ids (id TEXT PRIMARY KEY, uses INT) WITHOUT ROWID;
 """
 
@@ -50,6 +53,20 @@ class Scratch:
         for trace_id, place in execute("SELECT id, place FROM traces ORDER BY start, id"):
             rows = execute("SELECT data FROM spans WHERE trace = ?", (trace_id,))
             yield trace_id, place, [pickle.loads(data) for (data,) in rows]
+
+    def add_request(self, key: str | None, place: str, chat: Chat) -> None:
+        """It waits under `key` for a request that goes on from it."""
+        self._database.execute("INSERT INTO requests VALUES (?, ?, ?)", (key, place, pickle.dumps(chat)))
+
+    def take_messages(self, key: str) -> list[Any] | None:
+        """Those of the oldest request under `key`, which is forgotten."""
+        take = "DELETE FROM requests WHERE rowid = (SELECT min(rowid) FROM requests WHERE key = ?) RETURNING data"
+        rows = self._database.execute(take, (key,)).fetchall()
+        return pickle.loads(rows[0][0]).messages if rows else None
+
+    def requests(self) -> Iterator[tuple[str, Chat]]:
+        for place, data in self._database.execute("SELECT place, data FROM requests ORDER BY rowid"):
+            yield place, pickle.loads(data)
 
     def first_seen(self, digest: str, file: str) -> str | None:
         """The file in which this record came before, if it did."""

@@ -10,10 +10,9 @@ from msgspec import UNSET
 from ...model.answers import extract_answer, fields_in, payload, structured_field
 from ...model.states import answer_fields
 from ...model.trace import Message, ModelCall, ToolCall
-from .account import WRONG_SHAPE, Account, ImportedTrace, final_answer, said
-from .messages import is_response, read_message, read_reply, role_of
+from .account import NO_QUESTION, WRONG_SHAPE, Account, ImportedTrace, final_answer, said
+from .messages import is_reply, read_message, read_reply, role_of
 
-_NO_QUESTION = "The trace does not hold its input. Record the inputs and the messages' content."
 _NO_ANSWER = "The trace does not show which text is the answer. Record the output of its outermost span."
 
 
@@ -62,7 +61,7 @@ def add_exchange(imported: ImportedTrace, account: Account, given: object, outpu
     question = _question(calls[0].messages if given is UNSET and calls else given)
     answer = _last_word(calls, account) if output is UNSET else _answer_in(output, account)
     if question is UNSET or answer is UNSET:
-        imported.error = imported.error or (_NO_QUESTION if question is UNSET else _NO_ANSWER)
+        imported.error = imported.error or (NO_QUESTION if question is UNSET else _NO_ANSWER)
     elif not imported.error and not isinstance(output, str) and output is not UNSET:
         account.whole_output = output
         state = payload(output)
@@ -98,7 +97,7 @@ def _question(given: Any) -> object:
 
 
 def _answer_in(output: object, account: Account) -> object:
-    if is_response(output) or role_of(output) == "assistant":
+    if is_reply(output):
         return final_answer(read_reply(output).message or {"content": ""}, account)
     if role_of(output):
         return UNSET

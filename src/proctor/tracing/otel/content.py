@@ -25,7 +25,8 @@ def offered_tools(attributes: Attributes) -> list[Any]:
     listed = parsed(attributes.get("gen_ai.tool.definitions"))
     if isinstance(listed, list):
         return listed
-    return [parsed(tool.get("tool.json_schema")) for tool in _listed(attributes, "llm.tools")]
+    schemas = [parsed(tool.get("tool.json_schema")) for tool in _listed(attributes, "llm.tools")]
+    return schemas or _listed(attributes, "llm.request.functions")
 
 
 def retrieval(name: str, attributes: Attributes) -> Retrieval:
@@ -43,7 +44,25 @@ def _messages(attributes: Attributes, side: str) -> list[Any]:
     messages = parsed(attributes.get(f"gen_ai.{side}.messages"))
     if isinstance(messages, list):
         return messages
-    return [_from_openinference(message) for message in _listed(attributes, f"llm.{side}_messages")]
+    if numbered := _listed(attributes, f"llm.{side}_messages"):
+        return list(map(_from_openinference, numbered))
+    return list(
+        map(_from_openllmetry, _listed(attributes, "gen_ai.prompt" if side == "input" else "gen_ai.completion"))
+    )
+
+
+def _from_openllmetry(message: Attributes) -> dict[str, Any]:
+    role, text = message.get("role", "assistant"), message.get("content")
+    if role == "tool":
+        return {
+            "role": role,
+            "parts": [{"type": "tool_call_response", "id": message.get("tool_call_id"), "response": text}],
+        }
+    parts = [{"type": "reasoning" if role == "thinking" else "text", "content": text}] if text else []
+    parts += [{**call, "type": "tool_call"} for call in _listed(message, "tool_calls")]
+    if name := message.get("function_call.name"):
+        parts.append({"type": "tool_call", "name": name, "arguments": message.get("function_call.arguments")})
+    return {"role": role, "parts": parts}
 
 
 def _from_openinference(message: Attributes) -> dict[str, Any]:
@@ -82,7 +101,7 @@ def _read(message: dict[str, Any]) -> tuple[list[Message], list[ToolCall]]:
 
 
 def _listed(attributes: Attributes, name: str) -> list[dict[str, Any]]:
-    """OpenInference spells a list of objects as `name.0.field`."""
+    """OpenInference and OpenLLMetry spell a list of objects as `name.0.field`."""
     items: defaultdict[int, dict[str, Any]] = defaultdict(dict)
     for key, value in attributes.items():
         if key.startswith(name):

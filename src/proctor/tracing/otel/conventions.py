@@ -8,6 +8,7 @@ import msgspec
 
 from ..._util.values import plain
 from ...model.trace import ModelCall, Usage
+from ..wire.formats.usage import settled
 
 Attributes = Mapping[str, Any]
 Kind = Literal["tool", "model", "embedding", "agent", "retrieval"]
@@ -18,6 +19,7 @@ _KINDS: dict[str, Kind] = {
     "chat": "model",
     "generate_content": "model",
     "text_completion": "model",
+    "completion": "model",
     "llm": "model",
     "embeddings": "embedding",
     "embedding": "embedding",
@@ -29,10 +31,15 @@ _KINDS: dict[str, Kind] = {
 _COUNTS = {
     "input_tokens": ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
     "output_tokens": ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
-    "cache_read": ("gen_ai.usage.cache_read.input_tokens", "llm.token_count.prompt_details.cache_read"),
+    "cache_read": (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+    ),
     "cache_write": (
         "gen_ai.usage.cache_write.input_tokens",
         "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
         "llm.token_count.prompt_details.cache_write",
     ),
     "reasoning": ("gen_ai.usage.reasoning.output_tokens", "llm.token_count.completion_details.reasoning"),
@@ -40,7 +47,9 @@ _COUNTS = {
 
 
 def kind_of(attributes: Attributes) -> Kind | None:
-    kind = first(attributes, "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
+    kind = first(
+        attributes, "openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"
+    )
     return _KINDS.get(str(kind).lower())
 
 
@@ -95,10 +104,11 @@ def model_call(attributes: Attributes) -> ModelCall:
 def _usage(attributes: Attributes) -> Usage | None:
     found = {field: first(attributes, *names) for field, names in _COUNTS.items()}
     counts = {field: count for field, count in found.items() if isinstance(count, int)}
-    if "input_tokens" not in counts:
+    total = first(attributes, "gen_ai.usage.total_tokens", "llm.token_count.total", "llm.usage.total_tokens")
+    total = total if isinstance(total, int) else 0
+    if "input_tokens" not in counts or not ("output_tokens" in counts or total or kind_of(attributes) == "embedding"):
         return None
-    total = first(attributes, "gen_ai.usage.total_tokens", "llm.token_count.total")
-    return Usage(**counts).reconciled(total if isinstance(total, int) else None)
+    return settled(Usage(**counts), total)
 
 
 def first(attributes: Attributes, *names: str) -> object:

@@ -14,9 +14,7 @@ _RETRY = "Fix the errors and try again."
 """How pydantic-ai ends it."""
 _ANSWERS = ("final_result", "final_answer")
 """pydantic-ai and smolagents have the model give its answer by calling these."""
-_TEXT_CALL = re.compile(
-    r"^Action ?\d*:|<(?:code|tool_call|function_calls|function=)|## next_tool_name ##", re.MULTILINE
-)
+TEXT_CALL = re.compile(r"^Action ?\d*:|<(?:code|tool_call|function_calls|function=)|## next_tool_name ##", re.MULTILINE)
 """How a model asks for a tool in ReAct, smolagents, open models' own templates, and DSPy."""
 _CALLED_NAME = re.compile(r'\b(\w+)\(|: ?"([\w.-]+)"')
 
@@ -57,7 +55,7 @@ class WireTools:
     def reads_as_call(self, reply: Message | None) -> bool:
         text = content_text(reply["content"]) if reply else ""
         names = {called or quoted for called, quoted in _CALLED_NAME.findall(text)}
-        return bool(_TEXT_CALL.search(text)) or any(map(self._recorder.case_names_tool, names))
+        return bool(TEXT_CALL.search(text)) or any(map(self._recorder.case_names_tool, names))
 
     def is_answer(self, name: str) -> bool:
         """Whether it is a framework's way to give the answer. A case that names it means a tool."""
