@@ -5,9 +5,12 @@ import os
 import random
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
 
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, compare, compare_agents, load_ranking, load_run
 from proctor.analysis.race import Race
@@ -18,6 +21,7 @@ from proctor.runs.lifecycle import Run
 from proctor.testing import ScriptedChatModel
 
 from support import write
+from support.provider import Provider, Reply
 
 CASES = [TestCase(f"c{n}", n, "right") for n in range(100)]
 PRICING = {"input": 1, "output": 1}
@@ -79,7 +83,7 @@ def test_a_race_of_equals_seldom_drops_one():
     chance, order, dropped = random.Random(1), list(map(str, range(150))), 0
     for _ in range(100):
         race = Race("abc")
-        race.advance(order, {name: {case: chance.random() < 0.5 for case in order} for name in "abc"})
+        race.advance(order, {name: {case: [chance.random() < 0.5] for case in order} for name in "abc"})
         dropped += bool(race.dropped)
     assert dropped <= 5
 
@@ -116,6 +120,8 @@ def test_each_variant_replays_its_own_replies():
     replayed = compare_agents(models(), cases, replay="calls.db")
     assert recorded.worse == replayed.worse and replayed.winner == "a"
     assert (replayed.cases, replayed.partial, replayed.summaries["a"].replayed_calls) == (7, True, 7)
+    stored = str(compare_agents(models(), cases, replay="calls.db", out="group"))
+    assert "is not in the recording" in stored and "proctor resume" not in stored
 
 
 def test_nothing_is_paid_for_if_one_cannot_load():
@@ -130,6 +136,93 @@ def test_the_gate_is_met_by_a_leader():
     assert [compare_agents(agents, CASES, min_pass_rate=floor).exit_code for floor in (0.7, 0.9)] == [0, 1]
     assert compare_agents(agents, [*CASES, TestCase("vital", 9, "right", must_pass=True)], race=True).exit_code == 1
     assert compare_agents({"a": passing(0), "b": passing(0)}, CASES).exit_code == 1
+
+
+def test_a_leader_that_fails_the_gate_is_not_the_cheapest():
+    agents = {"dear": passing(1, 20), "cheap": passing(0.9, 1)}
+    vital = TestCase("vital", 9, "right", must_pass=True)
+    for cases, gate in [(CASES[:20], {"min_pass_rate": 0.95}), ([*CASES[:5], vital], {})]:
+        ranking = compare_agents(agents, cases, pricing=PRICING, **gate)
+        assert (ranking.leaders, ranking.cheapest, ranking.exit_code) == (["dear", "cheap"], "dear", 0)
+        assert "only dear meets the gate" in ranking.render("markdown").splitlines()[0]
+    assert (
+        compare_agents(agents, [TestCase("no", 0, "-", must_pass=True), *CASES[:3]], pricing=PRICING).cheapest is None
+    )
+
+
+def test_a_made_up_price_is_neither_cheapest_nor_on_the_frontier():
+    def named(n):
+        return AgentOutput("right", input_tokens=1000, output_tokens=0, model="gpt-4o")
+
+    ranking = compare_agents({"named": named, "guessed": passing(1, 1)}, CASES[:5])
+    assert (ranking.cheapest, ranking.frontier) == (None, ["named"])
+    assert "the cost of guessed is unknown" in str(ranking)
+
+
+@pytest.mark.parametrize("race", [False, True])
+def test_a_scorers_failure_shows_no_variant_to_be_worse(race):
+    def judge(actual):
+        return {"right": True, "wrong": False}[actual]
+
+    agents = {"a": passing(1), "b": lambda n: "right" if n < 20 else "also right", "c": passing(0)}
+    ranking = compare_agents(agents, CASES[:40], judge, race=race, out="group")
+    assert (ranking.leaders, ranking.more_cases, ranking.exit_code) == (["a", "b"], None, 3)
+    assert "INCONCLUSIVE" in str(ranking) and "proctor resume group --retry-errors" in str(ranking)
+    assert load_ranking("group").exit_code == 3
+    assert compare_agents(agents, CASES[:40], [judge, "exact"], race=race).winner == "a"
+    few = {"a": passing(1), "b": lambda n: "wrong" if n else "also right"}
+    assert compare_agents(few, CASES[:40], judge, race=race).winner == "a"
+
+
+@pytest.mark.parametrize(("status", "leaders"), [(402, ["a", "b"]), (429, ["a", "b"]), (500, ["a"])])
+def test_a_refusal_is_not_held_against_a_variant_and_its_own_error_is(status, leaders):
+    class Refused(Exception):
+        status_code = status
+
+    def spent(n):
+        if n % 3:
+            raise Refused
+        return "right"
+
+    assert compare_agents({"a": passing(1), "b": spent}, CASES[:40], race=True, retries=0).leaders == leaders
+
+
+def test_a_providers_outage_is_not_held_against_a_variant():
+    with Provider([Reply(status=503)]) as provider:
+        model = ChatOpenAI(model="gpt-4o", base_url=provider.url, api_key="unused", max_retries=0)
+        ranking = compare_agents({"a": passing(1), "b": lambda n: model.invoke("?")}, CASES[:8], retries=0)
+    assert (ranking.winner, ranking.exit_code) == (None, 3)
+
+
+def test_cases_that_an_interrupt_cut_off_are_not_held_against_their_variant():
+    together, released = threading.Barrier(8, lambda: group._interrupt(), timeout=60), threading.Event()
+
+    @tool
+    def wait() -> str:
+        """Has an effect, so it is not run again."""
+        together.wait()
+        released.wait(60)
+        return "right"
+
+    def slow(n):
+        return wait.invoke({})
+
+    suite = Suite.parse({"variants": {"a": passing(1), "b": slow}, "concurrency": 8}, "suite")
+    group = Group.new(suite, CASES[:8], Path("group"))
+    group.execute()
+    released.set()
+    ranking = load_ranking("group")
+    assert (ranking.reports["b"].errors, ranking.winner, ranking.exit_code) == (8, None, 3)
+
+
+def test_params_go_to_a_named_chat_model():
+    with Provider(["right"]) as provider:
+        client = {"base_url": provider.url, "api_key": "unused"}
+        agents = {str(t): {"agent": "openai:gpt-4o", "params": {"temperature": t, **client}} for t in (0, 1)}
+        compare_agents(agents, [TestCase("c", "?", "right")])
+        assert [request["temperature"] for request in provider.requests] == [0, 1]
+        with pytest.raises(ProctorError, match="params are for"):
+            compare_agents({name: {"agent": provider.url, "params": {"a": 1}} for name in "ab"}, CASES)
 
 
 def test_stored_runs_are_ranked_on_what_they_share():
@@ -200,3 +293,10 @@ def test_a_rise_at_many_times_the_cost_is_not_called_unchanged():
     assert text.startswith("Against the baseline: NO CLEAR CHANGE")
     assert "rose from 66.7% to 100%" in text and "17 times as much" in text
     assert str(compare(cheap, cheap)).startswith("Against the baseline: UNCHANGED")
+
+
+def test_a_comparison_tells_of_a_rise_and_its_cost_whatever_its_verdict():
+    cheap, dear = (EvalHarness(passing(*how), pricing=PRICING).run_suite(CASES) for how in [(0.4, 1), (1, 17)])
+    assert "IMPROVED" in str(compare(cheap, dear)) and "17 times as much" in str(compare(cheap, dear))
+    mixed = str(compare(cheap, EvalHarness(lambda n: "right" if n % 10 else "wrong").run_suite(CASES)))
+    assert "INCONCLUSIVE" in mixed and "rose from 40% to 90%, which is more than chance explains" in mixed

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from proctor import TestCase, compare_agents
+from proctor import AgentOutput, TestCase, compare_agents
 
 
 def test_the_grid_filters_disagreements_and_opens_each_cell(browser):
@@ -21,4 +21,20 @@ def test_the_grid_filters_disagreements_and_opens_each_cell(browser):
     page.keyboard.press("k")
     page.wait_for_selector("#case-title small:text-is('<i>one')")
     assert "astray" not in page.inner_text("#case-body") and not errors
+    page.close()
+
+
+def test_long_names_stay_inside_the_page(browser):
+    agents = {
+        f"anthropic/claude-sonnet-4-5-20250929-{tokens}": lambda n, tokens=tokens: AgentOutput(n, input_tokens=tokens)
+        for tokens in (1, 55, 100)
+    }
+    compare_agents(agents, [TestCase("c", 1, 1)], pricing={"input": 1, "output": 1}).save("grid.html", "html")
+    page = browser.new_context(offline=True).new_page()
+    page.goto(Path("grid.html").absolute().as_uri())
+    assert page.locator(".scatter b").count() == 3
+    for width in (375, 1240):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator("#ranking .scroll").evaluate("box => box.scrollWidth === box.clientWidth")
     page.close()

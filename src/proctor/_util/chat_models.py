@@ -1,8 +1,9 @@
 """Loads chat models that are given as objects, as references, or by a name such as `openai:gpt-4o-mini`."""
 
 import importlib.util
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from .errors import ProctorError
 from .imports import import_object, is_file_reference
@@ -25,7 +26,7 @@ def load_chat_model(model: object, what: str) -> "BaseChatModel":
     if isinstance(model, str) and _is_reference(model):
         model = import_object(model, what)
     elif isinstance(model, str):
-        model = _init_chat_model(model, what)
+        model = create_chat_model(model, what, {})
     if not hasattr(model, "ainvoke"):
         raise ProctorError(f"The {what} must be a LangChain chat model or its name, not a {type(model).__name__}.")
     return cast("BaseChatModel", model)
@@ -58,12 +59,12 @@ def _is_own_module(name: str) -> bool:
     return not {"site-packages", "dist-packages"} & set(Path(spec.origin).parts)
 
 
-def _init_chat_model(name: str, what: str) -> object:
+def create_chat_model(name: str, what: str, params: Mapping[str, Any]) -> object:
     try:
         from langchain.chat_models import init_chat_model
     except ImportError:
         raise ProctorError(f"The {what} {name} is a model's name, which needs: pip install langchain") from None
     try:
-        return init_chat_model(name)
+        return init_chat_model(name, **params)
     except Exception as error:
         raise ProctorError(f"Cannot create the {what} {name}: {describe_error(error)}") from None

@@ -6,11 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._util.chat_models import create_chat_model, is_model_name
 from .._util.classes import class_names, name_of
 from .._util.errors import ProctorError
-from .._util.imports import describe_failure, import_object
+from .._util.imports import describe_failure, import_object, split_project_reference
 from .factories import GraphFactory
 
+_WHAT_TAKES_PARAMS = "params are for a chat model's name or a function that builds the agent"
 _TO_BE_ENTERED = (contextlib.AbstractContextManager, contextlib.AbstractAsyncContextManager)
 
 
@@ -24,9 +26,15 @@ class Configured(NamedTuple):
         os.environ.update(self.environ)
         if self.params is None:
             return self.agent
-        factory = import_object(self.agent, "agent's factory") if isinstance(self.agent, str) else self.agent
+        factory = self.agent
+        if isinstance(factory, str):
+            if is_model_name(factory):
+                return create_chat_model(factory, "agent", self.params)
+            if factory.startswith(("http://", "https://")) or split_project_reference(factory):
+                raise ProctorError(f"{_WHAT_TAKES_PARAMS}, not a URL or a langgraph.json.")
+            factory = import_object(factory, "agent's factory")
         if not callable(factory):
-            raise ProctorError(f"params are for a function that builds the agent, not a {type(factory).__name__}.")
+            raise ProctorError(f"{_WHAT_TAKES_PARAMS}, not a {type(factory).__name__}.")
         try:
             made = factory(**self.params)
         except (Exception, SystemExit) as error:

@@ -6,14 +6,28 @@ That bar is multiplied by the number of variants left, as in Holm's method, so A
 """
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
 from ..model.ranking import Defeat
+from ..model.result import CaseResult
 
 ALPHA = 0.05
 _STAKES = (0.15, 0.3, 0.45, 0.7)
 """Each has an equal share of the wealth. A small stake wins most on a small lead, and a large one on a large lead."""
+
+
+def verdict_of(result: CaseResult) -> bool | None:
+    """None if it says nothing about the agent. Whoever is to be shown worse gets the benefit of that doubt."""
+    if result.status == "scorer_error":
+        has_failed = any(score.passed is False and score.value is not None for score in result.scores.values())
+        return False if has_failed else None
+    return None if result.is_blameless else result.passed
+
+
+def lead(one: bool | None, other: bool | None) -> int:
+    """The least by which one attempt is ahead of another."""
+    return bool(one) - (other is not False)
 
 
 def case_order(count: int) -> list[int]:
@@ -32,22 +46,22 @@ class Race:
         self._passes = dict.fromkeys(self.running, 0.0)
         self._wealth = {name: [1.0] * len(_STAKES) for name in self.running}
 
-    def advance(self, order: list[str], rates: Mapping[str, Mapping[str, float]]) -> None:
-        """Go on through the case ids in `order`, as far as every running variant has a pass rate in `rates`."""
+    def advance(self, order: list[str], verdicts: Mapping[str, Mapping[str, Sequence[bool | None]]]) -> None:
+        """Go on through the case ids in `order`, as far as every running variant has its attempts in `verdicts`."""
         while len(self.running) > 1 and self.cases < len(order):
             case_id = order[self.cases]
-            if not all(case_id in rates[name] for name in self.running):
+            if not all(case_id in verdicts[name] for name in self.running):
                 return
-            self._add({name: rates[name][case_id] for name in self.running})
+            self._add({name: verdicts[name][case_id] for name in self.running})
 
-    def _add(self, rates: Mapping[str, float]) -> None:
-        for name, rate in rates.items():
-            lead = rates[self._rival(name)] - rate
+    def _add(self, verdicts: Mapping[str, Sequence[bool | None]]) -> None:
+        for name, attempts in verdicts.items():
+            gain = fmean(list(map(lead, verdicts[self._rival(name)], attempts)))
             self._wealth[name] = [
-                wealth * (1 + stake * lead) for wealth, stake in zip(self._wealth[name], _STAKES, strict=True)
+                wealth * (1 + stake * gain) for wealth, stake in zip(self._wealth[name], _STAKES, strict=True)
             ]
-        for name, rate in rates.items():
-            self._passes[name] += rate
+        for name, attempts in verdicts.items():
+            self._passes[name] += attempts.count(True) / len(attempts)
         self.cases += 1
         for name in sorted(self.running, key=lambda name: -fmean(self._wealth[name])):
             if fmean(self._wealth[name]) < len(self.running) / ALPHA or len(self.running) == 1:

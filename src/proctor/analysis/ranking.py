@@ -11,13 +11,13 @@ from ..model.report import Report, Summary
 from ..model.result import group_by_case
 from . import stats
 from .aggregate import Totals
-from .race import ALPHA, Race, case_order
+from .race import ALPHA, Race, case_order, lead, verdict_of
 from .snapshot import is_replay_miss
 
 _POWER = 0.8
 
-Passes = dict[str, list[bool]]
-"""By case id, whether each attempt passed."""
+Passes = dict[str, list[bool | None]]
+"""By case id, the `verdict_of` each attempt."""
 
 
 def rank(name: str, reports: Mapping[str, Report], *, is_race: bool) -> Standings:
@@ -27,7 +27,7 @@ def rank(name: str, reports: Mapping[str, Report], *, is_race: bool) -> Standing
     if is_race:
         order = [same[position] for position in case_order(len(same))]
         race = Race(reports)
-        race.advance(order, {variant: _rates(each) for variant, each in passes.items()})
+        race.advance(order, passes)
         shared, worse = order[: race.cases], race.dropped
         compared = [each for each in reports if each not in worse or worse[each].cases == race.cases]
     else:
@@ -40,6 +40,7 @@ def rank(name: str, reports: Mapping[str, Report], *, is_race: bool) -> Standing
     whole = [each for each in compared if reports[each].total_cases == len(shared) and not reports[each].partial]
     if any(reports[each].run.settings.get("metrics") for each in compared if each not in whole):
         notes.append("Run metrics are shown only for a whole run of exactly the compared cases.")
+    undecided = _undecided({variant: passes[variant] for variant in compared}, shared, worse)
     return Standings(
         name,
         reports={variant: reports[variant] for variant in (*compared, *reversed(worse))},
@@ -47,7 +48,8 @@ def rank(name: str, reports: Mapping[str, Report], *, is_race: bool) -> Standing
         cases=len(shared),
         worse=worse,
         metrics={variant: reports[variant].metrics for variant in whole},
-        more_cases=_more_cases([passes[variant] for variant in leaders], shared, len(reports)),
+        undecided={variant: _first_doubt(reports[variant]) for variant in undecided},
+        more_cases=None if undecided else _more_cases([passes[variant] for variant in leaders], shared, len(reports)),
         is_race=is_race,
         partial=len(shared) < len(same) and not (is_race and len(leaders) == 1),
         notes=notes,
@@ -57,19 +59,33 @@ def rank(name: str, reports: Mapping[str, Report], *, is_race: bool) -> Standing
 def _passes(variant: str, report: Report, notes: list[str]) -> Passes:
     """Of the cases that have all their attempts. A call that a recording lacks says nothing about the agent."""
     passes = {}
-    unrecorded = 0
+    misses = []
     for attempts in group_by_case(report.case_results):
-        if any(map(is_replay_miss, attempts)):
-            unrecorded += 1
+        if miss := next(filter(is_replay_miss, attempts), None):
+            misses.append(miss.error)
         elif len(attempts) == report.run.repeats:
-            passes[attempts[0].case_id] = [result.passed for result in attempts]
-    if unrecorded:
-        notes.append(f"The recording of {variant} lacks {unrecorded:,} of its cases, so they are not compared.")
+            passes[attempts[0].case_id] = list(map(verdict_of, attempts))
+    if misses:
+        lack = f"The recording of {variant} lacks {len(misses):,} of its cases"
+        notes.append(f"{lack}, so they are not compared. The first: {misses[0]}")
     return passes
 
 
-def _rates(passes: Passes) -> dict[str, float]:
-    return {case_id: fmean(attempts) for case_id, attempts in passes.items()}
+def _undecided(passes: Mapping[str, Passes], shared: list[str], worse: Mapping[str, Defeat]) -> list[str]:
+    """The leaders that would be ruled out if their attempts without a verdict had failed, or that have no other."""
+    verdicts = {variant: {v for case_id in shared for v in each[case_id]} for variant, each in passes.items()}
+    doubted = [variant for variant in passes if variant not in worse and None in verdicts[variant]]
+    if not doubted:
+        return []
+    as_failed: dict[str, Passes] = {
+        variant: {case_id: list(map(bool, each[case_id])) for case_id in shared} for variant, each in passes.items()
+    }
+    spared = _test_pairs(as_failed, shared).keys() - _test_pairs(passes, shared).keys()
+    return [variant for variant in doubted if variant in spared or verdicts[variant] == {None}]
+
+
+def _first_doubt(report: Report) -> str:
+    return next(result.error or "" for result in report.case_results if verdict_of(result) is None)
 
 
 def _same_cases(reports: Mapping[str, Report], notes: list[str]) -> list[str]:
@@ -97,14 +113,17 @@ def _summary(report: Report, shared: set[str]) -> Summary:
 
 def _differences(one: Passes, other: Passes, shared: list[str]) -> list[float]:
     """The sign-flip test needs as many attempts on each side, so the longer is cut."""
-    return [fmean([a - b for a, b in zip(one[case_id], other[case_id], strict=False)]) for case_id in shared]
+    return [fmean(list(map(lead, one[case_id], other[case_id]))) for case_id in shared]
 
 
 def _test_pairs(passes: Mapping[str, Passes], shared: list[str]) -> dict[str, Defeat]:
     """Every pair is tested, with Holm's correction."""
     if not shared:
         return {}
-    rates = {variant: fmean(fmean(each[case_id]) for case_id in shared) for variant, each in passes.items()}
+    rates = {
+        variant: fmean(each[case_id].count(True) / len(each[case_id]) for case_id in shared)
+        for variant, each in passes.items()
+    }
     tests = []
     for better, other in itertools.combinations(sorted(rates, key=lambda variant: -rates[variant]), 2):
         differences = _differences(passes[better], passes[other], shared)
@@ -125,11 +144,11 @@ def _more_cases(leaders: list[Passes], shared: list[str], variants: int) -> int 
     if len(leaders) < 2 or not shared:
         return None
     differences = _differences(leaders[0], leaders[1], shared)
-    lead = fmean(differences)
-    if lead < 1e-9:
+    gap = fmean(differences)
+    if gap < 1e-9:
         return None
     level = ALPHA / math.comb(variants, 2)
     z = NormalDist().inv_cdf(1 - level / 2) + NormalDist().inv_cdf(_POWER)
-    needed = max(z**2 * pvariance(differences) / lead**2, math.log2(2 / level) / lead)
+    needed = max(z**2 * pvariance(differences) / gap**2, math.log2(2 / level) / gap)
     more = math.ceil(max(needed - len(shared), len(shared) / 4))
     return round(more, 2 - len(str(more)))

@@ -103,8 +103,12 @@ class Attempt:
         if error is None or result.status != "error":
             return Outcome(result)
         if isinstance(error, Stop):
-            return Outcome(result, _set_up_failure(error.__context__))
-        failure = conversation.recorder.provider_failure or classify(error)
+            failure = _set_up_failure(error.__context__)
+        else:
+            failure = conversation.recorder.provider_failure or classify(error)
+        if failure:  # Outside a model call, a server's error or a lost connection may be the agent's own crash.
+            is_refusal = failure.kind in ("rate_limit", "set_up")
+            result.is_blameless = is_refusal or any(call.error for call in result.trace.model_calls)
         if failure and failure.is_transient and tool_may_have_run(result) and not self._run.spec.tools_safe_to_repeat:
             result.error = not_repeated(result.error or "")
             failure = replace(failure, is_safe_to_retry=False)

@@ -159,7 +159,9 @@ class Scheduler(JobQueue):
         """Without a result, a resume would run its tools again."""
         if not self._spec.tools_safe_to_repeat:
             reason = not_repeated("The run was stopped during this case. Resume with --retry-errors to run it again.")
-            self.finish(job, Outcome(unanswered(so_far, "error", reason)))
+            result = unanswered(so_far, "error", reason)
+            result.is_blameless = True
+            self.finish(job, Outcome(result))
 
     def put_back(self, job: Job, *, had_started: bool = False) -> None:
         with self._lock:

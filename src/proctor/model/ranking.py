@@ -31,6 +31,8 @@ class Standings:
     worse: dict[str, Defeat]
     metrics: dict[str, dict[str, float | None]]
     """By variant, the run metrics of those whose run is exactly the compared cases."""
+    undecided: dict[str, str]
+    """The leaders whose place hangs on attempts that got no verdict, each with the first such error."""
     more_cases: int | None
     """About how many would part the first two leaders. None if there is a winner, or their rates are equal."""
     is_race: bool
@@ -39,6 +41,8 @@ class Standings:
     notes: list[str]
     path: str | None = None
     stopped: str | None = None
+    unfit: dict[str, list[str]] = field(default_factory=dict)
+    """The leaders that fail the gate, and why."""
     gate_failures: list[str] = field(default_factory=list)
     exit_code: int = 0
 
@@ -52,16 +56,26 @@ class Standings:
         return self.leaders[0] if len(self.leaders) == 1 else None
 
     @property
+    def fit(self) -> list[str]:
+        """The leaders that meet the gate."""
+        return [name for name in self.leaders if name not in self.unfit]
+
+    @property
+    def costs(self) -> dict[str, float]:
+        """The mean cost of an attempt, where it is known. An estimate is at made-up rates, so it ranks nothing."""
+        return {
+            name: round(summary.total_cost_usd / summary.attempts, 12)
+            for name, summary in self.summaries.items()
+            if summary.attempts and not (summary.unpriced_calls or summary.estimated_calls)
+        }
+
+    @property
     def cheapest(self) -> str | None:
-        """The leader with the lowest cost per passed case. None if that is shared, or any leader's cost is unknown."""
-        summaries = {name: self.summaries[name] for name in self.leaders}
-        if any(summary.unpriced_calls for summary in summaries.values()):
+        """Of `fit`, the one with the lowest cost per passed case. None if that is shared, or any cost is unknown."""
+        if self.undecided or set(self.fit) - self.costs.keys():
             return None
-        costs = sorted(
-            (round(summary.cost_per_passed_case_usd, 12), name)
-            for name, summary in summaries.items()
-            if summary.cost_per_passed_case_usd is not None
-        )
+        per_pass = {name: self.summaries[name].cost_per_passed_case_usd for name in self.fit}
+        costs = sorted((round(cost, 12), name) for name, cost in per_pass.items() if cost is not None)
         if not costs or (len(costs) > 1 and costs[0][0] == costs[1][0]):
             return None
         return costs[0][1]
@@ -69,11 +83,7 @@ class Standings:
     @property
     def frontier(self) -> list[str]:
         """The variants of known cost that no other beats on both cost and pass rate, cheapest first."""
-        points = sorted(
-            (round(summary.total_cost_usd / summary.attempts, 12), -summary.overall_pass_rate, name)
-            for name, summary in self.summaries.items()
-            if summary.attempts and not summary.unpriced_calls
-        )
+        points = sorted((cost, -self.summaries[name].overall_pass_rate, name) for name, cost in self.costs.items())
         return [
             point[2] for point in points if not any(other[:2] < point[:2] and other[1] <= point[1] for other in points)
         ]

@@ -70,7 +70,7 @@ def _markdown(ranking: Standings, /) -> str:
 
 def _json(ranking: Standings, /) -> str:
     names = "name path partial winner leaders cheapest frontier cases more_cases is_race attempts attempts_saved"
-    names += " notes stopped gate_failures exit_code"
+    names += " undecided unfit notes stopped gate_failures exit_code"
     data = {name: getattr(ranking, name) for name in names.split()}
     data["conclusion"] = standings.conclusion(ranking)
     data["variants"] = {name: _variant(ranking, name) for name in ranking.reports}

@@ -25,10 +25,13 @@ def conclusion(ranking: Standings) -> str:
         return f"{one_line(ranking.winner)} is {best}: on {cases}, every other variant is shown to be worse."
     leaders = ranking.leaders
     parts = [f"{_listed(leaders)} cannot be told apart on {cases}"]
-    if ranking.cheapest:
-        parts.append(f"{one_line(ranking.cheapest)} is the cheapest of them for each passed case")
-    elif unknown := [name for name in leaders if ranking.summaries[name].unpriced_calls]:
-        parts.append(f"the cost of {_listed(unknown)} is unknown")
+    if ranking.unfit and ranking.fit:
+        parts.append(f"only {_listed(ranking.fit)} {'meets' if len(ranking.fit) == 1 else 'meet'} the gate")
+    if len(ranking.fit) > 1:
+        if ranking.cheapest:
+            parts.append(f"{one_line(ranking.cheapest)} is the cheapest of them for each passed case")
+        elif unknown := [name for name in ranking.fit if name not in ranking.costs]:
+            parts.append(f"the cost of {_listed(unknown)} is unknown")
     if ranking.more_cases:
         lead = f"the lead of {one_line(leaders[0])}"
         parts.append(f"about {count(ranking.more_cases, 'more case')} would settle {lead}, if it holds")
@@ -59,7 +62,10 @@ def findings(ranking: Standings) -> list[str]:
         share = percent(saved / whole)
         lines.append(f"The race saved {saved:,} of {count(whole, 'attempt')} ({share}){_worth(ranking)}.")
     if any(each.errors for each in ranking.summaries.values()):
-        lines.append("A case that ended in an error, a timeout or a scorer's failure counts as failed.")
+        lines.append(
+            "Errors and timeouts count as failed in the rates. Those of a scorer, a provider or an interrupt "
+            "rule no variant out."
+        )
     of_runs = dict.fromkeys(note for report in ranking.reports.values() for note in report.notes)
     return lines + [figures.visible(note) for note in (*ranking.notes, *of_runs)]
 
@@ -70,7 +76,12 @@ def failure_reasons(ranking: Standings) -> list[str]:
 
 
 def resume_command(ranking: Standings) -> str | None:
-    return f"proctor resume {shlex.quote(one_line(ranking.path, 4096))}" if ranking.partial and ranking.path else None
+    if not (ranking.path and ranking.gate_failures):
+        return None
+    command = f"proctor resume {shlex.quote(one_line(ranking.path, 4096))}"
+    if ranking.undecided:
+        return f"{command} --retry-errors"
+    return command if any(ranking.reports[name].partial for name in ranking.leaders) else None
 
 
 def _figures(ranking: Standings, name: str) -> dict[str, str]:

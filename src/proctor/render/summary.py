@@ -242,20 +242,23 @@ def change_row(metric: str, change: Change) -> ChangeRow:
 
 def verdict(comparison: Comparison) -> str:
     """To the gate, `unchanged` means that no change of the pass rate was shown. A reader would take it for more."""
-    if not large_changes(comparison):
+    if comparison.verdict != "unchanged" or not large_changes(comparison):
         return comparison.verdict
     return "no clear change" if abs(comparison.changes["pass_rate"].difference) > 1e-9 else "same pass rate"
 
 
 def large_changes(comparison: Comparison) -> list[str]:
-    """What the verdict `unchanged` leaves unsaid."""
-    if comparison.verdict != "unchanged":
+    """What the verdict leaves unsaid. Nothing is to come before the reason for a regression."""
+    if comparison.verdict == "regressed":
         return []
-    rate, cost = comparison.changes["pass_rate"], comparison.changes.get("cost_usd")
+    rate, cost = comparison.changes.get("pass_rate"), comparison.changes.get("cost_usd")
     sentences = []
-    if abs(rate.difference) > 1e-9:
+    if rate and abs(rate.difference) > 1e-9:
         move = f"{'rose' if rate.difference > 0 else 'fell'} from {percent(rate.base)} to {percent(rate.new)}"
-        sentences.append(f"The pass rate {move}, which {count(rate.cases, 'case')} cannot tell from chance.")
+        if comparison.verdict == "unchanged":
+            sentences.append(f"The pass rate {move}, which {count(rate.cases, 'case')} cannot tell from chance.")
+        elif comparison.verdict == "inconclusive" and rate.difference > 0 and rate.p_value < SIGNIFICANT:
+            sentences.append(f"The pass rate {move}, which is more than chance explains.")
     if cost and max(cost.base, cost.new) > max(min(cost.base, cost.new) * LARGE_COST_RATIO, 1e-12):
         ratio = f", {float(f'{cost.new / cost.base:.2g}'):g} times as much" if cost.base else ""
         sentences.append(f"A case costs {figures.dollars(cost.new)} against {figures.dollars(cost.base)}{ratio}.")

@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import fmean
 from typing import Self
 
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..agents.langchain.project import find_project
-from ..analysis.race import Race, case_order
+from ..analysis.race import Race, case_order, verdict_of
 from ..analysis.snapshot import is_replay_miss
 from ..config.suite import Suite
 from ..engine.executors.base import Executor
@@ -47,11 +46,11 @@ class _Entrant:
     def __init__(self, run: Run, executor: Executor, observer: Observer) -> None:
         self.run = run
         self.executor = executor
-        self.rates: dict[str, float] = {}
+        self.verdicts: dict[str, list[bool | None]] = {}
         """Of the cases that have all their attempts."""
         self.pending: defaultdict[str, list[Job]] = defaultdict(list)
         self._observer = observer
-        self._passes: defaultdict[str, list[bool]] = defaultdict(list)
+        self._so_far: defaultdict[str, list[bool | None]] = defaultdict(list)
         for job in run.start()[1]:
             self.pending[job.case.case_id].append(job)
         replaced = {(job.case.case_id, job.repeat) for jobs in self.pending.values() for job in jobs}
@@ -70,9 +69,9 @@ class _Entrant:
 
     def _count(self, result: CaseResult) -> None:
         if not is_replay_miss(result):
-            self._passes[result.case_id].append(result.passed)
-            if len(self._passes[result.case_id]) == self.run.suite.repeats:
-                self.rates[result.case_id] = fmean(self._passes.pop(result.case_id))
+            self._so_far[result.case_id].append(verdict_of(result))
+            if len(self._so_far[result.case_id]) == self.run.suite.repeats:
+                self.verdicts[result.case_id] = self._so_far.pop(result.case_id)
 
 
 class Group:
@@ -210,14 +209,14 @@ class Group:
     def _run_cases(self, entrants: Mapping[str, _Entrant]) -> None:
         first = next(iter(self.runs.values()))
         order = [first.cases[position].case_id for position in case_order(len(first.cases))]
-        rates = {name: each.rates for name, each in entrants.items()}
+        verdicts = {name: each.verdicts for name, each in entrants.items()}
         race = Race(entrants)
         # A gate is on a whole run, so then the winner of a race goes on alone.
         is_gated = first.suite.has_floor or first.baseline or any(case.must_pass for case in first.cases)
         self._spent = sum(run.guards.spent for run in self.runs.values())
         for number, case_ids in enumerate(_turns(order, first.spec.in_flight / first.suite.repeats)):
             if self._info.race:
-                race.advance(order, rates)
+                race.advance(order, verdicts)
             if len(race.running) == 1 and not is_gated:
                 return
             opener = number % len(race.running)  # Whoever goes first may warm a provider's cache for the others.

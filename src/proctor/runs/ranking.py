@@ -45,18 +45,22 @@ class Ranking(Standings):
 def build_ranking(name: str, reports: Mapping[str, EvalReport], *, is_race: bool, path: Path | None) -> Ranking:
     ranking = Ranking(**vars(rank(name, reports, is_race=is_race)))
     ranking.path = str(path) if path else None
-    gates = {variant: _gate(ranking.reports[variant]) for variant in ranking.leaders}
+    unfit = ranking.unfit = {name: why for name in ranking.leaders if (why := _gate(ranking.reports[name]))}
     if ranking.partial:
-        ranking.gate_failures = ["The comparison is partial."]
+        ranking.gate_failures, ranking.exit_code = ["The comparison is partial."], 1
+    elif ranking.undecided:
+        ranking.gate_failures = [
+            f"The place of {variant} hangs on attempts that got no verdict. The first: {error}"
+            for variant, error in ranking.undecided.items()
+        ]
+        ranking.exit_code = 3
     elif not any(summary.overall_pass_rate for summary in ranking.summaries.values()):
-        ranking.gate_failures = ["No variant passed any case."]
-    elif all(gates.values()):
-        ranking.gate_failures = [f"{variant}: {failure}" for variant, each in gates.items() for failure in each]
+        ranking.gate_failures, ranking.exit_code = ["No variant passed any case."], 1
+    elif not ranking.fit:
+        ranking.gate_failures = [f"{variant}: {failure}" for variant, each in unfit.items() for failure in each]
+        ranking.exit_code = 3 if any(ranking.reports[each].exit_code == 3 for each in unfit) else 1
     else:
-        ranking.notes += [f"{variant} fails the gate: {' '.join(each)}" for variant, each in gates.items() if each]
-    if ranking.gate_failures:
-        is_open = not ranking.partial and any(ranking.reports[each].exit_code == 3 for each in ranking.leaders)
-        ranking.exit_code = 3 if is_open else 1
+        ranking.notes += [f"{variant} fails the gate: {' '.join(each)}" for variant, each in unfit.items()]
     return ranking
 
 

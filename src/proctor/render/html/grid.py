@@ -65,10 +65,10 @@ def _cells(name: str, report: Report) -> dict[str, Data]:
 
 
 def _scatter(ranking: Standings) -> Scatter | None:
-    known = {name: each for name, each in ranking.summaries.items() if each.attempts and not each.unpriced_calls}
-    if not known:
+    costs = ranking.costs
+    if not costs:
         return None
-    costs = {name: each.total_cost_usd / each.attempts for name, each in known.items()}
+    known = {name: ranking.summaries[name] for name in costs}
     dearest = max(costs.values()) * 1.25 or 1
     floor = min(int(each.pass_rate_interval[0] * 5) / 5 for each in known.values())
 
