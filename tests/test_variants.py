@@ -92,6 +92,7 @@ def test_one_cost_cap_stops_all_and_only_shared_cases_are_compared():
     ranking = compare_agents({"a": passing(1, 1000), "b": passing(1, 1000)}, CASES, pricing=PRICING, max_total_cost=9)
     assert (ranking.attempts, ranking.cases, ranking.partial, ranking.exit_code) == (9, 4, True, 1)
     assert [each.total_cost_usd for each in ranking.summaries.values()] == [4, 4]
+    assert ranking.stopped == "The variants have spent $9 together, and max_total_cost is $9."
 
 
 def test_an_interrupted_race_resumes_to_the_same_ranking():
@@ -116,6 +117,8 @@ def test_each_variant_replays_its_own_replies():
         return {"a": ScriptedChatModel(lambda chat: "right"), "b": ScriptedChatModel(lambda chat: "wrong")}
 
     cases = [TestCase(f"c{n}", f"q{n}", "right") for n in range(8)]
+    with pytest.raises(ProctorError, match=r"--record \S*calls\.db\b"):
+        compare_agents(models(), cases, replay="calls.db")
     recorded = compare_agents(models(), cases[:7], record="calls.db")
     replayed = compare_agents(models(), cases, replay="calls.db")
     assert recorded.worse == replayed.worse and replayed.winner == "a"

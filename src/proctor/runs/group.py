@@ -241,8 +241,13 @@ class Group:
         self._spent = run.guards.spent
 
     def _stopped(self) -> str | None:
-        reasons = (f"{name}: {run.guards.stopped}" for name, run in self.runs.items() if run.guards.stopped)
-        return next(reasons, None)
+        for name, run in self.runs.items():
+            if reason := run.guards.stopped:
+                cap = run.suite.max_total_cost
+                if cap and round(self._spent, 12) >= cap and not self.is_set_up_fault:
+                    return f"The variants have spent ${self._spent:.4g} together, and max_total_cost is ${cap:g}."
+                return f"{name}: {reason}"
+        return None
 
     def _finish(self) -> Ranking:
         reports: dict[str, EvalReport] = {name: run.finish() for name, run in self.runs.items()}

@@ -16,6 +16,11 @@ def suites_of(suite: Suite) -> dict[str, Suite]:
     if suite.collect:
         raise ProctorError("Variants are ranked by their verdicts, and collect gives none. Leave it out.")
     suites = {name: _suite_of(suite, name) for name in suite.variants}
+    for name, each in suites.items():
+        if each.replay and not os.path.exists(each.replay):
+            raise ProctorError(
+                f"The variant {name!r} has no recording at {each.replay}. Run the group with --record {suite.replay}."
+            )
     if _could_mix(list(suites.values())):
         suites = {name: each.supervised() for name, each in suites.items()}
     check_kept_apart(list(suites.values()))
