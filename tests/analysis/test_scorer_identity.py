@@ -1,5 +1,6 @@
 """A scorer that a variable holds is known by its options, however it is named."""
 
+import importlib
 import json
 import runpy
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from proctor import EvalHarness, compare, load_run
+from proctor import EvalHarness, TestCase, compare, load_run
 
 from support import proctor, write
 
@@ -85,3 +86,34 @@ def test_a_baseline_that_knows_only_the_variable_still_matches():
     Path("base.json").write_text(json.dumps(baseline))
     assert run("fuzzy", "--baseline", "base.json").returncode == 0
     assert run("instance", "--baseline", "base.json").returncode == 3
+
+
+LAMBDAS = """
+def is_long(text):
+    return len(text) > {}
+
+{}
+strict, other = (lambda actual: actual {} "one"), lambda actual: True
+calling = lambda actual: all(is_long(each) for each in [actual])
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "edited", "differs"),
+    [
+        ("strict", (2, "", ">="), True),
+        ("strict", (0, "# A comment.", "=="), False),
+        ("other", (0, "", ">="), False),
+        ("calling", (0, "", "=="), True),
+        ("calling", (2, "", ">="), False),
+    ],
+)
+def test_a_lambda_and_the_functions_that_it_calls_are_compared(name, edited, differs, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    for out, values in (("base", (2, "", "==")), ("new", edited)):
+        module = f"lambdas_{out}_{name}_{abs(hash(edited))}"
+        write(f"{module}.py", LAMBDAS.format(*values))
+        scorer = getattr(importlib.import_module(module), name)
+        scorer.__module__ = __name__  # The same module, before and after an edit.
+        EvalHarness(str, scorer).run_suite([TestCase("a", "one")], out=out)
+    assert compare(load_run("base"), load_run("new")).verdict == ("inconclusive" if differs else "unchanged")

@@ -1,15 +1,12 @@
 """Digests of the user's own code, by which a resume tells that it is still the same agent."""
 
-import ast
 import contextlib
 import dis
 import functools
 import hashlib
-import inspect
 import os
 import re
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
@@ -55,7 +52,7 @@ def source_digests() -> dict[str, str]:
         source = Path(file).read_bytes().replace(b"\r\n", b"\n")
         if main and file == os.path.abspath(main):  # A script has to be edited from there on, in order to resume.
             source = _STARTS_A_RUN.split(source, maxsplit=1)[0]
-        digests[file] = _digest(source)
+        digests[file] = digest(source)
         waiting += _nested_imports(Path(file), source)
     return digests
 
@@ -64,26 +61,7 @@ def describe_object(value: object) -> str:
     """A digest of what configures an agent, a scorer or a model. Neither running it nor rebuilding it changes that."""
     walk = _Walk()
     walk.visit("", value, 0)
-    return _digest(repr(walk.found).encode())
-
-
-def digest_of_scorer(scorer: Any) -> str | None:
-    """Of the source of the user's own function or class, without its comments and layout. None for any other."""
-    scorer = inspect.unwrap(scorer.func if isinstance(scorer, functools.partial) else scorer)
-    if isinstance(scorer, FunctionType | MethodType):
-        # A lambda's source is the whole line that it stands on.
-        is_named = scorer.__name__ != "<lambda>"
-        return _digest_source(scorer.__code__) if is_named and _is_own_module(scorer.__module__) else None
-    kind = scorer if isinstance(scorer, type) else type(scorer)
-    return _digest_source(kind) if _is_own_module(kind.__module__) else None
-
-
-@functools.lru_cache(maxsize=256)
-def _digest_source(definition: CodeType | type) -> str | None:
-    try:
-        return _digest(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))).encode())
-    except (OSError, TypeError, SyntaxError):  # It was typed at a prompt, or cannot be parsed on its own.
-        return None
+    return digest(repr(walk.found).encode())
 
 
 class _Walk:
@@ -145,7 +123,7 @@ class _Walk:
             parts = self._of_class(value)
         elif kind is ModuleType:
             return
-        elif _is_own_module(kind.__module__) or _keeps_its_options(value):
+        elif is_own_module(kind.__module__) or _keeps_its_options(value):
             parts = self._of_instance(value)
         else:
             is_fixed = bool(class_names(value) & _LANGCHAIN_CLASSES)
@@ -156,7 +134,7 @@ class _Walk:
 
     def _of_function(self, function: FunctionType) -> dict[str, object]:
         code = function.__code__
-        is_own = _is_own_module(function.__globals__.get("__name__"))
+        is_own = is_own_module(function.__globals__.get("__name__"))
         self._note_assignments(code, self._assigned if is_own else ["STORE_DEREF"])
         parts: dict[str, object] = dict(function.__kwdefaults__ or {})
         parts.update(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False))
@@ -191,7 +169,7 @@ class _Walk:
         return {name: namespace[name] for name in wanted if name in namespace and not name.startswith("__")}
 
     def _of_class(self, kind: type) -> dict[str, object]:
-        own = [base for base in reversed(kind.__mro__) if _is_own_module(base.__module__)]
+        own = [base for base in reversed(kind.__mro__) if is_own_module(base.__module__)]
         members = {name: member for base in own for name, member in vars(base).items()}
         assigned = _assigned_by_methods(kind) | self._assigned["STORE_ATTR"]
         return {
@@ -267,7 +245,7 @@ def _is_reading(number: float | None) -> bool:
     return number is not None and (abs(number) > 1e9 or round(number, 6) != number)
 
 
-def _is_own_module(name: object) -> bool:
+def is_own_module(name: object) -> bool:
     """A notebook's has no file."""
     return name == "__main__" or (isinstance(name, str) and _is_own(_file_of(sys.modules.get(name))))
 
@@ -309,5 +287,5 @@ def _nested_imports(file: Path, source: bytes) -> Iterator[str]:
             yield from filter(_is_own, map(os.path.abspath, candidates))
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

@@ -26,7 +26,8 @@ from ..tracing.ambient import langsmith_disabled
 from ..tracing.pricing import Prices
 from ..tracing.remote import cleanup
 from ..tracing.replay import Playback
-from .fingerprint import describe_object, digest_of_scorer, source_digests
+from .definitions import digest_of_definition
+from .fingerprint import describe_object, source_digests
 from .fixtures.needs import check_needs
 from .fixtures.source import FixtureSources
 from .jobs import Job
@@ -75,7 +76,7 @@ class LoadedRun:
     def info(self) -> LoadedInfo:
         name = self.agent.name if self.agent else ""
         scorers = list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers))
-        code = sorted(filter(None, map(digest_of_scorer, self._listed_scorers)))
+        code = sorted(filter(None, map(digest_of_definition, self._listed_scorers)))
         world = describe_world(self.fixtures.of_suite, self.tool_rules.mocks)
         return LoadedInfo(
             name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers, code, world

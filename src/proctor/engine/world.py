@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from .._util.classes import name_of
 from .._util.values import describe_error, plain, scrub, to_json
 from ..tracing.tools.mocks import Mock
-from .fingerprint import digest_of_scorer
+from .definitions import digest_of_definition
 from .fixtures.source import FixtureSource
 
 
@@ -25,7 +25,7 @@ def _describe_code(function: object) -> object:
     if isinstance(function, functools.partial):
         given = [*function.args, *(value for _, value in sorted(function.keywords.items()))]
         return [_describe_code(function.func), *(each for each in given if isinstance(each, str | int | float))]
-    return function and (digest_of_scorer(function) or name_of(function))
+    return function and (digest_of_definition(function) or name_of(function))
 
 
 def _digest(value: object) -> str:

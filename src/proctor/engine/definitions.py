@@ -1,0 +1,81 @@
+"""Digests of a scorer's or a fixture's source, by which two runs are known to have been judged alike."""
+
+import ast
+import functools
+import inspect
+import textwrap
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from .fingerprint import digest, is_own_module
+
+
+def digest_of_definition(target: Any) -> str | None:
+    """Of the user's own function or class and the functions that it names, without comments and layout.
+
+    None for any other. Bytecode would be simpler, but it differs between versions of Python.
+    """
+    sources = list(map(_source, _own_definitions(target, set())))
+    if not sources or sources[0] is None:
+        return None
+    return digest("\n".join(filter(None, sources)).encode())
+
+
+def _own_definitions(target: Any, seen: set[object]) -> Iterator[CodeType | type]:
+    target = inspect.unwrap(target.func if isinstance(target, functools.partial) else target)
+    target = target.__func__ if isinstance(target, MethodType) else target
+    if not isinstance(target, FunctionType | type):
+        target = type(target)
+    if target in seen or not is_own_module(target.__module__):
+        return
+    seen.add(target)
+    yield target if isinstance(target, type) else target.__code__
+    members = vars(target).values() if isinstance(target, type) else [target]
+    for function in (member for member in members if isinstance(member, FunctionType)):
+        for named in _functions_named_by(function):
+            yield from _own_definitions(named, seen)
+
+
+def _functions_named_by(function: FunctionType) -> Iterator[FunctionType]:
+    values = [function.__globals__.get(name) for name in _names_in(function.__code__)]
+    for cell in function.__closure__ or ():
+        try:
+            values.append(cell.cell_contents)
+        except ValueError:  # Not yet assigned.
+            continue
+    return (value for value in values if type(value) is FunctionType)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _source(definition: CodeType | type) -> str | None:
+    # Code objects from two files can be equal.
+    return _read_source(definition, getattr(definition, "co_filename", None))
+
+
+@functools.lru_cache(maxsize=256)
+def _read_source(definition: CodeType | type, file: str | None) -> str | None:
+    try:
+        if isinstance(definition, CodeType) and definition.co_name == "<lambda>":
+            return _lambda_source(definition)
+        return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition))))
+    except (OSError, TypeError, SyntaxError):  # It was typed at a prompt, or cannot be parsed on its own.
+        return None
+
+
+def _lambda_source(code: CodeType) -> str | None:
+    """`inspect` gives the whole line that it stands on. It is the innermost lambda round its instructions."""
+    places = [(line, column) for line, _, column, end in code.co_positions() if line and end]
+
+    def holds_it(body: ast.expr) -> bool:
+        return all((body.lineno, body.col_offset) <= at < (body.end_lineno, body.end_col_offset) for at in places)
+
+    nodes = ast.walk(ast.parse("".join(inspect.findsource(code)[0])))
+    around = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno]
+    return next((ast.unparse(node) for node in reversed(around) if holds_it(node.body)), None)
