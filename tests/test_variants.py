@@ -177,6 +177,15 @@ def test_a_scorers_failure_shows_no_variant_to_be_worse(race):
     assert compare_agents(few, CASES[:40], judge, race=race).winner == "a"
 
 
+def test_a_budget_that_cannot_be_verified_shows_no_variant_to_be_worse():
+    def metered(model):
+        return lambda n: AgentOutput("right", input_tokens=10, output_tokens=1, model=model)
+
+    cases = [TestCase(n, n, "right", max_cost_usd=1) for n in range(40)]
+    ranking = compare_agents({"priced": metered("gpt-4o"), "unpriced": metered("my-model")}, cases)
+    assert (ranking.winner, list(ranking.undecided), ranking.exit_code) == (None, ["unpriced"], 3)
+
+
 @pytest.mark.parametrize(("status", "leaders"), [(402, ["a", "b"]), (429, ["a", "b"]), (500, ["a"])])
 def test_a_refusal_is_not_held_against_a_variant_and_its_own_error_is(status, leaders):
     class Refused(Exception):

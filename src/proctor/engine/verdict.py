@@ -118,8 +118,10 @@ def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> 
             status = "failed"
 
     has_budget = budgets_of(case) != NO_BUDGETS
-    if has_budget and error is None:
-        status, error = _check_budgets(unscored, case) or (status, None)
+    is_unverified = False
+    if has_budget and error is None and (missed := _check_budgets(unscored, case)):
+        is_unverified = status == "passed" and missed[0] == "failed"
+        status, error = missed
     if not (count or has_budget):
         status, error = "failed", NOTHING_CHECKED
     if status == "failed" and error is None:
@@ -134,6 +136,7 @@ def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> 
         scores=scores,
         correctness_score=total / count if count else float(passed),
         efficiency_score=_efficiency(unscored, case),
+        is_blameless=is_unverified,
     )
 
 

@@ -177,7 +177,10 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     is_timed: bool = True
     """False for an imported trace that has no times. Its `latency_ms` is 0, and means nothing."""
     is_blameless: bool = False
-    """It has no answer because of a provider, a broken set-up, or a stop of the whole run."""
+    """It has no answer because of a provider, a broken set-up, or a stop of the whole run.
+
+    Or its answer passed, and a budget could not be verified.
+    """
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
