@@ -1,8 +1,11 @@
 import os
 import socket
+from copy import copy
 
 import pytest
 from hypothesis import settings
+
+from proctor._util import secrets
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +26,15 @@ os.environ.update(AWS_EC2_METADATA_DISABLED="true", OPENAI_AGENTS_DISABLE_TRACIN
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def forgetting_secrets():
+    """A process keeps every secret that it has seen. One test's would garble, and slow down, all that follow."""
+    secrets.known()
+    before = {name: copy(getattr(secrets, name)) for name in ("_names", "_secrets", "_lasting", "_recent")}
+    yield
+    vars(secrets).update(before)
 
 
 @pytest.fixture

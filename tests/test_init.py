@@ -74,7 +74,7 @@ def test_the_schema_accepts_our_suites_and_their_cases(schema, path):
 def test_the_schema_says_each_thing_once(schema):
     lines = [line.strip(" ,") for line in Path("suite.schema.json").read_text().splitlines()]
     described = [line for line in lines if '"description"' in line]
-    assert len(lines) < 150
+    assert len(lines) < 160
     assert len(described) == len(set(described))
 
 

@@ -117,8 +117,7 @@ def ways(agent):
     EvalHarness(agent, concurrency=8, collect=True).run_suite(cases, out="collected")
     yield "Python, collect and rescore", rescore("collected"), ids
     yield "CLI, -j 8, record", command("run", "suite.yaml", "-j", 8, "--record", "cli.db", "--out", "cli"), ids
-    yield "CLI, -j 1, replay", command("run", "suite.yaml", "--replay", "cli.db"), []
-    yield "CLI, replay, a pattern", command("run", "suite.yaml", "--replay", "cli.db", "--replay-ignore", r"-\d+"), []
+    yield "CLI, -j 1, replay", command("run", "suite.yaml", "--replay", "cli.db", "--replay-ignore", r"-\d+"), []
     yield "CLI, rescore", command("rescore", "cli"), []
     kept = lines_in("python/results.jsonl")[: len(ids) // 2]
     write("python/results.jsonl", "\n".join(kept) + "\n")

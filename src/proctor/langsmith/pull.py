@@ -13,6 +13,7 @@ from langsmith.schemas import Dataset, Example
 from langsmith.utils import LangSmithNotFoundError
 
 from .._util.errors import ProctorError, unknown
+from ..datasets.names import field_named
 from ..datasets.rows import cases_from_rows
 from ..model.case import TestCase
 from ..render.langsmith_runs import as_dict
@@ -36,7 +37,7 @@ def pull(source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]
     except ProctorError as error:
         raise ProctorError(f"{source}: {error}") from error
     names = Counter(str((example.metadata or {}).get("case_id")) for example in examples)
-    cases = cases_from_rows((_row(example, names, bool(fields)) for example in examples), source, fields)
+    cases = cases_from_rows((_row(example, names, fields or {}) for example in examples), source, fields)
     for case, example in zip(cases, examples, strict=True):
         _remember(case, example)
     return cases
@@ -88,7 +89,7 @@ def _version(client: Client, dataset: Dataset, version: str | None) -> datetime:
     raise ProctorError(f"there is no version {version!r}. Give a tag, or a time such as 2026-05-20T12:00:00Z.")
 
 
-def _row(example: Example, names: Counter[str], with_parts: bool) -> dict[str, Any]:
+def _row(example: Example, names: Counter[str], fields: Mapping[str, str]) -> dict[str, Any]:
     metadata, tag = example.metadata or {}, CaseTag.on(example) or CaseTag("")
     name = metadata.get("case_id")
     row = {"id": name if isinstance(name, str) and name and names[name] == 1 else str(example.id), **tag.checks}
@@ -99,9 +100,9 @@ def _row(example: Example, names: Counter[str], with_parts: bool) -> dict[str, A
         row |= {"input": inputs["input"]} if "input" in inputs else {}
     elif "turns" not in tag.checks:
         row["input"] = inputs.get("input", inputs) if "inputs" in tag.wrapped else inputs
-    if outputs:
+    if outputs and "expected_output" not in map(field_named, fields):
         row["expected"] = outputs.get("output", outputs) if "outputs" in tag.wrapped else outputs
-    return row | {"inputs": inputs, "outputs": outputs, "metadata": metadata} if with_parts else row
+    return row | {"inputs": inputs, "outputs": outputs, "metadata": metadata} if fields else row
 
 
 def _remember(case: TestCase, example: Example) -> None:
