@@ -25,26 +25,43 @@ class Tile(NamedTuple):
     change: summary.ChangeRow | None
 
 
-def chunks(report: Report) -> Iterator[str]:
-    plots = Plots()
+class Served(NamedTuple):
+    """What a server adds to a page, which then holds no details and may ask that server for them."""
+
+    script: str
+    """It runs after the page's own, and calls `start` with its source."""
+    style: str = ""
+    back: str = "/"
+    header: str = ""
+    """For the top bar. Only `markupsafe.Markup` is taken as HTML."""
+    plots: Plots | None = None
+    """Already filled. A file's are filled as its rows are written."""
+
+
+def chunks(report: Report, served: Served | None = None) -> Iterator[str]:
+    plots = (served and served.plots) or Plots()
     return page(
         "page",
+        served,
         report=report,
         started=report.run.started_at and f"{datetime.fromtimestamp(report.run.started_at, UTC):%Y-%m-%d %H:%M} UTC",
         tiles=_tiles(report) if report.total_cases else [],
-        batches=batches(report, plots),
+        batches=() if served else batches(report, plots),
         plots=plots,
     )
 
 
-def page(name: str, **values: object) -> Iterator[str]:
+def page(name: str, served: Served | None, **values: object) -> Iterator[str]:
     """The template of that name with its own script and style, and those that every page has."""
-    script = _asset("case.js") + _asset(f"{name}.js")
+    script = "".join(map(asset, ["base.js", "case.js", f"{name}.js"]))
+    script += served.script if served else asset("file.js")
+    style = "".join(map(asset, dict.fromkeys(["page.css", f"{name}.css"])))
     return _template(f"{name}.html").generate(
-        style="".join(map(_asset, dict.fromkeys(["page.css", f"{name}.css"]))),
+        served=served,
+        style=style + (served.style if served else ""),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        panel=_asset("case.html"),
+        panel=asset("case.html"),
         **values,
     )
 
@@ -74,7 +91,7 @@ def _tiles(report: Report) -> list[Tile]:
     ]
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (files(__name__) / name).read_text(encoding="utf-8")
 
 
@@ -89,4 +106,4 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
     environment.globals.update(summary=summary, cases=cases, figures=figures, metrics=metrics)
-    return environment.from_string(_asset(name))
+    return environment.from_string(asset(name))

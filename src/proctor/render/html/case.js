@@ -1,38 +1,16 @@
-// The panel that shows one case, for any page that defines `step`. Users' text only ever enters it as text nodes.
-"use strict";
-
-const $ = (selector) => document.querySelector(selector);
-const $$ = (selector) => [...document.querySelectorAll(selector)];
-
-function el(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.flat(2).filter(Boolean));
-  return node;
-}
-
-const pill = (state, text) => el("span", { className: `pill ${state}` }, text);
-const button = (properties, ...children) => el("button", { type: "button", ...properties }, ...children);
+// The panel that shows one case, for any page that defines `step`.
 
 const isFine = ({ status }) => status === "passed" || status === "collected";
-const packs = $$("script.details");
-
-async function detailsOf(row) {
-  const bytes = Uint8Array.from(atob(packs[row.pack].textContent), (char) => char.charCodeAt(0));
-  const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return (await new Response(json).json())[row.slot];
-}
-
-// One case
-
 const dialog = $("#case");
+let source = null;
 let current = null;
 
 async function openCase(row) {
   if (!row) return;
   current = row;
-  const details = await detailsOf(row);
+  const details = await source.details(row);
   if (current !== row) return; // another was asked for meanwhile
-  $("#case-title").replaceChildren(pill(row.status, row.label), row.id, el("small", {}, row.category));
+  $("#case-title").replaceChildren(pill(row.status, row.label), row.name, el("small", {}, row.category));
   showAttempt(row, details, details.attempts.find((attempt) => !isFine(attempt)) ?? details.attempts[0]);
   if (!dialog.open) dialog.showModal();
   $("#case-body").scrollTop = 0;
@@ -41,7 +19,7 @@ async function openCase(row) {
 }
 
 function showAttempt(row, details, attempt) {
-  const flip = $$(".flip").find((node) => node.dataset.case === row.id);
+  const flip = $$(".flip").find((node) => node.dataset.case === row.name);
   const body = el(
     "div",
     {},
@@ -57,6 +35,9 @@ function showAttempt(row, details, attempt) {
     section("About this case", blocks(details.about)),
   );
   $("#case-body").replaceChildren(body);
+  const { number, repeat, is_confirmation: isConfirmation } = attempt;
+  const detail = { caseId: row.id, number, repeat, isConfirmation, row, attempt };
+  document.dispatchEvent(new CustomEvent("attemptshown", { detail }));
 }
 
 function attemptTabs(row, details, shown) {
@@ -113,9 +94,3 @@ dialog.onclick = (event) => {
   if (event.target === dialog) dialog.close(); // the backdrop
 };
 dialog.onclose = () => history.replaceState(null, "", "#");
-
-$("#theme").onclick = () => {
-  const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-};

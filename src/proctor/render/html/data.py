@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from statistics import fmean
 from typing import Any
@@ -13,6 +13,7 @@ from msgspec import UNSET
 
 from ..._util.values import plain, scrub, to_json
 from ...model.case import LIMITS, Expectations, TestCase, Turn
+from ...model.comparison import Comparison
 from ...model.report import Report
 from ...model.result import NOTHING, CaseResult, Score, Spend
 from ...model.trace import AnySpan, Message, ModelCall, Retrieval, Reused, Span, ToolCall, Trace
@@ -32,30 +33,47 @@ Data = dict[str, Any]
 
 
 def batches(report: Report, plots: Plots) -> Iterator[tuple[list[Data], str]]:
-    """Rows with their compressed details, which the page unpacks only when one of these cases is opened."""
+    """Rows with their compressed details. A row's `pack` and `slot` say which batch has them, and where."""
     entries = _entries(report, plots)
-    while batch := list(islice(entries, BATCH)):
-        rows, details = zip(*batch, strict=True)
-        yield list(rows), base64.b64encode(zlib.compress(to_json(details))).decode()
+    for pack, batch in enumerate(iter(lambda: list(islice(entries, BATCH)), [])):
+        rows = [row | {"pack": pack, "slot": slot} for slot, (row, _) in enumerate(batch)]
+        yield rows, base64.b64encode(zlib.compress(to_json([details for _, details in batch]))).decode()
 
 
 def _entries(report: Report, plots: Plots) -> Iterator[tuple[Data, Data]]:
-    names = ("added", "edited", "fixed", "broke") if report.comparison else ()
-    moves = {case_id: name for name in names for case_id in getattr(report.comparison, name)}
-    confirmations = defaultdict(list)
-    for result in report.confirmations:
-        confirmations[result.case_id].append(result)
+    entries = Entries(report.comparison, report.confirmations)
     unread = iter(report.cases)
     for attempts in by_case(report.case_results):
         case = next((case for case in unread if case.case_id == attempts.id), None)
         for result in attempts.results:
             plots.add(result)
-        numbered = (*enumerate(attempts.results, 1), *enumerate(confirmations.get(attempts.id, ()), 1))
-        details = {
+        yield entries.row(attempts, case), entries.details(attempts, case)
+
+
+class Entries:
+    """Gives the row and the details of any one case of a run, and reads no other."""
+
+    def __init__(self, comparison: Comparison | None = None, confirmations: Iterable[CaseResult] = ()) -> None:
+        names = ("added", "edited", "fixed", "broke") if comparison else ()
+        self._moves = {case_id: name for name in names for case_id in getattr(comparison, name)}
+        self._confirmations = defaultdict(list)
+        for result in confirmations:
+            self._confirmations[result.case_id].append(result)
+
+    def row(self, attempts: Attempts, case: TestCase | None) -> Data:
+        return _row(attempts, case) | {"move": self._moves.get(attempts.id)}
+
+    def details(self, attempts: Attempts, case: TestCase | None) -> Data:
+        numbered = (*enumerate(attempts.results, 1), *enumerate(self._confirmations.get(attempts.id, ()), 1))
+        return {
             "attempts": [attempt_details(number, result, case) for number, result in numbered],
             "about": about_case(case) if case else [],
         }
-        yield _row(attempts, case) | {"move": moves.get(attempts.id)}, details
+
+
+def exact_id(case_id: str) -> str:
+    """As a run folder has it: whole, but with no secret."""
+    return str(scrub(case_id))
 
 
 def _row(attempts: Attempts, case: TestCase | None) -> Data:
@@ -68,7 +86,8 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
     reasons = attempts.reasons()
     tools = dict.fromkeys(one_line(call.name) for result in results for call in result.tool_calls)
     return {
-        "id": one_line(attempts.id),
+        "id": exact_id(attempts.id),
+        "name": one_line(attempts.id),
         "category": one_line(typical.category),
         "status": attempts.status,
         "label": attempts.label,
@@ -112,6 +131,9 @@ def about_case(case: TestCase) -> list[tuple[str, str]]:
 def attempt_details(number: int, result: CaseResult, case: TestCase | None) -> Data:
     return {
         "name": f"{'Confirmation' if result.confirmation else 'Attempt'} {number}",
+        "number": number,
+        "repeat": result.repeat,
+        "is_confirmation": result.confirmation,
         "status": result.status,
         "label": LABELS[result.status],
         "facts": _facts(result),

@@ -1,13 +1,7 @@
 // The grid of cases by variants. Each cell opens in the panel of case.js.
 
 const PAGE = 100;
-const rows = JSON.parse($("#rows").textContent);
-const firstPacks = $$("#grid th").map((_, column) => packs.findIndex((pack) => pack.dataset.column == column));
-for (const row of rows) {
-  row.cells.forEach((cell, column) => cell && Object.assign(cell, { id: row.id, pack: firstPacks[column] + cell.pack }));
-  row.ran = row.cells.filter(Boolean);
-  row.text = [row.id, row.question, ...row.ran.map((cell) => cell.answer)].join("\n").toLowerCase();
-}
+let rows = [];
 
 const FILTERS = {
   All: () => true,
@@ -37,7 +31,7 @@ function gridRow(row) {
     if (!cell) return el("td", { className: "muted" }, "not run");
     return el("td", {}, button({ onclick: () => openCase(cell) }, pill(cell.status, cell.label), cell.answer));
   });
-  return el("tr", {}, el("td", {}, el("b", {}, row.id), el("div", { className: "muted" }, row.question)), cells);
+  return el("tr", {}, el("td", {}, el("b", {}, row.name), el("div", { className: "muted" }, row.question)), cells);
 }
 
 function step(by) {
@@ -45,13 +39,6 @@ function step(by) {
   openCase(cells[cells.indexOf(current) + by]);
 }
 
-for (const [name, test] of Object.entries(FILTERS)) {
-  const onclick = () => {
-    view.filter = name;
-    refresh();
-  };
-  $("#filters").append(button({ value: name, onclick }, name, el("small", {}, `${rows.filter(test).length}`)));
-}
 $("#search").oninput = refresh;
 $("#more").onclick = showMore;
 document.onkeydown = (event) => {
@@ -59,5 +46,20 @@ document.onkeydown = (event) => {
   if (by && dialog.open && !(event.ctrlKey || event.metaKey || event.altKey)) step(by);
 };
 
-refresh();
-openCase(rows.find((row) => row.id === new URLSearchParams(location.hash.slice(1)).get("case"))?.ran[0]);
+function start(from) {
+  source = from;
+  rows = source.rows;
+  for (const row of rows) {
+    row.ran = row.cells.filter(Boolean).map((cell) => Object.assign(cell, { id: row.id, name: row.name }));
+    row.text = [row.id, row.question, ...row.ran.map((cell) => cell.answer)].join("\n").toLowerCase();
+  }
+  for (const [name, test] of Object.entries(FILTERS)) {
+    const onclick = () => {
+      view.filter = name;
+      refresh();
+    };
+    $("#filters").append(button({ value: name, onclick }, name, el("small", {}, `${rows.filter(test).length}`)));
+  }
+  refresh();
+  openCase(rows.find((row) => row.id === new URLSearchParams(location.hash.slice(1)).get("case"))?.ran[0]);
+}

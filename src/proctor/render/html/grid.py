@@ -7,8 +7,8 @@ from ...model.ranking import Standings
 from ...model.report import Report
 from .. import figures, standings
 from ..cases import by_case
-from . import page
-from .data import BATCH, Data, batches, brief_answer, brief_question
+from . import Served, page
+from .data import Data, batches, brief_answer, brief_question, exact_id
 from .plots import Plots
 
 
@@ -31,37 +31,41 @@ class Scatter(NamedTuple):
     """The labels of each axis, evenly spaced."""
 
 
-def chunks(ranking: Standings) -> Iterator[str]:
-    cells = [_cells(name, report) for name, report in ranking.reports.items()]
-    cases = {case.case_id: case for report in ranking.reports.values() for case in report.cases}
+def chunks(ranking: Standings, served: Served | None = None) -> Iterator[str]:
+    cells = {name: _cells(name, report) for name, report in ranking.reports.items()}
+    packs: list[str] = []
+    for name, report in () if served else ranking.reports.items():
+        for rows, details in batches(report, Plots()):
+            for row in rows:
+                cells[name][row["id"]] |= {"pack": len(packs), "slot": row["slot"]}
+            packs.append(details)
+    cases = {exact_id(case.case_id): case for report in ranking.reports.values() for case in report.cases}
     rows = [
-        {"id": figures.one_line(key), "question": brief_question(case), "cells": [each.get(key) for each in cells]}
+        {
+            "id": key,
+            "name": figures.one_line(key),
+            "question": brief_question(case),
+            "cells": [each.get(key) for each in cells.values()],
+        }
         for key, case in cases.items()
-        if any(key in each for each in cells)
+        if any(key in each for each in cells.values())
     ]
-    packs = (
-        (column, details)
-        for column, report in enumerate(ranking.reports.values())
-        for _, details in batches(report, Plots())
-    )
-    return page("grid", ranking=ranking, standings=standings, scatter=_scatter(ranking), rows=rows, packs=packs)
+    return page("grid", served, ranking=ranking, standings=standings, scatter=_scatter(ranking), rows=rows, packs=packs)
 
 
 def _cells(name: str, report: Report) -> dict[str, Data]:
-    """By case id. `pack` and `slot` lead to the details among that variant's `batches`."""
-    cells = {}
-    for position, attempts in enumerate(by_case(report.case_results)):
-        pack, slot = divmod(position, BATCH)
-        cells[attempts.id] = {
+    """By case id."""
+    return {
+        exact_id(attempts.id): {
+            "variant": exact_id(name),
             "category": figures.one_line(name),
             "status": attempts.status,
             "label": attempts.label,
             "rate": attempts.passes / len(attempts.results),
             "answer": brief_answer(attempts.typical),
-            "pack": pack,
-            "slot": slot,
         }
-    return cells
+        for attempts in by_case(report.case_results)
+    }
 
 
 def _scatter(ranking: Standings) -> Scatter | None:

@@ -1,13 +1,8 @@
 // The table of cases. Each row opens in the panel of case.js.
 
-// Data
-
-const rows = $$("script.rows").flatMap((script, pack) =>
-  JSON.parse(script.textContent).map((row, slot) => Object.assign(row, { pack, slot })),
-);
-
 // The table
 
+const rows = new Map();
 const PAGE = 100;
 const FIGURES = ["score", "steps", "tokens", "cost", "latency"];
 const FILTERS = {
@@ -38,12 +33,21 @@ function refresh() {
   const words = $("#search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const { selectedIndex, value: category } = $("#category");
   const haystack = (row) => (row.haystack ??= [row.id, row.category, row.line, row.text].join("\n").toLowerCase());
-  view.matches = rows
+  view.matches = [...rows.values()]
     .filter(FILTERS[view.filter])
     .filter((row) => selectedIndex === 0 || row.category === category)
     .filter((row) => words.every((word) => haystack(row).includes(word)))
     .sort(compareRows);
-  for (const chip of $$("#filters button")) chip.setAttribute("aria-pressed", chip.value === view.filter);
+  $("#filters").replaceChildren();
+  for (const [name, test] of Object.entries(FILTERS)) {
+    const total = [...rows.values()].filter(test).length;
+    const onclick = () => {
+      view.filter = name;
+      refresh();
+    };
+    const ariaPressed = name === view.filter;
+    if (total) $("#filters").append(button({ value: name, onclick, ariaPressed }, name, el("small", {}, total.toLocaleString("en"))));
+  }
   for (const header of $$("#table th")) {
     const order = view.descending ? "descending" : "ascending";
     header.setAttribute("aria-sort", header.dataset.key === view.key ? order : "none");
@@ -68,29 +72,18 @@ function tableRow(row) {
     "tr",
     { onclick: () => openCase(row) },
     el("td", {}, pill(row.status, row.label)),
-    el("td", { className: "case" }, button({}, row.id), move, el("div", { className: "line" }, row.line)),
+    el("td", { className: "case" }, button({}, row.name), move, el("div", { className: "line" }, row.line)),
     el("td", { className: "muted" }, row.category),
     FIGURES.map((key) => el("td", { className: row[key][0] === null ? "muted" : "" }, row[key][1])),
   );
 }
 
-const step = (by) => openCase(view.matches[view.matches.indexOf(current) + by]);
-const openById = (id) => openCase(rows.find((row) => row.id === id));
+const step = (by) => openCase(view.matches[view.matches.indexOf(rows.get(current.id)) + by]);
+const openById = (id) => openCase(rows.get(id) ?? [...rows.values()].find((row) => row.name === id));
 const openLinked = () => openById(new URLSearchParams(location.hash.slice(1)).get("case"));
 
 // Controls
 
-for (const [name, test] of Object.entries(FILTERS)) {
-  const total = rows.filter(test).length;
-  const onclick = () => {
-    view.filter = name;
-    refresh();
-  };
-  if (total) $("#filters").append(button({ value: name, onclick }, name, el("small", {}, total.toLocaleString("en"))));
-}
-
-for (const name of new Set(rows.map((row) => row.category))) $("#category").add(new Option(name, name));
-$("#category").hidden = $("#category").length < 3;
 $("#category").onchange = $("#search").oninput = refresh;
 
 for (const header of $$("#table th")) {
@@ -102,15 +95,15 @@ for (const header of $$("#table th")) {
   };
 }
 
-for (const bar of $$("[data-category]")) {
-  bar.onclick = () => {
-    $("#category").value = bar.dataset.category;
-    refresh();
-    $("#cases").scrollIntoView();
-  };
-}
-
-for (const flip of $$(".flip")) flip.querySelector("button").onclick = () => openById(flip.dataset.case);
+// By delegation, since a server replaces the summary while a run is going.
+document.addEventListener("click", ({ target }) => {
+  if (target.matches(".flip button")) openById(target.closest(".flip").dataset.case);
+  const bar = target.closest("[data-category]");
+  if (!bar) return;
+  $("#category").value = bar.dataset.category;
+  refresh();
+  $("#cases").scrollIntoView();
+});
 
 $("#more").onclick = () => showMore()[0].querySelector("button").focus();
 window.onhashchange = openLinked;
@@ -129,5 +122,21 @@ document.onkeydown = (event) => {
   }
 };
 
-refresh();
-openLinked();
+/** Adds rows, or replaces those with the same ids. A `note` says that more are to come. */
+function putRows(added, note = "") {
+  $("#note").textContent = note;
+  for (const row of added) rows.set(row.id, row);
+  const known = new Set([...$("#category").options].slice(1).map((option) => option.value));
+  for (const name of new Set(added.map((row) => row.category))) {
+    if (!known.has(name)) $("#category").add(new Option(name, name));
+  }
+  $("#category").hidden = $("#category").length < 3;
+  refresh();
+  if (!dialog.open) openLinked();
+}
+
+/** A source has the first `rows`, and `details(row)`, which promises what the panel shows. */
+function start(from) {
+  source = from;
+  putRows(source.rows, source.note);
+}
