@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -13,7 +14,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from proctor import EvalHarness, TestCase, load_run, record_tool_call, rescore
+from proctor import EvalHarness, TestCase, import_traces, load_run, record_tool_call, rescore
 from proctor._util import secrets
 from proctor._util.values import to_json
 from proctor.model.trace import MAX_PAYLOAD
@@ -89,6 +90,9 @@ def test_the_names_and_shapes_of_secrets(name, value, monkeypatch):
         ("redis://:made/up-4712@db/0", "redis://:*@db/0"),
         ("postgres://me@shop:made@up-4713@db/shop", "postgres://me@shop:*@db/shop"),
         ("https://ghp_madeup4714madeup@git.test/x.git", "https://*@git.test/x.git"),
+        ("postgres://me:4716/made-up@db/shop", "postgres://me:*@db/shop"),
+        ("https://me:4717?made-up@git.test/x.git", "https://me:*@git.test/x.git"),
+        ("http://localhost:8080/users/ann@shop.test", None),
         ("Uid=me;Pwd={made;up-4715};", "Uid=me;Pwd={*};"),
         ("postgres://administrator_readonly@db/shop", None),
         ("https://registry.test:4873/packages/@scope/name", None),
@@ -365,3 +369,58 @@ def test_a_key_that_another_process_learns_during_the_run_is_neither_stored_nor_
         assert "[secret:x-api-key]" in text
         assert "made-up" not in text
     assert "made-up" not in stored_text()
+
+
+def test_a_thread_that_outlives_its_run_is_still_not_traced(monkeypatch):
+    import langsmith.utils
+
+    go, done, seen = threading.Event(), threading.Event(), []
+
+    def look():
+        go.wait()
+        seen.append(langsmith.utils.tracing_is_enabled())
+        done.set()
+
+    monkeypatch.setattr(langsmith.utils, "get_env_var", lambda name, default=None: "true")
+    EvalHarness(lambda _: threading.Thread(target=look).start() or go.wait(), timeout=0.05).run_case(TestCase("a", 1))
+    go.set()
+    done.wait(10)
+    assert (seen, langsmith.utils.tracing_is_enabled()) == ([False], True)
+
+
+def imported_text(said, arguments=None, result="ok"):
+    call = {"id": "1", "function": {"name": "log_in", "arguments": json.dumps(arguments or {})}}
+    messages = [
+        {"role": "user", "content": said},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": result},
+        {"role": "assistant", "content": "Done."},
+    ]
+    report = import_traces(write("log.jsonl", json.dumps(messages)), out="run")
+    assert report.case_results[0].tool_calls[0].name == "log_in"
+    return stored_text()
+
+
+@pytest.mark.parametrize(
+    ("secret", "said", "arguments", "result"),
+    [
+        ("hunter2", "My password is hunter2.", None, "ok"),
+        ("tulip", "Log in", {"user": "ann", "password": "tulip"}, "ok"),
+        ("Tulip!field", "Use Tulip!field", {"login": {"newPassword": "Tulip!field"}}, "Set to Tulip!field"),
+        ("tulip", "Show it", None, '{"db": {"password": "tulip"}}'),
+        ("tulip", "Show it", None, "postgres://ann:tulip@db/shop"),
+        ("tulip4711", "Show it", None, "HOST=db\nSHOP_API_KEY=tulip4711\n"),
+        ("tulip4711", "Call it", {"headers": {"Authorization": "Basic tulip4711"}}, "tulip4711 was refused"),
+        ("tulip", "Show it", None, "-----BEGIN RSA PRIVATE KEY-----\nMIIE\ntulip\n-----END RSA PRIVATE KEY-----"),
+        ("AKIATULIP4711TULIP47", "Is AKIATULIP4711TULIP47 valid?", None, "ok"),
+    ],
+)
+def test_a_secret_in_an_imported_log_is_not_stored(secret, said, arguments, result):
+    text = imported_text(said, arguments, result)
+    assert (secret in text, "[secret:" in text) == (False, True)
+
+
+def test_what_only_speaks_of_passwords_and_keys_is_imported_as_it_is():
+    arguments = {"key": "PROJ-4711", "page_token": "a1b2c3d4e5", "pwd": "/srv/app2", "token": "USDC"}
+    code = "password = getpass2()\ndef f(password: str, max_token=12345678): ...\nhttps://a.test:8080/@b"
+    assert "[secret:" not in imported_text("My password is wrong. The key is 42.", arguments, code)

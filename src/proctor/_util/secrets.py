@@ -31,16 +31,17 @@ _SECRET_NAME = re.compile(
 # These also name settings, so the value decides.
 _DOUBTFUL_NAME = re.compile(r"(?i)(?:TOKENS|PASSWORDS)\d*(?:_|$)|(?:_|^|DB|PG)(?:PASS|PWD|PW|PAT)_")
 _NAMES_A_SETTING = re.compile(r"(?i)(?:_|^)(?:MAX|MIN|STOP|SPECIAL|RATE|THRESHOLD|MODEL|FILE|PATH|DIR)(?:_|$)")
-_SECRET_FIELD = re.compile(r"(?i)(?:secret|pass(?:word|wd|phrase)|pwd|(?:api|private|access|secret|account)[_-]?key)$")
+SECRET_FIELD = re.compile(r"(?i)(?:secret|pass(?:word|wd|phrase)|pwd|(?:api|private|access|secret|account)[_-]?key)$")
 _DOUBTFUL_FIELD = re.compile(r"(?i)(?:key|token|pass|auth|authorization)$")
 _NAMES_A_FIELD = re.compile(r"(?:SORT|PARTITION|PRIMARY|CACHE|INPUT|OUTPUT|MEMORY|STATE)_KEYS?$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _NAMED_PART = re.compile(r"(?i)(?:password|\bpwd|(?:account|access|api)[_-]?key|token|secret|\bsig)=([^;&,\s]+)")
 _BRACED_PASSWORD = re.compile(r"(?i)(?:password|\bpwd)=\{([^{}]+)\}")
 _QUERY_KEY = re.compile(r"(?i)[?&](?:[a-z]+[_-])?key=([^;&,#\s]+)")
 _CREDENTIAL = re.compile(r"(?i)\b(?:bearer|basic) ([\w.~+/=-]+)")
 _ISSUED_KEY = re.compile(
-    rb"Bearer ([\w.~+/-]{19,}\w)|(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|lsv2_|xox[abpr]-|AIza)[\w-]{20,}"
+    rb"Bearer ([\w.~+/-]{19,}\w)|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}|A[KS]IA[A-Z\d]{16}"
+    rb"|(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|lsv2_|xox[abpr]-|AIza|hf_|gsk_|xai-|tvly-|whsec_)[\w-]{20,}"
 )
 _RANDOM_PART = re.compile(r"[A-Za-z\d]{12}")
 _IN_A_WORD = re.compile(rb"(?<!\\)[\w-]\Z")
@@ -97,8 +98,25 @@ def mask(text: str) -> str:
         _watch()
     for secret in _all_secrets():
         if secret.anchor in text:
-            text = f"{MARK}{secret.name}]".join(_pattern(secret.value).split(text))
+            text = mask_of(secret.name).join(_pattern(secret.value).split(text))
     return text
+
+
+def mask_these(text: str, names: Mapping[str, str]) -> str:
+    """The same for values that are not to be remembered."""
+    for value in sorted(names, key=len, reverse=True):
+        if _secret(value, "").anchor in text:
+            text = mask_of(names[value]).join(_pattern(value).split(text))
+    return text
+
+
+def mask_of(name: str) -> str:
+    return f"{MARK}{name}]"
+
+
+def among(text: str) -> dict[str, str]:
+    """As `known`, of those in `text`. Whoever has that text can be told them."""
+    return {value: name for value, name in known().items() if mask_these(text, {value: name}) != text}
 
 
 def found_in(json: bytes) -> bool:
@@ -195,10 +213,12 @@ def _looks_generated(text: str) -> bool:
 
 def _url_credentials(value: str) -> Iterator[str]:
     """A password, even with an @ or a / that should have been escaped, and a token in the place of the user."""
-    yield from _URL_PASSWORD.findall(value)
-    for address in re.findall(r"://((?:(?!://)\S)+)", value):
+    yield from URL_PASSWORD.findall(value)
+    for web, address in re.findall(r"(?i)(https?|wss?)?://((?:(?!(?:https?|wss?)?://)\S)+)", value):
         user, _, password = address.rpartition("@")[0].partition(":")
-        if re.search(r"[/?\[]", user) or re.match(r"\d{1,5}[/?,]", password):  # A host, with the @ in its path.
+        is_host = "." in user or user == "localhost" or password.endswith("/")
+        is_port = web and is_host and re.match(r"\d{1,5}[/?,]", password)
+        if is_port or re.search(r"[/?\[]", user):  # The @ is in the path.
             continue
         yield password
         if len(user) >= _SHORTEST_TOKEN_AS_USER and "@" not in user and _looks_generated(user):
@@ -217,7 +237,7 @@ def _json_credentials(value: str) -> list[str]:
     for field, text in fields:
         if not isinstance(text, str):
             continue
-        if _SECRET_FIELD.search(field) or (_DOUBTFUL_FIELD.search(field) and _looks_generated(text)):
+        if SECRET_FIELD.search(field) or (_DOUBTFUL_FIELD.search(field) and _looks_generated(text)):
             found += [text.strip(), *_CREDENTIAL.findall(text)]
     return found
 

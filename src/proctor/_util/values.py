@@ -5,7 +5,7 @@ import datetime
 import enum
 import math
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 import msgspec
@@ -134,6 +134,20 @@ def scrub(data: object) -> Any:
         fields = ((name, getattr(data, name)) for name in data.__struct_fields__)
         changed = {name: clean for name, value in fields if (clean := scrub(value)) != value and value != ()}
         return msgspec.structs.replace(data, **changed)
+    return data
+
+
+def map_texts(data: object, change: Callable[[str, str], str], key: str = "") -> object:
+    """A copy of plain data or of a record. `change` gets each text, and its key if it stands in a dict."""
+    if isinstance(data, str):
+        return change(data, key)
+    if isinstance(data, dict):
+        return {name: map_texts(item, change, str(name)) for name, item in data.items()}
+    if type(data) in (list, tuple) and isinstance(data, list | tuple):
+        return type(data)(map_texts(item, change) for item in data)
+    if isinstance(data, msgspec.Struct):
+        fields = {name: map_texts(getattr(data, name), change) for name in data.__struct_fields__}
+        return msgspec.structs.replace(data, **fields)
     return data
 
 

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._util.errors import ProctorError
-from .._util.secrets import read_text
-from .._util.values import describe_error, scrub, to_json
+from .._util.values import describe_error, scrub
 from ..config.suite import Suite
 from ..engine.verdict import add_trace, collected, unanswered
 from ..model.case import TestCase, Turn
@@ -26,6 +25,7 @@ from ..store.folder import RunFolder, new_folder
 from ..store.provenance import versions
 from ..tracing.imported.account import WRONG_SHAPE, ImportedTrace
 from ..tracing.imported.chats import chat_id, is_read_in_full, read_chat
+from ..tracing.imported.credentials import without_secrets
 from ..tracing.imported.files import files_in, records_in
 from ..tracing.imported.otlp import read_spans, spans_in
 from ..tracing.imported.records import Chat, join, unwrap
@@ -97,8 +97,7 @@ class Import:
         files = [] if is_project else self._files()
         with Scratch() as scratch, RunFolder.growing(out, self.info) as add:
             traces = self._from_langsmith(scratch, client) if is_project else self._from_files(files, scratch)
-            for imported in itertools.islice(traces, self._limit):
-                read_text(to_json(imported))  # Production has keys that this process was never given.
+            for imported in map(without_secrets, itertools.islice(traces, self._limit)):
                 case, result = _as_attempt(scratch.unused_id(scrub(imported.id)), imported)
                 add(case, result)
                 self._counts.update(traces=1, unanswered=not result.answered, hidden=result.trace.tools_hidden)

@@ -1,7 +1,8 @@
 """Turns LangSmith's own tracing off while cases run. Left on, it would upload every case, and twice with a push.
 
 Its environment variables are not enough: the SDK caches them, and an agent may load them at any time. So this uses
-the SDK's global switch, which reaches every thread.
+the SDK's global switch, which reaches every thread. Code that outlives its run, as after a timeout, is known by a
+context variable.
 
 The OpenAI Agents SDK uploads its traces to OpenAI unless it is told not to, so that upload is held back too.
 """
@@ -12,8 +13,9 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextvars import Context, copy_context
+from contextvars import Context, ContextVar, copy_context
 from types import ModuleType
+from typing import Any
 
 from .._util.import_hooks import when_imported
 
@@ -24,6 +26,7 @@ _lock = threading.Lock()
 _users = 0
 _was_enabled: object = None
 """None if the SDK had not been imported."""
+_is_in_case: ContextVar[bool] = ContextVar("proctor_untraced", default=False)
 
 
 @contextlib.contextmanager
@@ -49,12 +52,14 @@ def langsmith_disabled() -> Iterator[None]:
 
 def context_without_langsmith() -> Context:
     """The caller's context may have tracing on, or be inside a trace, and either beats the global switch."""
-    if "langsmith.run_helpers" not in sys.modules:
-        return copy_context()
-    from langsmith.run_helpers import tracing_context
+    with contextlib.ExitStack() as stack:
+        if "langsmith.run_helpers" in sys.modules:
+            from langsmith.run_helpers import tracing_context
 
-    with tracing_context(enabled=False, parent=False):
-        return copy_context()
+            stack.enter_context(tracing_context(enabled=False, parent=False))
+        context = copy_context()
+    context.run(_is_in_case.set, True)
+    return context
 
 
 def disable_langsmith_in_subprocesses() -> None:
@@ -65,14 +70,25 @@ def disable_langsmith_in_subprocesses() -> None:
 @functools.cache
 def _switch_off_when_imported() -> None:
     when_imported(_SWITCH_MODULE, lambda module: _switch(False) if _users else None)
+    when_imported("langsmith.utils", _stay_off_after_the_run)
     when_imported("agents.tracing.processors", _hold_back_openai_traces)
+
+
+def _stay_off_after_the_run(module: Any) -> None:
+    is_enabled = module.tracing_is_enabled
+
+    @functools.wraps(is_enabled)
+    def unless_left_running(*args: object, **kwargs: object) -> object:
+        return False if not _users and _is_in_case.get() else is_enabled(*args, **kwargs)
+
+    module.tracing_is_enabled = unless_left_running
 
 
 def _hold_back_openai_traces(module: ModuleType) -> None:
     """Only the SDK's default processor is silenced. Those that the user has added still get every span."""
 
     def unless_cases_run(send: Callable[[object], None]) -> Callable[[object], None]:
-        return lambda item: None if _users else send(item)
+        return lambda item: None if _users or _is_in_case.get() else send(item)
 
     if hasattr(module, "default_processor"):
         processor = module.default_processor()

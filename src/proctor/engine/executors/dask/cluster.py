@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from ...._util import secrets
 from ...._util.errors import ProctorError
 from ...._util.values import describe_error
 from ....model.case import TestCase
@@ -23,7 +24,7 @@ from ...spec import LoadedInfo, RunSpec
 from ...verdict import lost, not_repeated, tool_may_have_run
 from ..base import Executor
 from ..process.supervisor import LOAD_TIMEOUT
-from .worker import WorkOrder, close_run, prepare, run_batch
+from .worker import Done, WorkOrder, close_run, prepare, run_batch, secrets_in
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -37,7 +38,7 @@ _MAX_BATCH = 2000
 
 class _Batch(NamedTuple):
     jobs: list[Job]
-    future: "Future[dict[int, Outcome] | ProctorError]"
+    future: "Future[Done | ProctorError]"
     sent_at: float
 
 
@@ -54,6 +55,7 @@ class DaskExecutor(Executor):
         self._per_worker = 1
         self._batch_size = 1
         self._fingerprint = Fingerprint()
+        self._secrets: dict[str, str] = {}
         self._uses_tools: bool | None = None
         """None until a batch has come back."""
         self._a_future_is_done = threading.Event()
@@ -63,6 +65,7 @@ class DaskExecutor(Executor):
         self._per_worker = max(math.ceil(self._spec.concurrency / len(workers)), self._spec.processes or 1)
         self._batch_size = self._per_worker
         self._spec = replace(self._spec, concurrency=self._per_worker)
+        self._secrets = secrets_in(cases)
         loading = {}
         for worker in workers:
             to_check = list(cases) if worker == workers[0] else []
@@ -139,6 +142,7 @@ class DaskExecutor(Executor):
             raise ProctorError(f"The Dask scheduler was lost: {describe_error(error)}") from None
 
     def _submit(self, worker: str, function: Callable[[WorkOrder], T], request: WorkOrder) -> "Future[T]":
+        request.secrets = self._secrets
         future: Future[T] = self._client.submit(function, request, workers=[worker], pure=False)
         future.add_done_callback(lambda _: self._a_future_is_done.set())
         return future
@@ -168,13 +172,14 @@ class DaskExecutor(Executor):
 
         batch = self._batches[worker]
         try:
-            outcomes = _result(batch.future, worker, timeout=5)
+            outcomes, learned = _result(batch.future, worker, timeout=5)
         except TimeoutError:  # The worker may have died with the outcomes on it, which the next round will show.
             return
         except KilledWorker:
             self._put_back(scheduler, worker)
             return
         del self._batches[worker]
+        secrets.learn(learned)
         self._uses_tools = self._uses_tools or any(tool_may_have_run(each.result) for each in outcomes.values())
         for job in batch.jobs:
             scheduler.finish(job, outcomes[job.slot])

@@ -2,11 +2,13 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
+from ...._util import secrets
 from ...._util.errors import ProctorError
 from ....model.case import TestCase
 from ....model.report import Fingerprint
@@ -29,6 +31,21 @@ class WorkOrder(Struct):
     spec: RunSpec
     cases: list[TestCase] = []
     jobs: list[Job] = []
+    secrets: dict[str, str] = {}
+    """The client's that are in the run's cases, for the worker to keep out of a recording."""
+
+
+class Done(NamedTuple):
+    outcomes: dict[int, Outcome]
+    secrets: dict[str, str]
+    """The worker's that are in the batch's cases, for the client to keep out of the run folder."""
+
+
+def secrets_in(cases: Iterable[TestCase]) -> dict[str, str]:
+    """Both sides have the cases, so no secret is sent that was not on its way already."""
+    if not secrets.known():
+        return {}
+    return secrets.among(repr([msgspec.to_builtins(case.storable()) for case in cases]))
 
 
 class _RunOnWorker:
@@ -56,7 +73,7 @@ def prepare(request: WorkOrder) -> tuple[LoadedInfo, Fingerprint] | ProctorError
         return error
 
 
-def run_batch(request: WorkOrder) -> dict[int, Outcome] | ProctorError:
+def run_batch(request: WorkOrder) -> Done | ProctorError:
     outcomes: dict[int, Outcome] = {}
 
     def keep(job: Job, outcome: Outcome) -> None:
@@ -67,7 +84,7 @@ def run_batch(request: WorkOrder) -> dict[int, Outcome] | ProctorError:
             run.executor.run(Scheduler(iter(request.jobs), len(request.jobs), request.spec, run.guards, keep))
     except ProctorError as error:
         return error
-    return outcomes
+    return Done(outcomes, secrets_in(job.case for job in request.jobs))
 
 
 def close_run(run_id: str, dask_worker: "Worker") -> None:
@@ -81,6 +98,7 @@ def close_run(run_id: str, dask_worker: "Worker") -> None:
 def _using(request: WorkOrder) -> Iterator[_RunOnWorker]:
     from distributed import get_worker
 
+    secrets.learn(request.secrets)
     run = _runs.setdefault((request.run_id, get_worker().address), _RunOnWorker(request.spec))
     if run.idle_timer:
         run.idle_timer.cancel()
