@@ -8,7 +8,7 @@ from support import ROOT
 PACKAGE = ROOT / "src" / "proctor"
 LAYERS = [
     *("__main__", "__init__", "harness", "harnest", "testing"),
-    *("cli", "pytest_plugin", "runs", "config", "engine", "langsmith", "agents", "tracing"),
+    *("cli", "viewer", "pytest_plugin", "runs", "config", "engine", "langsmith", "agents", "tracing"),
     *("datasets", "scorers", "render", "store", "analysis", "model", "_util"),
 ]
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}

@@ -22,6 +22,7 @@ from .options import given, option
 from .runs import runs as runs_command
 from .show import show as show_command
 from .terminal import prints_to_stderr, say, show_report, style, write_document
+from .view import view as view_command
 
 
 @click.group(epilog=shared.examples("init", "run suite.yaml"), context_settings={"help_option_names": ["-h", "--help"]})
@@ -37,7 +38,7 @@ def command(*examples: str) -> Callable[[Callable[..., None]], click.Command]:
     return app.command(epilog=shared.examples(*examples))
 
 
-for each in (cases_command, import_command, runs_command, show_command):
+for each in (cases_command, import_command, runs_command, show_command, view_command):
     app.add_command(each)
 
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -15,10 +16,11 @@ from ..render.summary import agent_spend, run_status
 from ..store.folder import RunFolder
 from ..store.group import find_group
 from ..store.latest import HistoryEntry, known_runs_and_variants
+from .overview import keep_overview, source_sizes
 from .report import load_run
 
 _TALLY = "summary.json"
-_SOURCES = ("manifest.json", "cases.jsonl", "results.jsonl", "long-results.jsonl.zst", "baseline.json")
+_probing = threading.Lock()
 
 
 class _Tally(Struct):
@@ -57,9 +59,11 @@ class ListedRun(Struct):
     problem: str | None = None
 
 
-def list_runs() -> list[ListedRun]:
-    """The newest first."""
-    found = sorted(_read_all(), key=lambda each: each[0].started_at)
+def list_runs(entries: Iterable[HistoryEntry] | None = None) -> list[ListedRun]:
+    """The newest first. Without `entries`, all that are known here."""
+    if entries is None:
+        entries = known_runs_and_variants()
+    found = sorted(_read_all(entries), key=lambda each: each[0].started_at)
     previous_rates: dict[object, float] = {}
     for run, series in found:
         if run.scope == "whole" and run.verdict != "partial" and run.pass_rate is not None:
@@ -70,12 +74,12 @@ def list_runs() -> list[ListedRun]:
 
 
 def keep_tally(folder: Path, report: Report) -> None:
-    _save(folder, _tally(report, _sizes(folder)))
+    _keep(folder, report, source_sizes(folder))
 
 
-def _read_all() -> Iterator[tuple[ListedRun, object]]:
+def _read_all(entries: Iterable[HistoryEntry]) -> Iterator[tuple[ListedRun, object]]:
     """Each run, with what it has in common with the runs that it can be compared to."""
-    for entry in known_runs_and_variants():
+    for entry in entries:
         run = ListedRun(entry.path, "damaged")
         series = None
         try:
@@ -83,9 +87,10 @@ def _read_all() -> Iterator[tuple[ListedRun, object]]:
             _describe(run, folder, entry)
             _add_figures(run, folder)
             series = run.suite, run.variant, run.agent, entry.test, folder.cases_digest
-        except ProctorError as error:
-            run.problem = str(error)
-            run.started_at = run.started_at or os.path.getmtime(entry.path)
+        except Exception as error:  # Whatever is wrong with one folder, the others are listed.
+            run.problem = str(error) if isinstance(error, ProctorError) else f"{entry.path} cannot be read: {error!r}"
+            with contextlib.suppress(OSError):
+                run.started_at = run.started_at or os.path.getmtime(entry.path)
         yield run, series
 
 
@@ -102,26 +107,25 @@ def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
 
 
 def _add_figures(run: ListedRun, folder: RunFolder) -> None:
-    sizes = _sizes(folder.path)
+    sizes = source_sizes(folder.path)
     tally = _load(folder.path)
     if tally is None or tally.sizes != sizes:
-        if _is_running(folder):
+        if is_running(folder.path):
             run.verdict = "running"
             return
-        tally = _tally(load_run(folder.path), sizes)
-        _save(folder.path, tally)
+        tally = _keep(folder.path, load_run(folder.path), sizes)
     run.verdict, run.cases, run.passed, run.errors = tally.verdict, tally.cases, tally.passed, tally.errors
     run.pass_rate, run.spend = tally.pass_rate, tally.spend
     run.cost_usd = None if tally.spend.unpriced_calls else tally.spend.cost_usd
 
 
-def _is_running(folder: RunFolder) -> bool:
+def is_running(folder: Path) -> bool:
     from filelock import FileLock, Timeout
 
-    lock_file = folder.path / ".lock"
+    lock_file = folder / ".lock"
     try:
         if lock_file.exists():
-            with FileLock(lock_file, timeout=0):
+            with _probing, FileLock(lock_file, timeout=0):  # One thread must not take another for the run.
                 pass
     except OSError as error:
         return isinstance(error, Timeout)
@@ -134,22 +138,16 @@ def _tally(report: Report, sizes: list[int]) -> _Tally:
     return _Tally(sizes, run_status(report), len(report.cases), passed, report.errors, rate, agent_spend(report))
 
 
-def _sizes(folder: Path) -> list[int]:
-    """Times would change when a folder is copied, or restored from a CI cache."""
-    try:
-        sizes = {file.name: file.stat().st_size for file in os.scandir(folder) if file.name in _SOURCES}
-    except OSError:
-        return []
-    return [sizes.get(name, -1) for name in _SOURCES]
-
-
 def _load(folder: Path) -> _Tally | None:
     try:
         return msgspec.json.decode((folder / _TALLY).read_bytes(), type=_Tally)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 
-def _save(folder: Path, tally: _Tally) -> None:
+def _keep(folder: Path, report: Report, sizes: list[int]) -> _Tally:
+    keep_overview(folder, report, sizes)
+    tally = _tally(report, sizes)
     with contextlib.suppress(OSError):  # It only saves time.
         (folder / _TALLY).write_bytes(msgspec.json.encode(tally))
+    return tally

@@ -171,8 +171,7 @@ class ResultFile(ResultStore):
                     if result.case_id not in first_slots or not (result.confirmation or 0 <= result.repeat < repeats):
                         raise ValueError("it belongs to no attempt of this run")
                 except (ValueError, msgspec.DecodeError) as error:
-                    remedy = "Delete that line, and resume the run to replace it."
-                    raise ProctorError(f"{self._path}, line {number}, is damaged: {error}. {remedy}") from None
+                    raise damaged_line(self._path, number, error) from None
                 if isinstance(result, _Brief):
                     self._long.end = max(self._long.end, result.trace.end)
                 if not result.confirmation:
@@ -182,6 +181,11 @@ class ResultFile(ResultStore):
                 else:
                     self.confirmations.append(self._states.fill(result))
                 self._end += len(line)
+
+
+def damaged_line(path: Path, number: int, error: Exception) -> ProctorError:
+    remedy = "Delete that line, and resume the run to replace it."
+    return ProctorError(f"{path}, line {number}, is damaged: {error}. {remedy}")
 
 
 def _has_objects(result: CaseResult) -> bool:

@@ -1,0 +1,1 @@
+start({ rows: $$("script.rows").flatMap((script) => JSON.parse(script.textContent)), details: askDetails });
