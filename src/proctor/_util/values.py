@@ -15,6 +15,7 @@ from . import secrets
 CUT_MARK = "more characters cut]"
 MAX_DEPTH = 100
 MAX_REVISITS = 200_000
+_CUT = re.compile(rf"… \[([0-9][0-9,]*) {re.escape(CUT_MARK)}\Z")
 _ONLY_TEXT = frozenset([str])
 _encode = msgspec.json.Encoder().encode
 
@@ -177,7 +178,14 @@ def shorten(text: str, limit: int) -> str:
     text = str(scrub(text))
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}… [{len(text) - limit:,} {CUT_MARK}"
+    kept, missing = split_cut(text)  # It may have been cut before, such as when it was stored.
+    return f"{kept[:limit]}… [{len(kept[limit:]) + missing:,} {CUT_MARK}"
+
+
+def split_cut(text: str) -> tuple[str, int]:
+    """What `shorten` kept of a text, and how many characters it cut."""
+    mark = _CUT.search(text, len(text) - 50)
+    return (text[: mark.start()], int(mark[1].replace(",", ""))) if mark else (text, 0)
 
 
 def show(value: object, limit: int = 200) -> str:
@@ -190,8 +198,9 @@ def describe_error(error: BaseException) -> str:
     return shorten(f"{type(error).__name__}: {message}" if message else type(error).__name__, 2000)
 
 
-def show_call(name: str, args: Mapping[str, object] | None) -> str:
-    """`get_order(order_id=881)`, or the bare name when any arguments will do."""
+def show_call(name: str, args: Mapping[str, object] | None, limit: int = 80) -> str:
+    """`get_order(order_id=881)`, or the bare name when any arguments will do. `limit` is for each value."""
     if args is None:
         return shorten(name, 100)
-    return shorten(f"{name}({', '.join(f'{key}={show(value, 80)}' for key, value in args.items())})", 300)
+    listed = ", ".join(f"{key}={show(value, limit)}" for key, value in args.items())
+    return shorten(f"{name}({listed})", 3 * limit + 60)

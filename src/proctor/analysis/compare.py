@@ -56,6 +56,7 @@ class PairedRuns:
             unexcused=found.unexcused,
             baseline=self._base.source,
             method=self._method,
+            baseline_id=self._base.run_id,
         )
 
     def _find(self, confirmations: Sequence[CaseResult], remedy: str) -> Findings:

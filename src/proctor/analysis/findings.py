@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import NamedTuple
 
 from ..model.comparison import Baseline, Change, Flip, Verdict
 from ..model.result import ERROR_STATUSES, CaseResult
 from . import chance
 from .grading import find_other_grading
+from .outline import StepLines, parting
 from .pairs import Pair
 from .snapshot import is_crash, is_replay_miss, violations
 from .worlds import find_other_world
@@ -67,7 +67,7 @@ def weigh(
 def flip_of(pair: Pair, confirmations: Sequence[bool], needed: int | None) -> Flip:
     base, new = pair
     passes = new.passes + sum(confirmations)
-    steps = enumerate(zip_longest(base.outline, new.outline))
+    parted = parting(StepLines(base.outline, base.long_steps), StepLines(new.outline, new.long_steps))
     return Flip(
         new.id,
         base.attempts,
@@ -75,9 +75,10 @@ def flip_of(pair: Pair, confirmations: Sequence[bool], needed: int | None) -> Fl
         needed=needed,
         base_outline=base.outline,
         new_outline=new.outline,
-        parts_at=next((index for index, (before, now) in steps if before != now), None),
+        parts_at=parted.at,
         base_failures=base.attempts - base.passes,
         passes=passes,
+        difference=parted.difference,
     )
 
 

@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections.abc import Iterable, Sequence
 
-from .._util.values import shorten, show, show_call, to_json
+from .._util.values import to_json
 from ..model.case import TestCase
 from ..model.comparison import CaseRecord
 from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
-from ..model.trace import ModelCall, ToolCall
+from .outline import outline
 from .worlds import Starts
 
 _REPLAY_MISS = " call is not in the recording."
@@ -53,21 +53,27 @@ def violations(result: CaseResult, forbidden_tools: Iterable[str] = ()) -> list[
 def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
     rows = [_metrics(result) for result in attempts]
     names = dict.fromkeys(name for row in rows for name in row)
-    mostly_passed = 2 * sum(result.passed for result in attempts) > len(attempts)
-    typical = next(result for result in attempts if result.passed == mostly_passed)
     metrics = {name: [row.get(name) for row in rows] for name in names}
+    lines, long_steps = outline(usual_attempt(attempts))
     return CaseRecord(
         case.case_id,
         case.digest(),
         case.category,
         metrics,
-        outline(typical),
+        lines,
+        long_steps=long_steps,
         errors=sum(result.status in ERROR_STATUSES for result in attempts),
         crashes=sum(map(is_crash, attempts)),
         violations=sorted({each for result in attempts for each in violations(result, case.forbidden_tools)}),
         is_unchecked=not any(map(was_checked, attempts)),
         is_unrecorded=any(map(is_replay_miss, attempts)),
     )
+
+
+def usual_attempt(attempts: Sequence[CaseResult]) -> CaseResult:
+    """The first that went as most of them did."""
+    mostly_passed = 2 * sum(result.passed for result in attempts) > len(attempts)
+    return next(result for result in attempts if result.passed == mostly_passed)
 
 
 def was_checked(result: CaseResult) -> bool:
@@ -98,17 +104,3 @@ def _metrics(result: CaseResult) -> dict[str, float]:
     if not result.why_no_latency:
         metrics["latency_ms"] = result.latency_ms
     return metrics
-
-
-def outline(result: CaseResult) -> list[str]:
-    """One line per step, without the timings, ids and wording that differ between any two runs."""
-    lines = []
-    for span in result.trace.spans:
-        if isinstance(span, ModelCall) and span.is_step:
-            lines.append("  " * span.depth + ("model call (failed)" if span.error else "model call"))
-        elif isinstance(span, ToolCall):
-            status = "" if span.status == "ok" else f" ({span.status.replace('_', ' ')})"
-            lines.append("  " * span.depth + show_call(span.name, dict(sorted(span.args.items()))) + status)
-    if result.answered:
-        return [*lines, f"answer: {show(result.answer)}"]
-    return [*lines, f"{result.status}: {shorten(result.error or '', 200)}"]

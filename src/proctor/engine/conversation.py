@@ -16,7 +16,7 @@ from ..agents.factories import check_is_answer
 from ..agents.protocol import Agent
 from ..model.answers import extract_answer, fields_in, payload
 from ..model.final_state import IN_TRACE
-from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult
+from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult, FailedTurn
 from ..model.shared_values import holds_objects
 from ..model.states import Fields, answer_fields, answer_in, is_plain_answer, pick
 from ..model.trace import Message
@@ -49,6 +49,8 @@ class Conversation:
     _user_call: HelperCall | None = None
     _user_spend = NOTHING
     _has_expired = False
+    _open_turn: FailedTurn | None = None
+    """The turn of a conversation that has begun and not ended well."""
     _whole_outputs: tuple[object, ...] = ()
     _answer_fields: tuple[Fields | None, ...] = ()
 
@@ -121,25 +123,31 @@ class Conversation:
     async def _follow_turns(self) -> None:
         for turn in self.case.turns:
             approve = self.case.approve if turn.approve is None else turn.approve
-            await self._take_turn(turn.input_data, approve)
+            await self._converse(turn.input_data, approve)
             if self._has_ended():
                 return
 
     async def _follow_simulated_user(self, goal: str) -> None:
         case = self.case
         if case.input_data is not UNSET:
-            await self._take_turn(case.input_data, case.approve)
+            await self._converse(case.input_data, case.approve)
         while len(self.exchanges) < (case.max_turns or simulated_user.MAX_TURNS) and not self._has_ended():
             message = await self._ask_user(goal)
             if message is None:
                 break
-            await self._take_turn(message, case.approve)
+            await self._converse(message, case.approve)
         if not self.exchanges:
             self.recorder.stop("error", "The simulated user ended the conversation before it began.")
 
     def _has_ended(self) -> bool:
         recorder = self.recorder
         return bool(recorder.stopped or recorder.paused_at or recorder.model_failure)
+
+    async def _converse(self, message: object, approve: object) -> None:
+        self._open_turn = FailedTurn(len(self.exchanges) + 1, message)
+        await self._take_turn(message, approve)
+        if not self._has_ended():
+            self._open_turn = None
 
     async def _take_turn(self, message: object, approve: object) -> None:
         self.approve = approve
@@ -234,6 +242,7 @@ class Conversation:
             result.state = IN_TRACE
         if self.case.is_conversation:
             result.conversation = tuple(self.exchanges)
+            result.failed_turn = self._open_turn
             result.user_spend = self._user_spend
             result.is_extracted = self._extracts_answers
         return self._with_status(result)

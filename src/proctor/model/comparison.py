@@ -12,6 +12,15 @@ METHOD = 2
 """The rules by which a new run is judged. A stored run keeps those that it began with."""
 
 
+class LongStep(Struct, array_like=True, frozen=True):
+    """A step that is too long for its line in an outline."""
+
+    text: str
+    """It may be cut too, but much later."""
+    digest: str
+    """Of all of it."""
+
+
 class CaseRecord(Struct, omit_defaults=True):
     """How one case went in one run."""
 
@@ -38,6 +47,8 @@ class CaseRecord(Struct, omit_defaults=True):
     """For each attempt, in a run with the classification metrics."""
     starts: list[str] = []
     """A digest of each different state that its fixture began with."""
+    long_steps: dict[int, LongStep] = {}
+    """By their index in `outline`."""
 
     @property
     def attempts(self) -> int:
@@ -87,6 +98,8 @@ class Baseline(Struct, omit_defaults=True):
     """In a run's own copy, the `METHOD` by which that run is judged."""
     metrics: dict[str, Measurement] = {}
     """The user's own."""
+    run_id: str | None = None
+    """Of the run at `source`, by which to tell it from a later one in the same folder."""
 
 
 class Change(Struct):
@@ -120,6 +133,8 @@ class Flip(Struct):
     base_failures: int = 0
     passes: int = 0
     """Confirmations included."""
+    difference: tuple[str, str] | None = None
+    """Where the lines at `parts_at` were cut: the baseline's step and this run's, quoted around the difference."""
 
     @property
     def confirmed(self) -> bool:
@@ -150,3 +165,5 @@ class Comparison(Struct):
     baseline: str | None = None
     """The run folder or file that the run was compared with."""
     method: int = METHOD
+    baseline_id: str | None = None
+    """The id of the baseline's run, unless it was read from a saved file."""

@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from .._util import secrets
+from .._util.differences import show_both
 from .._util.values import scrub, show, to_json
 
 StatePath = tuple[str | int, ...]
@@ -36,7 +37,8 @@ class StateChange(Struct, omit_defaults=True, frozen=True):
             return f"{place}: added {show(self.after, limit)}"
         if self.after is UNSET:
             return f"{place}: removed {show(self.before, limit)}"
-        return f"{place}: {show(self.before, limit)} -> {show(self.after, limit)}"
+        before, after = show_both(self.before, self.after, limit)
+        return f"{place}: {before} -> {after}"
 
 
 class FinalState(Struct, omit_defaults=True, frozen=True):

@@ -113,6 +113,14 @@ UNSEEN = Spend(uncounted_calls=1, unpriced_calls=1)
 NO_TRACE = Trace()
 
 
+class FailedTurn(Struct, frozen=True):
+    """The turn in which a conversation was cut short."""
+
+    number: int
+    """From 1."""
+    input: Any
+
+
 class CaseResult(Struct, omit_defaults=True, gc=False):
     """One attempt at one case."""
 
@@ -181,6 +189,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
 
     Or its answer passed, and a budget could not be verified.
     """
+    failed_turn: FailedTurn | None = None
+    """Where a conversation crashed, timed out or was stopped. `conversation` has that turn only if it got a reply."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
@@ -224,10 +234,12 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
         """This result as plain data, with each payload of its trace cut to MAX_PAYLOAD characters."""
         if type(self.actual_output) is str and self.trace is NO_TRACE and not (self.conversation or self.state):
             return self
+        turn = self.failed_turn
         return replace(
             self,
             actual_output=plain(self.actual_output),
             conversation=tuple((plain(said), plain(answer)) for said, answer in self.conversation),
+            failed_turn=turn and FailedTurn(turn.number, plain(turn.input)),
             trace=self.trace.cut(),
             state=self.state and self.state.masked(),
         )
@@ -268,7 +280,9 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     def reasons(self) -> list[str]:
         """Why it did not pass."""
         failures = [f"{name}: {score.reason}" for name, score in self.scores.items() if score.passed is False]
-        return [self.error, *failures] if self.error and self.error not in failures else failures
+        if not self.error or self.error in failures:
+            return failures
+        return [f"turn {self.failed_turn.number}: {self.error}" if self.failed_turn else self.error, *failures]
 
 
 # By this pandas knows to give each field a column, in `DataFrame(report.case_results)`.
@@ -289,6 +303,7 @@ def result_data(result: CaseResult) -> dict[str, Any]:
     return data | {
         "actual_output": plain(result.actual_output),
         "conversation": [plain(turn) for turn in result.conversation],
+        "failed_turn": plain(result.failed_turn),
         "scores": {name: asdict(score) for name, score in result.scores.items()},
         "trace": asdict(result.trace) | {"spans": [_span(span) for span in result.trace.spans]},
         "tool_calls": [_tool_call(call) for call in result.tool_calls],

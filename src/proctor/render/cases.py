@@ -117,7 +117,7 @@ def mean_score(mean: float | None, scored: int, of: int) -> str:
 
 def answer(result: CaseResult) -> str | None:
     """None when there is no answer, or when a reason already quotes it."""
-    if result.actual_output is None:
+    if result.actual_output is None or (result.failed_turn and result.failed_turn.number > len(result.conversation)):
         return None
     shown = show(result.actual_output, 300)
     return None if any(shown in reason for reason in result.reasons) else figures.one_line(shown, 400)
@@ -131,10 +131,10 @@ def explain(case: Attempts) -> list[str]:
     return [*(case.reasons() or [LABELS[case.status]]), *calls, *changes, *([f"answer: {shown}"] if shown else [])]
 
 
-def tool_calls(trace: Trace) -> list[str]:
+def tool_calls(trace: Trace, width: int = 80) -> list[str]:
     """The calls as one would write them, and the one that a budget stopped."""
     calls = [
-        call_text(call) + (f" [{', '.join(call.remarks)}]" if call.remarks else "")
+        call_text(call, width) + (f" [{', '.join(call.remarks)}]" if call.remarks else "")
         for call in trace.spans
         if isinstance(call, ToolCall)
     ]
@@ -152,8 +152,8 @@ def state_changes(result: CaseResult, limit: int = MAX_CALLS, width: int = 80) -
     return lines or ["nothing"]
 
 
-def call_text(call: ToolCall | ExpectedCall) -> str:
-    return figures.one_line(show_call(call.name, call.args), 400)
+def call_text(call: ToolCall | ExpectedCall, width: int = 80) -> str:
+    return figures.one_line(show_call(call.name, call.args, width), 5 * width)
 
 
 def capped(items: list[str], limit: int) -> list[str]:

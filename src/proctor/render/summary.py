@@ -318,5 +318,6 @@ def parting(flip: Flip) -> tuple[str, str, str] | None:
     if (index := flip.parts_at) is None:
         return None
     outlines = flip.base_outline, flip.new_outline
-    base, new = (one_line(outline[index]) if index < len(outline) else "(ended)" for outline in outlines)
+    lines = flip.difference or (outline[index] if index < len(outline) else "(ended)" for outline in outlines)
+    base, new = (one_line(line, 400) for line in lines)
     return f"The traces part at step {index + 1}", base, new

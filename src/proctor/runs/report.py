@@ -80,7 +80,7 @@ class EvalReport(Report):
 
     def save_baseline(self, path: str | os.PathLike[str]) -> None:
         """One small file to commit, and to pass as `baseline` later."""
-        baseline = replace(without_latency(as_baseline(self)), source=None)
+        baseline = replace(without_latency(as_baseline(self)), source=None, run_id=None)
         write_atomically(Path(path), [dump_baseline(baseline)])
 
     def push(
@@ -225,7 +225,7 @@ def as_baseline(run: RunLike) -> Baseline:
     add_labels(records, run)
     grading = grading_of(settings, run.run.loaded_scorers, run.run.scorer_code)
     grading.world = run.run.world
-    return Baseline(records, grading, source=run.path, metrics=run.run.metrics)
+    return Baseline(records, grading, source=run.path, metrics=run.run.metrics, run_id=run.run.id)
 
 
 def compare(base: RunLike, new: RunLike) -> Comparison:

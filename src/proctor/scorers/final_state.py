@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from .._util.differences import expected_and_got
 from .._util.errors import ProctorError
 from .._util.values import show
 from ..model.final_state import StatePath, path_text
@@ -55,7 +56,7 @@ def _differences(path: StatePath, got: object, want: object) -> Iterator[str]:
         for index, item in enumerate(want):
             yield from _differences((*path, index), got[index], item)
     elif not same(got, want):
-        yield f"at {path_text(path)}, expected {show(want)}, got {show(got)}"
+        yield f"at {path_text(path)}, {expected_and_got(want, got)}"
 
 
 def _final_state(evidence: Evidence) -> object:

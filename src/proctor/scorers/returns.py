@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from .._util.differences import expected_and_got
 from .._util.values import as_text, plain, shorten, show
 from ..model.result import Score
 from .base import PASS, Scorer, ScoreWithFigures
@@ -121,5 +122,5 @@ def _with_reason(score: Score, evidence: Evidence) -> Score:
         return score
     comparison = f"got {show(evidence.answer)}"
     if evidence.expected is not UNSET:
-        comparison = f"expected {show(evidence.expected)}, {comparison}"
+        comparison = expected_and_got(evidence.expected, evidence.answer)
     return replace(score, reason=f"scored {score.value:.3g}: {comparison}")

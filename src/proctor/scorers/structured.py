@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import UNSET
 
+from .._util.differences import expected_and_got
 from .._util.errors import ProctorError
 from .._util.imports import import_object
 from .._util.values import plain, show
@@ -79,7 +80,7 @@ class JsonScorer(Scorer):
                 return f"{path} has {len(got)} items, and {len(want)} were expected"
             parts = [(f"{path}[{index}]", got[index], item) for index, item in enumerate(want)]
         else:
-            return None if same(got, want) else f"at {path}, expected {show(want)}, got {show(got)}"
+            return None if same(got, want) else f"at {path}, {expected_and_got(want, got)}"
         return next(filter(None, (self._difference(*part) for part in parts)), None)
 
 

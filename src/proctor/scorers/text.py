@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from msgspec import UNSET
 
+from .._util.differences import expected_and_got
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain, scrub, show
 from ..model.answers import expected_answer
@@ -61,17 +62,12 @@ def _equal(actual: object, expected: object) -> bool:
 
 
 def _difference(actual: object, expected: object) -> str:
+    quoted = expected_and_got(expected, actual)
     if isinstance(actual, str) and isinstance(expected, str):
         actual, expected = scrub(actual), scrub(expected)
-        if actual[:150] == expected[:150] and len(expected) > 150:
-            from rapidfuzz.distance import Prefix
-
-            agreed = Prefix.similarity(actual, expected)
-            start = agreed - 30
-            return f"from character {start + 1}, expected {show(expected[start:])}, got {show(actual[start:])}"
         if actual != expected and plain_forms(actual) == plain_forms(expected):
-            return f"expected {show(expected)}, got {show(actual)}, which differs only in its quotes, dashes or spaces"
-    return f"expected {show(expected)}, got {show(actual)}"
+            return f"{quoted}, which differs only in its quotes, dashes or spaces"
+    return quoted
 
 
 class FuzzyScorer(Scorer):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from .._util.differences import show_both
 from .._util.errors import unknown
 from .._util.values import shorten, show, show_call
 from ..model.case import ExpectedCall, TestCase
@@ -196,8 +197,7 @@ class TrajectoryScorer(Scorer):
             want = wanted.args or {}
             keys = [*want, *(key for key in near.args if key not in want and self.args == "exact")]
             key = next(key for key in keys if not same(near.args.get(key, ...), want.get(key, ...)))
-            sent = f"{key}={show(near.args[key], 80)}" if key in near.args else f"no {key}"
-            return f"{missing}: the model sent {sent}"
+            return f"{missing}: the model sent {_sent(key, near.args, want)}"
         if had_no_tool(near):
             return f"{missing}: the agent has no such tool"
         if was_rejected(near):
@@ -213,6 +213,15 @@ def forbidden_calls(calls: list[ToolCall]) -> Score:
 
 def _describe(call: ExpectedCall) -> str:
     return show_call(call.name, call.args) + call.conditions
+
+
+def _sent(key: str, args: Mapping[str, object], wanted: Mapping[str, object]) -> str:
+    if key not in args:
+        return f"no {key}"
+    sent, instead = show_both(args[key], wanted.get(key), 80)
+    # The expected call is quoted already, but a long one may be cut before the difference.
+    is_hidden = key in wanted and instead != show(wanted[key], 80)
+    return f"{key}={sent} in place of {instead}" if is_hidden else f"{key}={sent}"
 
 
 def _outcome(call: ToolCall) -> str:
