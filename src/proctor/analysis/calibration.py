@@ -15,6 +15,8 @@ class Labelled(Struct):
     score: float | None
     """None when the scorer failed or did not apply."""
     reason: str = ""
+    repeat: int = 0
+    """Which attempt of a run it is, counted from 0."""
 
 
 class Rate(Struct):
@@ -49,6 +51,8 @@ class Calibration(Struct):
     best_kappa: float | None
     disagreements: list[Labelled]
     unscored: list[Labelled]
+    notes: list[str] = []
+    """For a run's labels: what was measured, and which labels were left out."""
 
 
 def kappa(true_pass: int, false_pass: int, false_fail: int, true_fail: int) -> float | None:

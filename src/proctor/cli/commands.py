@@ -296,9 +296,10 @@ def rescore(
         execute(prepare_rescore(stored, overrides, corrected, out or new_folder(stored.run.name)), as_json=as_json)
 
 
-@command("calibrate labelled.csv --scorer fuzzy")
-@argument("file")
-@option("--scorer", required=True, metavar="NAME", help="A built-in scorer, or module:attr.")
+@command("calibrate latest", "calibrate latest --scorer judge", "calibrate labelled.csv --scorer fuzzy")
+@argument("source", metavar="RUN|FILE")
+@option("--scorer", metavar="NAME", help="A built-in scorer, or module:attr. Default: the run's stored scores.")
+@option("--score", metavar="NAME", help="Of the run's stored scores, only this one.")
 @shared.fields
 @shared.encoding
 @shared.judge_model
@@ -309,18 +310,25 @@ def rescore(
 @shared.replay_ignore
 @shared.env_file
 @shared.as_json
-def calibrate(file: str, scorer: str, env_file: Path | None, as_json: bool, **options: object) -> None:
+def calibrate(
+    source: str, scorer: str | None, score: str | None, env_file: Path | None, as_json: bool, **options: object
+) -> None:
     """Measure how far a scorer agrees with your labels.
 
-    FILE is a dataset with two more columns: actual (the answer) and label (pass or fail).
+    RUN is a run that was labelled in `proctor view`. FILE is a dataset with two more columns: actual (the answer)
+    and label (pass or fail).
     """
     from .._util.values import to_json
     from ..render.calibration import calibration_text
-    from ..runs.calibrate import calibrate
+    from ..runs.calibrate import calibrate, names_run
+    from ..store.folder import RunFolder
 
-    load_environment(env_file, Path(file).parent)
+    if names_run(source):
+        load_environment_of(RunFolder.open(source).info, env_file)
+    else:
+        load_environment(env_file, Path(source).parent)
     with prints_to_stderr():
-        result = calibrate(file, scorer, processes=1, **given(options))
+        result = calibrate(source, scorer, score=score, processes=1, **given(options))
     if as_json:
         write_document([to_json(result).decode(), "\n"])
     else:

@@ -1,12 +1,13 @@
 """`proctor show`"""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from .._util.errors import ProctorError
 from . import options as shared
-from .terminal import style
+from .terminal import say, style
 
 if TYPE_CHECKING:
     from ..model.case import TestCase
@@ -24,6 +25,7 @@ def show(run: str, case: str, full: bool) -> None:
     """
     from ..render.transcript import transcript
     from ..runs.report import load_run
+    from ..store.labels import LabelFile
 
     report = load_run(run)
     found = _find_case(report, case)
@@ -31,7 +33,12 @@ def show(run: str, case: str, full: bool) -> None:
     if not results:
         raise ProctorError(f"The run has not reached {found.case_id!r}. To go on: proctor resume {report.path}")
     results += [result for result in report.confirmations if result.case_id == found.case_id]
-    print(transcript(found, results, is_full=full, **style()))
+    try:
+        labels = LabelFile(Path(str(report.path))).read()
+    except ProctorError as error:  # The results are whole without them.
+        say(f"The labels are not shown. {error}")
+        labels = {}
+    print(transcript(found, results, labels, is_full=full, **style()))
 
 
 def _find_case(report: "Report", text: str) -> "TestCase":

@@ -10,6 +10,8 @@ MAX_LISTED = 20
 def calibration_text(result: Calibration, *, color: bool = False, width: int | None = None) -> str:
     screen = Screen(width)
     screen.heading(f"The scorer against {count(result.agreement.total, 'label')}")
+    for note in result.notes:
+        screen.prose("  ", one_line(note))
     screen.table(
         [
             ["", "scorer passed", "scorer failed"],
@@ -46,6 +48,7 @@ def _listing(screen: Screen, title: str, answers: list[Labelled]) -> None:
     for each in answers[:MAX_LISTED]:
         score = "no score" if each.score is None else f"scored {each.score:.2f}"
         verdict = f"labelled {'pass' if each.label else 'fail'}, {score}"
-        screen.prose(f"  {one_line(each.case_id)}  ", f"{verdict}: {one_line(each.reason)}".removesuffix(": "))
+        attempt = f", attempt {each.repeat + 1}" if each.repeat else ""
+        screen.prose(f"  {one_line(each.case_id)}{attempt}  ", f"{verdict}: {one_line(each.reason)}".removesuffix(": "))
     if len(answers) > MAX_LISTED:
         screen.prose("  ", f"... and {len(answers) - MAX_LISTED:,} more. --json lists all.")

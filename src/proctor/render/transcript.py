@@ -1,19 +1,31 @@
 """One case for a terminal. It lays out the details that the page shows, which are already safe to print."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from msgspec import UNSET
+
+from .._util.values import as_text
 from ..model.case import TestCase
+from ..model.label import AttemptKey, Label
 from ..model.result import CaseResult
-from .figures import one_line
-from .html.data import Data, about_case, attempt_details
+from .figures import one_line, visible
+from .html.data import MAX_TEXT, Data, about_case, attempt_details
 from .screen import BOLD, DIM, GREEN, RED, Screen, paint
 from .text import mark
 
 MAX_BRIEF = 1_000
 
 
-def transcript(case: TestCase, results: list[CaseResult], *, is_full: bool, color: bool, width: int | None) -> str:
+def transcript(
+    case: TestCase,
+    results: list[CaseResult],
+    labels: Mapping[AttemptKey, Label],
+    *,
+    is_full: bool,
+    color: bool,
+    width: int | None,
+) -> str:
     screen = Screen(width)
     screen.heading(one_line(case.case_id))
     _parts(screen, "  ", about_case(case), is_full)
@@ -21,7 +33,20 @@ def transcript(case: TestCase, results: list[CaseResult], *, is_full: bool, colo
     for result in results:
         numbers[result.confirmation] += 1
         _attempt(screen, attempt_details(numbers[result.confirmation], result, case), is_full)
+        if label := labels.get(AttemptKey.of(case, result)):
+            _label(screen, label, is_full)
     return screen.text(color)
+
+
+def _label(screen: Screen, label: Label, is_full: bool) -> None:
+    screen.heading("Label")
+    if label.passed is not None:
+        screen.prose("  ", paint("pass", GREEN) if label.passed else paint("fail", RED))
+    parts = [("Note", label.note)] if label.note else []
+    if label.correction is not UNSET:
+        title = f"Corrected answer, turn {label.turn}" if label.turn else "Corrected answer"
+        parts.append((title, as_text(label.correction)))
+    _parts(screen, "  ", [(title, visible(text, MAX_TEXT)) for title, text in parts], is_full)
 
 
 def _attempt(screen: Screen, attempt: Data, is_full: bool) -> None:

@@ -1,12 +1,14 @@
-"""Runs a scorer over answers that have been labelled, to learn how far it can be trusted."""
+"""Measures a scorer on answers that have been labelled, to learn how far it can be trusted."""
 
 import json
 import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from .._util.errors import ProctorError
+from .._util.errors import ProctorError, unknown
 from .._util.imports import is_file_reference
 from .._util.values import as_text, show
 from ..analysis.calibration import Calibration, Labelled, calibration
@@ -14,17 +16,25 @@ from ..config.cases import CaseSource
 from ..config.loading import load_suite
 from ..config.scorers import ScorerSpec
 from ..config.suite import Suite
+from ..engine.jobs import Job
 from ..engine.verdict import add_trace
 from ..model.case import TestCase
-from ..model.result import AgentOutput, CaseResult, group_by_case
+from ..model.label import Label, LabelledAttempt
+from ..model.report import Report
+from ..model.result import AgentOutput, CaseResult, Score
+from ..render.figures import count
 from ..scorers.choice import ChoiceScorer
+from ..scorers.final_state import StateScorer
+from ..scorers.retrieval import RetrievalScorer
 from ..scorers.text import KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
+from ..store.labels import RunLabels
 from ..tracing.manual import record_output
 from ..tracing.pricing import Prices
 from ..tracing.recorder import Recorder
 from .lifecycle import Run
-from .rescore import check_no_agent_settings
+from .report import load_run
+from .rescore import check_no_agent_settings, import_paths_of, stored_suite
 
 _LABELS = {
     **dict.fromkeys(("true", "1", "1.0", "yes", "y", "pass", "passed", "good", "correct"), True),
@@ -41,39 +51,155 @@ _FROM_SUITE_FILE = (
     "source",
 )
 _GATE_SETTINGS = {"baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth", "push", "fail_fast"}
-_EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer)
+_EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer, RetrievalScorer, StateScorer)
 
 
-def calibrate(cases: CaseSource, scorer: object, **settings: object) -> Calibration:
-    """Each case's metadata holds the agent's answer as `actual`, any `actual_tools`, and the verdict as `label`.
+class _Scoring(Run):
+    """Scores each of `answers` as often as the suite says. A case may have several, which differ in their repeat."""
 
-    In a file these are simply three more columns. A bare name such as "judge" takes its options from a suite file or
-    from a case, as it would in a run. `settings` are those of a suite, such as `concurrency`.
+    def __init__(self, suite: Suite, cases: list[TestCase], answers: Sequence[CaseResult]) -> None:
+        self._times = suite.repeats
+        self._given = answers
+        most = max(answer.repeat for answer in answers) + 1
+        super().__init__(suite.replace(repeats=most * suite.repeats), cases, answers=answers)
+
+    def scored(self) -> list[list[CaseResult]]:
+        """The results for each answer."""
+        report = self.execute()
+        if len(report.case_results) < len(self._given) * self._times:
+            raise ProctorError(report.stopped or "The calibration did not finish.")
+        results = defaultdict(list)
+        for result in report.case_results:
+            results[result.case_id, result.repeat // self._times].append(result)
+        return [results[answer.case_id, answer.repeat] for answer in self._given]
+
+    def _pending_jobs(self) -> tuple[int, Iterator[Job]]:
+        copies = [
+            replace(answer, repeat=answer.repeat * self._times + time, confirmation=False)
+            for answer in self._given
+            for time in range(self._times)
+        ]
+        jobs = (Job(self._slot(each), self.case(each.case_id), each.repeat, stored=each) for each in copies)
+        return len(copies), jobs
+
+
+def calibrate(
+    cases: CaseSource | Report, scorer: object = None, *, score: str | None = None, **settings: object
+) -> Calibration:
+    """Measure a scorer against the labels of a stored run, or of a dataset.
+
+    For a run, `scorer` scores the labelled answers now. Without it the run's own scores are measured: together, or
+    only the one called `score`.
+
+    In a dataset, each case's metadata holds the agent's answer as `actual`, any `actual_tools`, and the verdict as
+    `label`. In a file these are simply three more columns. A bare name such as "judge" takes its options from the run,
+    a suite file or a case, as it would in a run. `settings` are those of a suite, such as `concurrency`.
     """
-    named = _one_scorer(scorer)
     given = Suite.parse(settings, "calibrate")
     check_no_agent_settings(given, "A calibration")
     if refused := given.model_fields_set & {"scorers", *_GATE_SETTINGS}:
         raise ProctorError(f"{min(refused)} does not apply to a calibration. Leave it out.")
+    if scorer is not None and score is not None:
+        raise ProctorError("--score measures a stored score, and --scorer scores anew. Keep one.")
+    if isinstance(cases, Report):
+        if cases.path is None:
+            raise ProctorError("Labels are kept in a run's folder, and this run has none. Run it with `out`.")
+        cases = cases.path
+    if isinstance(cases, str | os.PathLike) and names_run(cases):
+        return _calibrate_run(load_run(cases), scorer, score, given)
+    if scorer is None:
+        raise ProctorError("A dataset has no stored scores. Name the scorer to measure, as in: --scorer fuzzy")
+    named = _one_scorer(scorer)
     written, labelled = load_suite(cases, given)
     if not labelled:
         raise ProctorError("There are no labelled answers.")
-    labels = [_label(case) for case in labelled]
+    attempts = [
+        LabelledAttempt(_without_label(case), label=Label(_label(case)), result=_answer(case)) for case in labelled
+    ]
+    return calibration(_score(attempts, named, written, given))
+
+
+def names_run(source: str | os.PathLike[str]) -> bool:
+    """A run is a folder, or is named by `latest` or the end of its id. A dataset is a file, or has a suffix or URL."""
+    path = Path(source)
+    return path.is_dir() or not (path.exists() or path.suffix or "://" in os.fspath(source))
+
+
+def _calibrate_run(report: Report, scorer: object, score: str | None, given: Suite) -> Calibration:
+    unused = given.model_fields_set & {"fields", "encoding", "match", "categories"}
+    if unused:
+        raise ProctorError(f"{min(unused)} applies to a dataset, and {report.path} is a run. Leave it out.")
+    labels = RunLabels(report)
+    labels.check_any(report)
+    attempts = [attempt for attempt in labels.attempts if attempt.result.answered]
+    _check_both_labels(attempts, report)
+    if scorer is None:
+        if unused := given.model_fields_set - {"processes"}:
+            raise ProctorError(f"{min(unused)} cannot change stored scores. Leave it out, or name a --scorer to run.")
+        names = _stored_names(attempts, score, report)
+        verdicts = [_verdict(each, _counted([each.result], names)) for each in attempts]
+        notes = [f"Measured: the run's stored scores of {', '.join(names)}{', together' * (len(names) > 1)}."]
+    else:
+        named, written = _one_scorer(scorer), stored_suite(report)
+        verdicts = _score(attempts, named, written, given, import_paths_of(report.run))
+        options = ", with the options that it had in the run" if _among(written.scorers, named) else ""
+        notes = [f"Measured: {named.name or 'the scorer'}, run just now{options}."]
+    left_out = {
+        "attempts that gave no answer to score": len(labels.attempts) - len(attempts),
+        "answers that the run no longer holds": labels.stale,
+    }
+    notes += [f"Left out: {count(number, 'label')} of {what}." for what, number in left_out.items() if number]
+    return replace(calibration(verdicts), notes=notes)
+
+
+def _check_both_labels(attempts: list[LabelledAttempt], report: Report) -> None:
+    """Against one kind alone, a scorer that always says the same looks perfect."""
+    kinds = {attempt.label.passed for attempt in attempts}
+    if not kinds:
+        raise ProctorError(f"The labelled attempts of {report.path} gave no answer to score. Label some that did.")
+    if len(kinds) == 1:
+        has, lacks = ("pass", "fail") if True in kinds else ("fail", "pass")
+        raise ProctorError(
+            f"Every labelled answer of {report.path} is a {has}, so a scorer that says {has} to anything would look "
+            f"perfect. Label some answers that {lacks} too, with: proctor view"
+        )
+
+
+def _stored_names(attempts: list[LabelledAttempt], wanted: str | None, report: Report) -> list[str]:
+    scores = [item for attempt in attempts for item in attempt.result.scores.items()]
+    names = list(dict.fromkeys(name for name, score in scores if score.passed is not None))
+    if wanted in names:
+        return [wanted]
+    if any(name == wanted for name, _ in scores):
+        raise ProctorError(f"{wanted} is only reported in {report.path}, with no pass or fail. Run it with --scorer.")
+    if not names:
+        raise ProctorError(
+            f"{report.path} has no scores for its labelled answers. Name a scorer, as in: --scorer judge"
+        )
+    if wanted is not None:
+        raise unknown("score", wanted, names)
+    return names
+
+
+def _score(
+    attempts: list[LabelledAttempt], named: ScorerSpec, written: Suite, given: Suite, import_paths: Sequence[str] = ()
+) -> list[Labelled]:
+    cases = list({id(attempt.case): attempt.case for attempt in attempts}.values())
     measured = _among(written.scorers, named) or named
-    own = [_own_scorer(case, named) for case in labelled]
+    own = [_own_scorer(case, named) for case in cases]
     suite = written.only(_FROM_SUITE_FILE).overridden_by(given).replace(scorers=[] if any(own) else [measured])
     if any(own):  # The suite's would run beside a case's own, unless the two had the same name.
         own = [spec or measured for spec in own]
-    unlabelled = [_for_scoring(case, spec, named) for case, spec in zip(labelled, own, strict=True)]
-    answers = [replace(answer, repeat=repeat) for answer in map(_answer, labelled) for repeat in range(suite.repeats)]
-    report = Run(suite, unlabelled, answers=answers).execute()
-    if report.partial:
-        raise ProctorError(report.stopped or "The calibration did not finish.")
-    pairs = zip(group_by_case(report.case_results), labels, strict=True)
-    verdicts = [_verdict(attempts, label, measured) for attempts, label in pairs]
+    cases = [_for_scoring(case, spec, named) for case, spec in zip(cases, own, strict=True)]
+    scoring = _Scoring(suite, cases, [attempt.result for attempt in attempts])
+    scoring.spec.import_paths.extend(import_paths)
+    verdicts = [
+        _verdict(attempt, _counted(results, _names_of(measured, results)))
+        for attempt, results in zip(attempts, scoring.scored(), strict=True)
+    ]
     if all(each.score is None for each in verdicts):
         raise ProctorError(f"The scorer scored none of the answers: {verdicts[0].reason}")
-    return calibration(verdicts)
+    return verdicts
 
 
 def _one_scorer(scorer: object) -> ScorerSpec:
@@ -110,16 +236,19 @@ def _own_scorer(case: TestCase, named: ScorerSpec) -> ScorerSpec | None:
 
 
 def _for_scoring(case: TestCase, scorer: ScorerSpec | None, named: ScorerSpec) -> TestCase:
-    """Without its label, which the scorer must not see, and with `scorer` in place of its own."""
-    metadata = {key: value for key, value in case.metadata.items() if key != "label"}
+    """With `scorer` in place of its own."""
     thresholds = {name: value for name, value in (case.thresholds or {}).items() if name == named.name}
     return case.replace(
-        metadata=metadata,
         scorers=(scorer.for_engine(),) if scorer else (),
         scorers_folder=None,
         rubric=None,
         thresholds=None if named.options else thresholds or None,
     )
+
+
+def _without_label(case: TestCase) -> TestCase:
+    """The scorer must not see it."""
+    return case.replace(metadata={key: value for key, value in case.metadata.items() if key != "label"})
 
 
 def _label(case: TestCase) -> bool:
@@ -152,24 +281,27 @@ def _parse_tools(text: str) -> list[object]:
         raise ProctorError(f"actual_tools must be names or a JSON list, not {show(text)} ({error}).") from None
 
 
-def _verdict(attempts: list[CaseResult], label: bool, measured: ScorerSpec) -> Labelled:
-    """As in a run, an answer passes only if every score of every repeat does. Its score is the lowest."""
-    # A run adds these two for a case's own expectations. They are not the scorer's verdict, unless it is one of them.
+def _names_of(measured: ScorerSpec, results: list[CaseResult]) -> set[str]:
+    """A run adds scores for a case's own expectations. They are not the scorer's verdict, unless it is one of them."""
     others = [
         kind.name
         for kind in _EXPECTATION_SCORERS
         if measured.name != kind.name and not isinstance(measured.instance, kind)
     ]
-    if len(attempts[0].scores.keys() - others) > 1:  # Alone, it stands in for a text comparison.
+    if len(results[0].scores.keys() - others) > 1:  # Alone, it stands in for a text comparison.
         others.append(ChoiceScorer.name)
-    case_id = attempts[0].case_id
-    scores = [
-        score
-        for result in attempts
-        for name, score in result.scores.items()
-        if name not in others and score.passed is not None
-    ]
+    return {name for result in results for name in result.scores if name not in others}
+
+
+def _counted(results: list[CaseResult], names: Collection[str]) -> list[Score]:
+    scores = (item for result in results for item in result.scores.items())
+    return [score for name, score in scores if name in names and score.passed is not None]
+
+
+def _verdict(attempt: LabelledAttempt, scores: list[Score]) -> Labelled:
+    """As in a run, an answer passes only if every score of every repeat does. Its score is the lowest."""
+    case_id, label, repeat = attempt.case.case_id, bool(attempt.label.passed), attempt.result.repeat
     if not scores:
-        return Labelled(case_id, label, False, None, "it does not apply, or gave only a label")
+        return Labelled(case_id, label, False, None, "it does not apply, or gave only a label", repeat)
     worst = min(scores, key=lambda score: (score.value is not None, score.passed, score.value or 0.0))
-    return Labelled(case_id, label, bool(worst.passed), worst.value, worst.reason)
+    return Labelled(case_id, label, bool(worst.passed), worst.value, worst.reason, repeat)

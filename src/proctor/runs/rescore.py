@@ -21,8 +21,9 @@ from ..engine.jobs import Job
 from ..model.case import TestCase, stored_fixture
 from ..model.comparison import METHOD, Baseline
 from ..model.mocks import stored_mocks
-from ..model.report import Fingerprint, RunInfo
+from ..model.report import Fingerprint, Report, RunInfo
 from ..store.folder import RunFolder
+from ..store.labels import LabelFile
 from .harvest import what_was_lost
 from .lifecycle import Run
 from .report import EvalReport, load_run
@@ -65,6 +66,7 @@ class _Rescore(Run):
         self.notes: list[str] = []
         self._confirmations = stored.confirmations
         self._stored_world = stored.run.world
+        self._labels = LabelFile(Path(str(stored.path)).absolute())
 
     def confirm(self, executor: RunsJobs) -> None:
         if not self.baseline or self.guards.stopped or self._results.missing():
@@ -79,6 +81,8 @@ class _Rescore(Run):
         self.world = self._stored_world  # The answers were given in it.
         super()._open(agent_name, fingerprint)
         self.info.notes += self.notes
+        if self._out:
+            self._labels.copy_to(self._out)
         if self._out and self.notes:
             folder = RunFolder.open(self._out)
             folder.info = self.info
@@ -117,9 +121,7 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     info = stored.run
     if overrides.answer_path not in (None, info.settings.get("answer_path")):
         raise ProctorError("The answers were picked when the agent gave them. Run it again for another answer_path.")
-    kept = {name: value for name, value in info.settings.items() if name in _KEPT_SETTINGS}
-    suite = Suite.from_stored(kept, where, _folder_from_here(info.directory))
-    suite = suite.replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
+    suite = stored_suite(stored).replace(name=info.name, repeats=info.repeats).overridden_by(overrides)
     if info.left_out is not None:
         suite.check_no_gate(f"{where} has only the cases that had not passed")
     suite.check_loadable(where)
@@ -136,6 +138,12 @@ def prepare_rescore(stored: EvalReport, overrides: Suite, corrected: list[TestCa
     if (baseline or suite.baseline) and "max_cost_growth" not in overrides.model_fields_set:
         suite = suite.replace(max_cost_growth=info.settings.get("max_cost_growth"))
     return _Rescore(stored, suite, cases, out, baseline)
+
+
+def stored_suite(stored: Report) -> Suite:
+    """The settings of a run that apply when its answers are scored again."""
+    kept = {name: value for name, value in stored.run.settings.items() if name in _KEPT_SETTINGS}
+    return Suite.from_stored(kept, str(stored.path), _folder_from_here(stored.run.directory))
 
 
 def check_no_agent_settings(given: Suite, what: str) -> None:
