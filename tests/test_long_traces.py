@@ -22,7 +22,7 @@ from proctor.model.case import Turn
 from proctor.model.trace import MAX_PAYLOAD, ModelCall, ToolCall
 from proctor.store import long_results
 from proctor.testing import ScriptedChatModel, tool_call
-from proctor.tracing.prompts import share_prompts
+from proctor.tracing.prompts import MessagePool, sample_of, share_prompts
 
 from released import suite as released
 from support import ROOT
@@ -135,6 +135,16 @@ def test_any_prompts_come_back_as_they_were(drawn):
     trace = Trace(tuple(calls))
     assert repr(trace.prompts()) == repr(wanted)
     assert repr(trace.of_turn(1).prompts()) == repr({call.id: wanted[call.id] for call in calls if call.turn == 1})
+
+
+def test_long_messages_that_look_alike_stay_apart():
+    text = noise(0)
+    edited = f"{text[0]} {text[2:]}"
+    assert sample_of(edited) == sample_of(text)
+    messages = [said(text), said(edited), said(text, "system"), {**said(text), "n": 1}, {**said(text), "n": True}]
+    pool = MessagePool()
+    for given_now in (messages, copy.deepcopy(messages)):
+        assert [id(pool.intern(message)) for message in given_now] == list(map(id, messages))
 
 
 def test_references_do_not_pile_up_among_messages_that_are_alike():

@@ -18,7 +18,7 @@ def with_values(trace: Trace, recorder: Recorder, outputs: Sequence[object]) -> 
     """`outputs` are each turn's whole output, packed, or None where the answer is all of it."""
     with recorder.lock:
         entries = list(value_table(recorder).entries)
-    places = _places_of_texts(trace)
+    places = _places_of_texts(trace) if str in map(type, entries) else {}
     values = tuple(places.get(entry, entry) if type(entry) is str else entry for entry in entries)
     return replace(trace, values=values, outputs=tuple(outputs))
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,7 +17,7 @@ NO_PRICE = "No price is known"
 _Rate = Annotated[float, Meta(ge=0, le=1e6)]
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True):
     """In USD."""
 
     total: float

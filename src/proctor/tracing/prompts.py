@@ -3,12 +3,19 @@
 import operator
 from collections.abc import Hashable, Sequence
 from itertools import compress, count, islice, repeat
+from typing import AnyStr
 
 from ..model.trace import AnySpan, Message, ModelCall, Reused
 
 # Less than both of these is repeated, which keeps a small trace easy to read.
 _FEWEST_MESSAGES = 8
 _FEWEST_CHARACTERS = 1_000
+_SAMPLE_SIZE = 64
+
+
+def sample_of(text: AnyStr) -> tuple[int, AnyStr]:
+    """A key that tells most texts apart. Hashing all of a long one costs as much as parsing it."""
+    return len(text), text[:: len(text) // _SAMPLE_SIZE + 1]
 
 
 class MessagePool:
@@ -16,9 +23,15 @@ class MessagePool:
 
     def __init__(self) -> None:
         self._messages: dict[Hashable, Message] = {}
+        self._first_with_sample: dict[Hashable, tuple[Hashable, Message]] = {}
 
     def intern(self, message: Message) -> Message:
-        return self._messages.setdefault(_frozen(message), message)
+        frozen, content = _frozen(message), message.get("content")
+        if type(content) is str and len(content) > _FEWEST_CHARACTERS:
+            first_frozen, first = self._first_with_sample.setdefault(sample_of(content), (frozen, message))
+            if first_frozen == frozen:
+                return first
+        return self._messages.setdefault(frozen, message)
 
 
 def share_prompts(spans: Sequence[AnySpan]) -> None:

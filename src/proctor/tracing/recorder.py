@@ -1,6 +1,7 @@
 """Collects one attempt's spans from any source, and stops the agent when a budget runs out."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -8,7 +9,7 @@ from copy import copy
 from itertools import takewhile
 from operator import attrgetter
 from time import perf_counter
-from typing import NamedTuple, NoReturn, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from .._util.failures import Failure
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
@@ -113,11 +114,11 @@ class Recorder(Clock):
         self.lock = threading.RLock()
         self.playback = playback
         self._prices = prices
-        self._budgets = budgets
+        self._case = budgets
         # Spans compare by value, so both of these go by `id(span)`.
         self._spans: dict[int, AnySpan] = {}
         self._steps: set[int] = set()
-        self._sources: dict[object, object] = {}
+        self._sources: dict[object, Any] = {}
 
     # Spans
 
@@ -192,6 +193,8 @@ class Recorder(Clock):
             return any(span.parent == call.id for span in later)
 
     def find_enclosing(self) -> AnySpan | None:
+        if not self.enclosing_finders:
+            return None
         found = (span for find in self.enclosing_finders if (span := find()))
         return max(found, key=attrgetter("id"), default=None)
 
@@ -242,10 +245,12 @@ class Recorder(Clock):
 
     def source(self, create: Callable[["Recorder"], T]) -> T:
         """A source's own state for this attempt, which is made on first use."""
-        with self.lock:
-            if create not in self._sources:
-                self._sources[create] = create(self)
-            return cast(T, self._sources[create])
+        if create not in self._sources:
+            with self.lock:
+                if create not in self._sources:
+                    self._sources[create] = create(self)
+        source: T = self._sources[create]
+        return source
 
     # What the trace does not show
 
@@ -274,14 +279,23 @@ class Recorder(Clock):
 
     @property
     def may_stop_tools(self) -> bool:
-        return self.guard is not None or (self._budgets is not None and budgets_of(self._budgets) != NO_BUDGETS)
+        return self.guard is not None or self._budgets is not None
+
+    @functools.cached_property
+    def named_tools(self) -> set[str]:
+        """Those that the case expects or forbids."""
+        names: set[str] = set()
+        for part in (self._case, *self._case.turns) if self._case else ():
+            names.update(part.forbidden_tools, (call.name for call in part.tools or ()))
+        return names
 
     def case_names_tool(self, name: str) -> bool:
-        case = self._budgets
-        parts = (case, *case.turns) if case else ()
-        return any(
-            name in part.forbidden_tools or any(call.name == name for call in part.tools or ()) for part in parts
-        )
+        return name in self.named_tools
+
+    @functools.cached_property
+    def _budgets(self) -> TestCase | None:
+        """The case, if it has any."""
+        return self._case if self._case and budgets_of(self._case) != NO_BUDGETS else None
 
     @property
     def turn(self) -> int:
@@ -360,7 +374,7 @@ class Recorder(Clock):
         settle([span for span in unadmitted if isinstance(span, ToolCall) and span.status == "not_run"], copies)
 
     def _count(self, span: AnySpan) -> None:
-        if _is_step(span) and id(span) not in self._steps:
+        if id(span) not in self._steps and _is_step(span):
             self._steps.add(id(span))
             self._tool_calls += isinstance(span, ToolCall)
 

@@ -1,8 +1,5 @@
 """Weighs the signs that an agent did work which its trace does not hold."""
 
-import contextlib
-from collections.abc import Iterator
-
 from .._util.values import describe_error
 from ..model.trace import ModelCall, Retrieval, ToolCall
 from . import strays
@@ -95,14 +92,22 @@ def note_contact(recorder: Recorder, name: str) -> None:
         recorder.source(Signs).contacted = name
 
 
-@contextlib.contextmanager
-def noting_faults(recorder: Recorder) -> Iterator[None]:
+class noting_faults:
     """Raised inside a client, a fault of ours would be retried, and be taken for the provider's outage."""
-    try:
-        yield
-    except Exception as error:
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        recorder = self._recorder
         reason = f"Tracing failed with {describe_error(error)}"
         recorder.add_placeholder("an unread call")
         recorder.mark_tools_hidden(f"The trace is incomplete. {reason}")
         if recorder.playback and recorder.playback.is_offline:
             recorder.stop("error", reason)
+        return True

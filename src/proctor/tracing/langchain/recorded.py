@@ -13,7 +13,7 @@ from ...store.pieces import name_of
 from .. import misses, strays
 from ..recorder import Recorder, current
 from ..replay import TIMED_OUT, Lookup, Playback, Reply, Request
-from ..wire.requests import RequestCount, counting
+from ..wire.tallies import RequestCount, counting
 from . import format_1
 from .model_run import replayed_runs
 from .private import Invocation

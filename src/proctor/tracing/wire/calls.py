@@ -3,23 +3,40 @@
 import functools
 from time import perf_counter
 
+from ..._util import secrets
 from ..._util.failures import Failure
 from ...model.trace import Message, ModelCall
 from ..claims import Claim, Seen, current_claim
 from ..kept_values import value_table
 from ..langchain.parameters import decode_parameters, encode_parameters
+from ..prompts import sample_of
 from ..recorder import Recorder, Stop
-from ..unseen import Signs
+from ..remote.account import take_request
+from ..unseen import Signs, note_contact
 from .formats import is_free_service
 from .formats.base import WireFormat, WireRequest
 from .http import Outgoing
-from .recognition import FREE, may_call_tools
+from .recognition import FREE, may_call_tools, recognise
 from .round_trip import RoundTrip
+from .tallies import count_request
 from .tools import WireTools
 
-_SAMPLE_BYTES = 128
 _LONGEST_BACK_OFF = 30.0
 """How long a client may wait after a 429 that names no longer time."""
+
+
+def intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> RoundTrip | None:
+    secrets.read_request(outgoing.headers, outgoing.query)
+    if take_request(recorder, outgoing) or not recorder.sees_requests:
+        return None
+    recognised = recognise(outgoing)
+    if recognised is None:
+        note_contact(recorder, outgoing.host)
+        return recorder.source(WireCalls).start_free(outgoing) if recorder.playback else None
+    wire_format, request = recognised
+    if not wire_format.is_embedding:
+        count_request()
+    return recorder.source(WireCalls).start(outgoing, wire_format, request)
 
 
 class WireCalls:
@@ -27,12 +44,13 @@ class WireCalls:
         self._recorder = recorder
         self._signs = recorder.source(Signs)
         self._tools = recorder.source(WireTools)
+        self._values = value_table(recorder)
         self._in_flight: set[RoundTrip] = set()
         self._failed: dict[bytes | None, tuple[RoundTrip, float]] = {}
         """By the body of its request, each call that failed, and when. The same request again is a retry."""
         self._messages: dict[tuple[int, bytes], tuple[bytes, list[Message]]] = {}
-        """Each message's JSON and its reading, by a sample of the JSON. Hashing it all would cost more than parsing."""
-        recorder.on_close(self._close_abandoned)
+        """Each message's JSON and its reading, by a sample of the JSON."""
+        recorder.on_close(self._close)
 
     def start(self, outgoing: Outgoing, wire_format: WireFormat, request: WireRequest) -> RoundTrip:
         """Raises Stop if the request must not be sent."""
@@ -103,14 +121,14 @@ class WireCalls:
     def _read_request(self, trip: RoundTrip) -> None:
         prompt = trip.call.messages
         for json in trip.request.messages:
-            sample = len(json), json[:: len(json) // _SAMPLE_BYTES + 1]
+            sample = sample_of(json)
             known = self._messages.get(sample)
             if known is None or known[0] != json:
                 known = self._messages[sample] = json, trip.format.read_message(json)
             prompt += known[1]
         self._tools.read_results(prompt)
         json = encode_parameters(trip.request.settings)
-        trip.call.parameters = value_table(self._recorder).add(decode_parameters(json), json)
+        trip.call.parameters = self._values.add(decode_parameters(json), json)
 
     def _end(self, claim: Claim | None, trip: RoundTrip) -> None:
         recorder, call = self._recorder, trip.call
@@ -156,13 +174,14 @@ class WireCalls:
             recorder.mark_tools_hidden(f"Proctor cannot read the API at {call.host}, which may call tools.")
         if call.is_step:
             self._signs.wire_replies += 1
-            offered = [name for name in trip.request.tools if not self._tools.is_answer(name)]
-            self._signs.has_offered_tools |= bool(offered)
-            if not offered and self._tools.reads_as_call(call.output):
+            if not all(map(self._tools.is_answer, trip.request.tools)):
+                self._signs.has_offered_tools = True
+            elif self._tools.reads_as_call(call.output):
                 self._signs.text_call_at = call.id
             self._tools.add(trip.reply.tool_calls, call)
 
-    def _close_abandoned(self) -> None:
+    def _close(self) -> None:
+        self._messages.clear()  # This is in a cycle with the recorder, and would hold them until a collection.
         if not self._recorder.stopped:  # After a timeout, a reply that is still on its way is worth recording.
             for trip in list(self._in_flight):
                 trip.close()

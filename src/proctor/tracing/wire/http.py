@@ -1,18 +1,30 @@
 """HTTP requests and responses, whichever library carries them."""
 
+import functools
+import re
 import zlib
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from msgspec import Struct
 
-class Outgoing(NamedTuple):
+from ..._util.request_keys import holds_a_key
+
+CHOOSES_MODEL = re.compile(
+    r"(?:.*[-_])?(?:model|deployment|provider)(?:[-_]?(?:id|name))?|x-portkey-config", re.IGNORECASE
+)
+"""The headers and query parameters by which a gateway picks a model."""
+
+
+class Outgoing(Struct, frozen=True):
     method: str
     host: str
     path: str
     query: str
     headers: Iterable[tuple[str, str]]
+    """At least those that matter."""
     body: bytes | None
     """None if it is a stream, which cannot be read without using it up."""
 
@@ -37,6 +49,13 @@ class Canned(NamedTuple):
             import asyncio
 
             await asyncio.sleep(self.given_up_after * 2 + 1)
+
+
+@functools.lru_cache(maxsize=512)
+def header_matters(name: bytes) -> bool:
+    """Whether a request's header of this name holds a key or chooses the model. An SDK sends a dozen others."""
+    text = name.decode("latin-1")
+    return holds_a_key(text) or bool(CHOOSES_MODEL.fullmatch(text))
 
 
 def decompressor(encoding: str) -> Callable[[bytes], bytes]:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .http import Canned, Outgoing
+from .http import Canned, Outgoing, header_matters
 from .private import wrap_httpx_transports
 from .requests import intercept, is_watching, sending
 from .streams import awatched, watched
@@ -57,7 +57,11 @@ class _Transport:
             # After a redirect, a request has only the stream of the one before it.
             body = request.read() if isinstance(request.stream, self._httpx.ByteStream) else None
         path, _, query = url.raw_path.decode().partition("?")
-        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in request.headers.raw]
+        headers = [
+            (name.decode("latin-1"), value.decode("latin-1"))
+            for name, value in request.headers.raw
+            if header_matters(name)
+        ]
         return Outgoing(request.method, url.netloc.decode(), path, query, headers, body)
 
     def _canned(self, listener: "Listener | None") -> Any:

@@ -1,6 +1,5 @@
 """Tells a request to a model from any other."""
 
-import contextlib
 import hashlib
 import re
 
@@ -38,8 +37,10 @@ def recognise(outgoing: Outgoing) -> tuple[WireFormat, WireRequest] | None:
     path, body = outgoing.path, outgoing.body or b""
     wire_format = format_for(path)
     if wire_format:
-        with contextlib.suppress(ValueError, RecursionError):
+        try:
             return wire_format, wire_format.read_request(path, body)
+        except (ValueError, RecursionError):
+            pass
     is_opaque = outgoing.body is None or body.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd"))  # gzip and zstd
     if (wire_format and is_opaque) or looks_like_model_call(path, body):
         return UNREAD, UNREAD.read_request(path, body)

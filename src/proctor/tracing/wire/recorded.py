@@ -12,17 +12,13 @@ import msgspec
 from ..._util import secrets
 from ..replay import Reply, Request
 from .formats.base import WireReply, WireRequest
-from .http import Canned, Outgoing
+from .http import CHOOSES_MODEL, Canned, Outgoing
 
 _KEPT_HEADERS = re.compile(r"content-type|location|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
 # What a base URL puts before the part of a path that says what is asked, and of which model or deployment.
 _BASE_PATH = re.compile(
     r".*?(?=/(?:deployments|models?|endpoints|chat|completions|responses|messages|embed|api/(?!v\d)))"
 )
-_CHOOSES_MODEL = re.compile(
-    r"(?:.*[-_])?(?:model|deployment|provider)(?:[-_]?(?:id|name))?|x-portkey-config", re.IGNORECASE
-)
-"""The headers and query parameters by which a gateway picks a model."""
 _NO_NAMES = ("", "tgi", "default", "local", "model", "none")
 """What clients send to a server that has one model."""
 _EVENT = re.compile(rb"[^\n]*(?:\n(?:\r?\n)?|$)")
@@ -36,7 +32,7 @@ def describe(outgoing: Outgoing, request: WireRequest, *, is_read: bool) -> Requ
     path = _BASE_PATH.sub("", outgoing.path, count=1) if is_named else outgoing.host + outgoing.path
     settings = {**request.settings, "path": path, "model": request.model}
     fields = (*parse_qsl(outgoing.query), *outgoing.headers)
-    if routing := {name.lower(): _without_keys(str(value)) for name, value in fields if _CHOOSES_MODEL.fullmatch(name)}:
+    if routing := {name.lower(): _without_keys(str(value)) for name, value in fields if CHOOSES_MODEL.fullmatch(name)}:
         settings["routed_by"] = routing
     return Request(settings, request.messages)
 

@@ -1,39 +1,31 @@
 """Decides what becomes of each HTTP request that a hook sees."""
 
-import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from ..._util import secrets
 from .. import strays
 from ..recorder import Recorder, current
-from ..unseen import Signs, note_contact, noting_faults
+from ..unseen import Signs, noting_faults
 from .http import Canned, Outgoing
 
 if TYPE_CHECKING:
     from .round_trip import Listener
 
 
-class RequestCount:
-    count = 0
+class _Sending(Struct, frozen=True):
+    """What a hook is sending. One library may send through another, and the request counts once."""
+
+    path: str | None
+    is_listened_to: bool
 
 
-_tallies: ContextVar[tuple[RequestCount, ...]] = ContextVar("proctor_tallies", default=())
-_sending: ContextVar[str | None] = ContextVar("proctor_sending", default=None)
-"""The path that a hook is sending to. One library may send through another, and the request counts once."""
-_is_listened_to: ContextVar[bool] = ContextVar("proctor_is_listened_to", default=False)
-
-
-@contextlib.contextmanager
-def counting() -> Iterator[RequestCount]:
-    """Count the requests to models that are made within this, also by the tasks and threads that it starts."""
-    tally, outer = RequestCount(), _tallies.get()
-    _tallies.set((*outer, tally))
-    try:
-        yield tally
-    finally:
-        _tallies.set(outer)
+_NOTHING = _Sending(None, is_listened_to=False)
+_sending: ContextVar[_Sending] = ContextVar("proctor_sending", default=_NOTHING)
 
 
 def is_watching() -> bool:
@@ -42,7 +34,8 @@ def is_watching() -> bool:
 
 def is_hooked(path: str) -> bool:
     """Whether a request on its way out has passed a hook. A library may follow a model's redirect to another path."""
-    return _sending.get() == path or _is_listened_to.get()
+    sent = _sending.get()
+    return sent.path == path or sent.is_listened_to
 
 
 def is_refused(ended: Recorder | None) -> bool:
@@ -51,49 +44,42 @@ def is_refused(ended: Recorder | None) -> bool:
     return strays.are_refused() or (ended is not None and is_replay and ended.source(Signs).has_left_work)
 
 
-@contextlib.contextmanager
-def sending(outgoing: Outgoing, listener: "Listener | None") -> Iterator[None]:
-    token = _sending.set(outgoing.path)
-    listened = _is_listened_to.set(listener is not None or _is_listened_to.get())
-    try:
-        yield
-    except BaseException as error:
-        if listener:
-            listener.fail(error)
-        raise
-    finally:
-        _is_listened_to.reset(listened)
-        _sending.reset(token)
+class sending:
+    """A context around a hook's own sending. As a class, it takes a third of a generator's time."""
+
+    def __init__(self, outgoing: Outgoing, listener: "Listener | None") -> None:
+        self._path = outgoing.path
+        self._listener = listener
+
+    def __enter__(self) -> None:
+        self._token = _sending.set(_Sending(self._path, self._listener is not None or _sending.get().is_listened_to))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            if error is not None and self._listener:
+                self._listener.fail(error)
+        finally:
+            _sending.reset(self._token)
 
 
 def intercept(outgoing: Outgoing) -> "Listener | None":
     """None for a request that the hook only has to send. Raises Stop for one that must not be sent."""
-    if _sending.get() == outgoing.path:
+    if _sending.get().path == outgoing.path:
         return None
     recorder = current.get()
     if recorder is None or (recorder.is_closed and not recorder.stopped):
         return _intercept_stray(outgoing, is_refused(recorder))
     with noting_faults(recorder):
-        return _intercept_in_attempt(outgoing, recorder)
+        return _load_intercept_in_attempt()(outgoing, recorder)
     return None
 
 
-def _intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> "Listener | None":
-    from ..remote.account import take_request
-    from .calls import WireCalls
-    from .recognition import recognise
+@functools.cache
+def _load_intercept_in_attempt() -> Callable[[Outgoing, Recorder], "Listener | None"]:
+    """An agent that makes no request does not import it, and one that does is spared an import statement each time."""
+    from .calls import intercept_in_attempt
 
-    secrets.read_request(outgoing.headers, outgoing.query)
-    if take_request(recorder, outgoing) or not recorder.sees_requests:
-        return None
-    recognised = recognise(outgoing)
-    if recognised is None:
-        note_contact(recorder, outgoing.host)
-        return recorder.source(WireCalls).start_free(outgoing) if recorder.playback else None
-    wire_format, _ = recognised
-    for tally in _tallies.get():
-        tally.count += not wire_format.is_embedding
-    return recorder.source(WireCalls).start(outgoing, *recognised)
+    return intercept_in_attempt
 
 
 def _intercept_stray(outgoing: Outgoing, must_refuse: bool) -> "Listener | None":

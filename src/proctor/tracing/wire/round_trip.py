@@ -150,6 +150,8 @@ class RoundTrip:
         self._finish(None)
 
     def close(self) -> None:
+        if self._is_over:
+            return
         with contextlib.suppress(Stop):  # This may be a finalizer. The agent's next call raises it again.
             self._finish(None)
 

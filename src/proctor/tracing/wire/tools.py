@@ -27,6 +27,8 @@ class WireTools:
 
     def add(self, calls: Sequence[ToolCall], model: ModelCall) -> None:
         """Raises Stop if one must not run, or the budgets leave no room for them."""
+        if not calls:
+            return
         recorder = self._recorder
         requested = []
         calls = [call for call in calls if not self.is_answer(call.name)]
@@ -54,16 +56,20 @@ class WireTools:
 
     def reads_as_call(self, reply: Message | None) -> bool:
         text = content_text(reply["content"]) if reply else ""
-        names = {called or quoted for called, quoted in _CALLED_NAME.findall(text)}
-        return bool(TEXT_CALL.search(text)) or any(map(self._recorder.case_names_tool, names))
+        if TEXT_CALL.search(text):
+            return True
+        names = self._recorder.named_tools
+        return bool(names) and any((called or quoted) in names for called, quoted in _CALLED_NAME.findall(text))
 
     def is_answer(self, name: str) -> bool:
         """Whether it is a framework's way to give the answer. A case that names it means a tool."""
         return name.startswith(_ANSWERS) and not self._recorder.case_names_tool(name)
 
     def read_results(self, prompt: Sequence[Message]) -> None:
+        if not self._unanswered:
+            return
         start = len(prompt)
-        while self._unanswered and start and prompt[start - 1]["role"] != "assistant":
+        while start and prompt[start - 1]["role"] != "assistant":
             start -= 1
         for message in prompt[start:]:
             if message["role"] == "tool" and (call := self._answered_by(message)) and call.is_unobserved:

@@ -65,8 +65,8 @@ class ChatCompletions(WireFormat):
         is_whole = not reply.is_stream or (body[-32:].rstrip().endswith(b"[DONE]") and not reply.error)
         result = reply.result(is_whole)
         # Azure's first chunk has neither.
-        result.id = text_or_none(next((chunk.id for chunk in chunks if chunk.id), None))
-        result.model = text_or_none(next((chunk.model for chunk in chunks if chunk.model), None))
+        result.id = text_or_none(chunks[0].id or next((chunk.id for chunk in chunks if chunk.id), None))
+        result.model = text_or_none(chunks[0].model or next((chunk.model for chunk in chunks if chunk.model), None))
         result.tier = text_or_none(chunks[-1].service_tier or chunks[0].service_tier)
         return result
 
@@ -114,7 +114,7 @@ def read_chat_message(message: Object) -> Message:
     parts = read_parts(message.get("content") or message.get("refusal"))
     if role in ("tool", "function"):
         return tool_result(parts, message.get("tool_call_id"), message.get("name") or message.get("tool_name"))
-    calls = [read_call(call) for call in message.get("tool_calls") or ()]
+    calls = list(map(read_call, message.get("tool_calls") or ()))
     if message.get("function_call"):
         calls.append(read_call({"function": message["function_call"]}))
     return build_message(role, parts, calls)
@@ -206,6 +206,8 @@ class _Draft:
         return None
 
     def tool_calls(self) -> list[ToolCall]:
+        if not (self.executed or self.calls):
+            return []
         executed = [
             provider_call(tool.get("name") or tool.get("type"), tool.get("arguments"), None, tool.get("output"))
             for tool in self.executed.values()
@@ -246,7 +248,7 @@ class _Reply:
             if usage:
                 # Some servers send a running count with every chunk.
                 self.usage = usage
-                self.usage_is_final = bool(drafts) and all(draft.finish_reason for draft in drafts.values())
+                self.usage_is_final = is_stream and bool(drafts) and all(each.finish_reason for each in drafts.values())
             if chunk.error:
                 self.error = chunk.error
 

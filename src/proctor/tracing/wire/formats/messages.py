@@ -17,6 +17,8 @@ _LONGEST_INLINE = 200
 
 def read_parts(content: Any) -> list[Part]:
     """The parts of a content in OpenAI's or Anthropic's form, without thinking."""
+    if type(content) is str:
+        return [content]
     if not isinstance(content, list):
         content = [] if content is None else [content]
     parts: list[Part] = []
@@ -53,16 +55,15 @@ def placeholder(data: str) -> str:
 
 def build_message(role: str, parts: Iterable[Part], calls: Sequence[ToolCall] = ()) -> Message:
     """Its content is text unless there is more than text. The provider's own calls are no part of it."""
-    kept = [part for part in parts if part]
-    texts = [part for part in kept if isinstance(part, str)]
+    kept: list[Any] = list(filter(None, parts))
     content: str | list[Object]
-    if len(texts) == len(kept):
+    try:
         # A model's text is split anywhere, even inside a word.
-        content = ("" if role == "assistant" else "\n").join(texts)
-    else:
+        content = ("" if role == "assistant" else "\n").join(kept)
+    except TypeError:
         content = [part if isinstance(part, dict) else {"type": "text", "text": str(part)} for part in kept]
     message: Message = {"role": role, "content": content}
-    if requests := [_as_request(call) for call in calls if not call.provider_side]:
+    if calls and (requests := [_as_request(call) for call in calls if not call.provider_side]):
         message["tool_calls"] = requests
     return message
 

@@ -41,6 +41,8 @@ def read_events(body: bytes, content_type: str, decoder: Decoder[T]) -> list[T]:
 
 
 def _first_byte(body: bytes) -> bytes:
+    if body.startswith(b"{"):
+        return b"{"
     found = _FIRST_BYTE.match(body)
     return found[1] if found else b""
 
@@ -56,13 +58,13 @@ def _is_whole(text: bytes) -> bool:
 def _split(body: bytes, content_type: str) -> list[bytes]:
     if "amazon.eventstream" in content_type:
         return list(_frames(body))
+    if is_document(body):
+        return [body]
     first = _first_byte(body)
     if first == b"[":
         return list(_array_items(body))
     if first != b"{":
         return _server_sent_events(body)
-    if is_document(body):
-        return [body]
     return [line for line in body.split(b"\n") if line.strip()]
 
 

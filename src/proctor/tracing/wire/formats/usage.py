@@ -13,8 +13,8 @@ def count(counts: object, *names: str) -> int:
     largest = 0
     if isinstance(counts, dict):
         for name in names:
-            if name in counts:
-                largest = max(largest, int(_amount(counts[name]) or 0))
+            if name in counts and (amount := _amount(counts[name])) and amount > largest:
+                largest = int(amount)
     return largest
 
 
@@ -26,24 +26,23 @@ def settled(usage: Usage, total: int = 0) -> Usage | None:
 
 def read_openai_usage(usage: object) -> Usage | None:
     """From the `usage` of Chat Completions or Responses. None unless it counts both sides, or gives a total."""
-    if not isinstance(usage, Mapping):
-        return None
-    usage = dict(usage)
+    if not isinstance(usage, dict):
+        return read_openai_usage(dict(usage)) if isinstance(usage, Mapping) else None
     sent, received = "prompt_tokens", "completion_tokens"
     if usage.get(sent) is None:
         sent, received = "input_tokens", "output_tokens"
     total = count(usage, "total_tokens")
     if not total and (_amount(usage.get(sent)) is None or _amount(usage.get(received)) is None):
         return None
-    details = usage.get(f"{sent}_details")
+    input_tokens, details = count(usage, sent), usage.get(f"{sent}_details")
     cache_read = count(details, "cached_tokens") or count(
         usage, "prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens", "num_cached_tokens"
     )
     cache_write = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
-    if cache_read == cache_write and cache_write <= count(usage, sent) < cache_read + cache_write:
+    if cache_read == cache_write and cache_write <= input_tokens < cache_read + cache_write:
         cache_read = 0  # For Gemini, OpenRouter counts what it has just written as read too.
     reasoning = count(usage.get(f"{received}_details"), "reasoning_tokens") or count(usage, "reasoning_tokens")
-    parts = Usage(count(usage, sent), count(usage, received), cache_read, cache_write, reasoning=reasoning)
+    parts = Usage(input_tokens, count(usage, received), cache_read, cache_write, reasoning=reasoning)
     return settled(parts, total)
 
 
@@ -65,6 +64,6 @@ def read_billed_usd(usage: object) -> float | None:
 
 
 def _amount(value: object) -> float | None:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
+    if isinstance(value, (int, float)) and not isinstance(value, bool) and 0 <= value < math.inf:
         return value
     return None
