@@ -100,6 +100,22 @@ def test_a_pass_under_other_scorers_mends_nothing():
     assert taken() == "a"
 
 
+@pytest.mark.parametrize("change", [{"agent": "other.py:agent"}, {"scorer": "regex"}, {"timeout": 1}])
+def test_passes_of_another_agent_or_under_other_checks_are_not_taken_on_trust(change):
+    write("agent.py", "def agent(text): return '?' if text == 'b' else text.upper()")
+    Run(*load_suite("suite.yaml", Suite()), out=new_folder("suite")).execute()
+    assert len(cases_not_passed(*load_suite("suite.yaml", Suite.parse({"timeout": 60}, "test")))) == 1
+    with pytest.raises(ProctorError, match=f"had another {next(iter(change))}"):
+        cases_not_passed(*load_suite("suite.yaml", Suite.parse(change, "test")))
+
+
+def test_a_rescore_with_nothing_to_check_is_refused():
+    write("suite.yaml", "processes: 0\ncases: [{input: a}]")
+    with pytest.raises(ProctorError, match="Give the rescore --cases"):
+        rescore(run(collect=True).path, out="again")
+    assert not Path("again").exists()
+
+
 def test_the_one_suite_nearby():
     write("baseline.json", '{"cases": []}')
     write("cases.yaml", "cases: []")

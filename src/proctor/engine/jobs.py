@@ -10,7 +10,7 @@ from ..model.result import NOTHING, CaseResult, Spend
 
 
 class Unfinished(Struct):
-    """An attempt with a fixture that was given up. Its process may be replaced by one that knows nothing of it."""
+    """An attempt with a fixture that was given up or crashed. The next process knows nothing of it."""
 
     case: TestCase
     start: str
@@ -86,6 +86,10 @@ class JobQueue(Protocol):
 
     def on_fixture(self, job: Job, blame: str | None) -> None:
         """A fixture's code is about to run, and `blame` is what to report if the process dies. None when it has run."""
+        return
+
+    def on_start(self, job: Job, state: bytes) -> None:
+        """Its fixture begins with this JSON, which may stand for something that outlives the process."""
         return
 
     def on_cut_off(self, job: Job, so_far: CaseResult) -> None:

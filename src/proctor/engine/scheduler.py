@@ -129,12 +129,16 @@ class Scheduler(JobQueue):
                 return
             self._guards.check_spend(outcome)
             if outcome.unfinished_start:
-                self._unfinished = [Unfinished(job.case, outcome.unfinished_start)] * self.capacity
+                self.follow(Unfinished(job.case, outcome.unfinished_start))
             if outcome.stall:
                 self._after_stall(job, outcome)
             elif not (outcome.failure and self._retry(job, outcome.failure, outcome.result)):
                 self._keep(job, outcome)
             self._release()
+
+    def follow(self, unfinished: Unfinished) -> None:
+        """Have the next jobs look for what that attempt has left."""
+        self._unfinished = [unfinished] * self.capacity
 
     def after_crash(self, incident: Incident, jobs: list[Job], ran_tools: Container[int]) -> None:
         """These were in flight together when their process died. `ran_tools` has the slots of those that may have."""

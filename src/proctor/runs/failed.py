@@ -18,14 +18,16 @@ def cases_not_passed(suite: Suite, cases: list[TestCase]) -> list[TestCase]:
     if not runs:
         raise ProctorError(f"--failed needs a scored run of {suite.source} from {Path.cwd()}. Run it without first.")
     whole = [run for run in runs if not run.is_a_part and run.selection in (([], []), (suite.match, suite.categories))]
-    same_agent = (run for run in whole if "agent" not in _changed(run, suite))
-    last_whole = next(same_agent, whole[0] if whole else None)
+    last_whole = next((run for run in whole if not _changed(run, suite)), None)
+    if whole and last_whole is None:
+        changed = ", ".join(sorted(_changed(whole[0], suite)))
+        raise ProctorError(f"--failed cannot go by the last run, which had another {changed}. Run it without first.")
 
     by_id = {case.case_id: case for case in cases}
     has_passed: dict[str, bool] = {}
     for run in runs:
         # A pass with another agent or other scorers does not mend a failure with these.
-        can_mend = run is last_whole or not _changed(run, suite)
+        can_mend = not _changed(run, suite)
         for case_id, passed in _outcomes(run.folder, by_id).items():
             if can_mend or not passed:
                 has_passed.setdefault(case_id, passed)
@@ -35,9 +37,14 @@ def cases_not_passed(suite: Suite, cases: list[TestCase]) -> list[TestCase]:
 
 
 def _changed(run: KnownRun, suite: Suite) -> set[str]:
-    """The settings that differ, of those that can change the outcome of a case."""
-    changes = changes_since(run.folder.info, suite.to_stored(), None)
-    return {change.removeprefix("the setting ") for change in changes}.difference(GATE_SETTINGS)
+    """The settings that differ, of those that can turn a pass into a failure."""
+    info = run.folder.info
+    changes = {change.removeprefix("the setting ") for change in changes_since(info, suite.to_stored(), None)}
+    for name in ("timeout", "scorer_timeout", "fixture_timeout"):
+        before, now = info.settings.get(name, getattr(Suite(), name)), getattr(suite, name)
+        if (before and now and now >= before) or (name == "timeout" and not now):
+            changes.discard(name)
+    return changes.difference(GATE_SETTINGS)
 
 
 def _is_scored_live(run: KnownRun) -> bool:

@@ -169,9 +169,15 @@ class Run:
         self.loaded_scorers = loaded.scorers
         self.scorer_code = loaded.scorer_code
         self.world = loaded.world
-        if self._answers is not None or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
+        is_calibration = self._answers is not None and not self._rescored_from
+        if is_calibration or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
         if self.cases and not any(case.has_checks(loaded.judges_expected_values) for case in self.cases):
+            if self._rescored_from:
+                raise ProctorError(
+                    "No case has anything to check. Give the rescore --cases with expectations, "
+                    "or a --scorer that needs no expected value."
+                )
             raise ProctorError(
                 "No case has anything to check. Give the cases an expected value, an expectation such as `contains`, "
                 "or a scorer that needs neither. To name the column of expected values, use --field expected=COLUMN. "

@@ -1,6 +1,8 @@
 """Infers what a runnable takes, where that is clear, and builds it from a case's input."""
 
+import contextlib
 import inspect
+import re
 import typing
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -20,6 +22,8 @@ _REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
 _USERS_WORDS = QUESTION_NAMES - {"query", "prompt"}
 """Beside messages, those two are more often a search's query and a system prompt."""
 _LIST_TYPES = ("list", "sequence", "typing.list", "typing.sequence", "collections.abc.sequence")
+_READS_OBJECTS = re.compile(r"\.(content|text|tool_calls)\b|\b(Human|AI|Base)Message\b")
+_READS_DICTS = re.compile(r"""(\[|\.get\()["'](content|role)["'][\]),]|\.(choices|create|post|dumps)\b""")
 
 
 def unbound(runnable: Any) -> Any:
@@ -85,7 +89,8 @@ class InputShape:
             # `add_messages` makes objects of what it is given. With any other reducer the nodes would get dicts.
             reducer = getattr(head.channels.get("messages"), "operator", None)
             is_converted = "add_messages" in str(reducer)
-            self._takes_message_objects = "Message" in str(types.get("messages")) and not is_converted
+            if "messages" in types and not is_converted:
+                self._takes_message_objects = _wants_message_objects(head, str(types["messages"]))
         elif is_graph(head):
             self._read_entrypoint(head)
         elif "RunnableAssign" in class_names(head):
@@ -180,6 +185,19 @@ class InputShape:
         if self.keys and not given.keys() & self.keys:
             raise ProctorError(f"the agent takes the keys {self.keys}, not {list(given)}. Rename them, {_REMEDY}")
         return given
+
+
+def _wants_message_objects(graph: Any, declared: str) -> bool:
+    """Where the type of `messages` does not say, the way that the graph's own functions read them does."""
+    if "Message" in declared or "dict" in declared.lower():
+        return "Message" in declared
+    routers = [branch.path for branches in graph.builder.branches.values() for branch in branches.values()]
+    source = ""
+    for part in (*(node.runnable for node in graph.builder.nodes.values()), *routers):
+        function: Any = getattr(part, "func", None) or getattr(part, "afunc", None)
+        with contextlib.suppress(OSError, TypeError):
+            source += inspect.getsource(function)
+    return bool(_READS_OBJECTS.search(source)) and not _READS_DICTS.search(source)
 
 
 def _question_key(chain: Any, first_steps: list[Any]) -> str | None:

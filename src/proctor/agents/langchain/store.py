@@ -8,15 +8,17 @@ from langgraph.store.memory import InMemoryStore
 
 from ...tracing.recorder import Recorder, current
 from .inputs import is_graph
+from .overlay import Overlay
 from .parts import replaced, with_parts
 from .private import copy_of_store
 
 
 class AttemptStore(BaseStore):
-    """Stands for the running attempt's own copy of `seed`. Outside an attempt it is `seed` itself."""
+    """Stands for the running attempt's own copy or overlay of `seed`. Outside an attempt it is `seed` itself."""
 
-    def __init__(self, seed: InMemoryStore) -> None:
+    def __init__(self, seed: BaseStore) -> None:
         self._seed = seed
+        self.supports_ttl, self.ttl_config = seed.supports_ttl, seed.ttl_config
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -29,12 +31,15 @@ class AttemptStore(BaseStore):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         return await self._current().abatch(ops)
 
-    def _current(self) -> InMemoryStore:
+    def _current(self) -> BaseStore:
         recorder = current.get()
         return recorder.source(self._copy_for) if recorder else self._seed
 
-    def _copy_for(self, recorder: Recorder) -> InMemoryStore:
-        return copy_of_store(self._seed)
+    def _copy_for(self, recorder: Recorder) -> BaseStore:
+        if isinstance(self._seed, InMemoryStore):
+            return copy_of_store(self._seed)
+        # A fixture may reset a database and read it afterwards, so that has to hold what the agent wrote.
+        return self._seed if recorder.has_fixture else Overlay(self._seed)
 
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
@@ -45,8 +50,6 @@ def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any
             return part
         if part.store is None:
             return replaced(part, store=default or AttemptStore(InMemoryStore()))
-        if isinstance(part.store, InMemoryStore):  # Only its owner can reset a database.
-            return replaced(part, store=AttemptStore(part.store))
-        return part
+        return part if isinstance(part.store, AttemptStore) else replaced(part, store=AttemptStore(part.store))
 
     return with_parts(runnable, with_fresh_store)

@@ -34,6 +34,7 @@ from .messages import (
     Refused,
     Retiring,
     Secrets,
+    Started,
     ToolAskedFor,
     TornDown,
 )
@@ -56,6 +57,7 @@ class SupervisorPipe(JobQueue):
         self._taken: set[int] = set()
         self._is_retiring = False
         self._secrets_sent = secrets.known()
+        self._start_sent = b""
 
     def receive(self) -> Any:
         try:
@@ -113,6 +115,11 @@ class SupervisorPipe(JobQueue):
 
     def on_fixture(self, job: Job, blame: str | None) -> None:
         self.send(InFixture(job.slot, blame))
+
+    def on_start(self, job: Job, state: bytes) -> None:
+        if state != self._start_sent:
+            self._start_sent = state
+            self.send(Started(job.slot, state.decode()))
 
     def on_abandoned_code(self) -> None:
         with self._lock:

@@ -12,7 +12,7 @@ from typing import cast
 from ...._util.errors import ProctorError
 from ...._util.values import describe_error
 from ....model.result import CaseResult
-from ...jobs import Job
+from ...jobs import Job, Unfinished
 from . import reaper
 from .launch import launch
 
@@ -51,6 +51,8 @@ class ChildHandle:
         """The slots of the jobs that may have run a tool."""
         self.in_fixture: dict[int, str] = {}
         """By slot, for the jobs whose fixture's code is running: what to report if the process dies."""
+        self.last_start: Unfinished | None = None
+        """What its latest fixture began with."""
         self.last_heard = monotonic()
         self.is_ready = False
         self.is_retiring = False

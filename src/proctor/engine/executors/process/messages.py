@@ -47,6 +47,13 @@ class InFixture(Struct, tag=True, array_like=True):
     blame: str | None
 
 
+class Started(Struct, tag=True, array_like=True):
+    """A fixture's start that differs from the last. If the process dies, the next can tell what was left behind."""
+
+    slot: int
+    state: str
+
+
 class TornDown(Struct, tag=True, array_like=True):
     """It was told to end, and no fixture is left."""
 
@@ -70,5 +77,16 @@ class Retiring(Struct, tag=True, array_like=True):
 
 
 Message = (
-    Loaded | Checked | Refused | Alive | Secrets | ToolAskedFor | InFixture | TornDown | Answered | Finished | Retiring
+    Loaded
+    | Checked
+    | Refused
+    | Alive
+    | Secrets
+    | ToolAskedFor
+    | InFixture
+    | Started
+    | TornDown
+    | Answered
+    | Finished
+    | Retiring
 )

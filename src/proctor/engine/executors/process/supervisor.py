@@ -17,7 +17,7 @@ from ....model.case import TestCase
 from ....model.report import Fingerprint
 from ....model.result import CaseResult, Score
 from ...incidents import Incident
-from ...jobs import Job, Outcome
+from ...jobs import Job, Outcome, Unfinished
 from ...scheduler import Scheduler
 from ...spec import LoadedInfo, RunSpec
 from ...verdict import conclude, fixture_failed, lost
@@ -34,6 +34,7 @@ from .messages import (
     Refused,
     Retiring,
     Secrets,
+    Started,
     ToolAskedFor,
     TornDown,
 )
@@ -175,6 +176,8 @@ class ProcessExecutor(Executor):
                 child.in_fixture[message.slot] = message.blame
             else:
                 child.in_fixture.pop(message.slot, None)
+        elif isinstance(message, Started) and message.slot in child.jobs:
+            child.last_start = Unfinished(child.jobs[message.slot].case, message.state)
         elif isinstance(message, TornDown):
             child.kill()
         elif isinstance(message, Secrets):
@@ -248,6 +251,8 @@ class ProcessExecutor(Executor):
         in_flight = self._in_flight(child)
         for job in list(child.jobs.values())[len(in_flight) :]:
             scheduler.put_back(job)
+        if in_flight and child.last_start:
+            scheduler.follow(child.last_start)
         if len(in_flight) == 1:
             result = self._result_of_crash(in_flight[0], child)
             scheduler.finish(in_flight[0], Outcome(result, counts_as_incident=True))

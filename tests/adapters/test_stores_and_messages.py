@@ -1,0 +1,94 @@
+"""A graph's store in a database, and a `messages` key that does not say what it holds."""
+
+import asyncio
+import operator
+import random
+from typing import Annotated, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, StateGraph
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
+
+from proctor import EvalHarness, LangChainAgent, TestCase
+from proctor.agents.langchain.overlay import Overlay
+
+
+class Chat(TypedDict):
+    messages: Annotated[list, operator.add]
+
+
+def graph_of(node, **options):
+    return StateGraph(Chat).add_node("node", node).add_edge(START, "node").compile(**options)
+
+
+def remember(state, store: BaseStore):
+    store.put(("names",), state["messages"][-1].content, {})
+    return {"messages": [AIMessage(" ".join(sorted(item.key for item in store.search(("names",)))))]}
+
+
+CASES = [TestCase("a", "bob", "ann bob"), TestCase("b", "cy", "ann cy")]
+
+
+def test_no_case_sees_what_another_wrote_to_a_database():
+    with SqliteStore.from_conn_string("store.db") as store:
+        store.put(("names",), "ann", {})
+        graph = graph_of(remember, store=store)
+        assert EvalHarness(LangChainAgent(graph, call="invoke")).run_suite(CASES).passed == 2
+        assert EvalHarness(graph).run_suite(CASES).passed == 2
+        assert [item.key for item in store.search(("names",))] == ["ann"]
+        assert EvalHarness(LangChainAgent(graph, share_store=True)).run_suite(CASES).passed == 1
+
+
+def test_nor_to_an_async_one():
+    async def remember_async(state, store: BaseStore):
+        await store.aput(("names",), state["messages"][-1].content, {})
+        return {"messages": [AIMessage(" ".join(sorted(item.key for item in await store.asearch(("names",)))))]}
+
+    async def run():
+        async with AsyncSqliteStore.from_conn_string("store.db") as store:
+            await store.aput(("names",), "ann", {})
+            return await EvalHarness(graph_of(remember_async, store=store)).arun_suite(CASES)
+
+    assert asyncio.run(run()).passed == 2
+
+
+def test_an_overlay_reads_as_the_store_would_after_the_same_writes():
+    rng = random.Random(0)
+
+    def change(*stores):
+        place, value = ((rng.choice("ab"),), rng.choice("wxyz")), rng.choice([None, {"n": 1}, {"n": 2}])
+        for store in stores:
+            store.delete(*place) if value is None else store.put(*place, value)
+
+    def contents(store):
+        pages = [store.search((), filter={"n": 1}, limit=2, offset=offset) for offset in range(0, 8, 2)]
+        items = [store.get((space,), key) for space in "ab" for key in "wxyz"]
+        return sorted((item.namespace, item.key) for page in pages for item in page), [
+            each and each.value for each in items
+        ]
+
+    for _ in range(50):
+        base, plain = InMemoryStore(), InMemoryStore()
+        for _ in range(6):
+            change(base, plain)
+        before, overlay = contents(base), Overlay(base)
+        for _ in range(6):
+            change(overlay, plain)
+            assert contents(overlay) == contents(plain)
+        assert contents(base) == before
+
+
+def reads_objects(state):
+    return {"messages": [{"role": "assistant", "content": state["messages"][-1].content.upper()}]}
+
+
+def reads_dicts(state):
+    return {"messages": [AIMessage(state["messages"][-1]["content"].upper())]}
+
+
+@pytest.mark.parametrize("node", [reads_objects, reads_dicts])
+def test_untyped_messages_come_in_the_form_that_the_nodes_read(node):
+    assert EvalHarness(graph_of(node)).run_case(TestCase("a", "hi", "HI")).reasons == []
