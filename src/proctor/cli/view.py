@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from . import options as shared
+from .environment import load_environment
 from .terminal import say
 
 
@@ -20,6 +21,7 @@ def view(folder: Path | None, port: int | None, no_open: bool) -> None:
     from ..viewer.runs_folder import RunsFolder
     from ..viewer.server import listen, open_browser, serve
 
+    load_environment(None)  # So that a secret which is typed into a label is masked.
     runs = RunsFolder(folder)
     runs.check_has_runs()
     with listen(port) as listener:

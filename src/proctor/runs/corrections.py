@@ -64,7 +64,7 @@ class Corrections:
             for turn, answer in enumerate(answers):
                 self._approve(self._passed[turn], answer)
         elif label.correction is not UNSET:
-            turn = min(label.turn or self._turns, self._turns) - 1
+            turn = min(label.turn or 1, self._turns) - 1
             self._approve(self._corrected[turn], label.correction)
             if turn in by_turn:
                 self._failed.append({turn: by_turn[turn]})
@@ -90,7 +90,7 @@ class Corrections:
         for turn, (corrected, passed) in enumerate(zip(self._corrected, self._passed, strict=True)):
             if not (corrected or passed):
                 continue
-            written = _right_answers(case, turn)
+            written = right_answers(case, turn)
             # A correction that the case did not expect says that the case was wrong too.
             right = written if all(_is_among(each, written) for each in corrected) else []
             right = [each for each in right if not self._is_failed(turn, each)]
@@ -102,7 +102,7 @@ class Corrections:
     def expects_failed_answer(self, case: TestCase) -> bool:
         """A conversation that failed as a whole does not say which turn was wrong, so all of them must match."""
         return any(
-            all(_is_among(answer, _right_answers(case, turn)) for turn, answer in failed.items())
+            all(_is_among(answer, right_answers(case, turn)) for turn, answer in failed.items())
             for failed in self._failed
         )
 
@@ -119,7 +119,7 @@ def _add_new(answers: list[object], answer: object) -> None:
         answers.append(answer)
 
 
-def _right_answers(case: TestCase, turn: int) -> list[object]:
+def right_answers(case: TestCase, turn: int) -> list[object]:
     """What a conversation expects as a whole is expected of its last turn."""
     answers = case.turns[turn].right_answers if case.turns else ()
     if turn >= len(case.turns) - 1:
@@ -130,7 +130,7 @@ def _right_answers(case: TestCase, turn: int) -> list[object]:
 
 
 def _expecting(case: TestCase, turn: int, answers: list[object]) -> TestCase:
-    if answers == _right_answers(case, turn):
+    if answers == right_answers(case, turn):
         return case
     changes = {"expected_output": answers[0], "accepted": tuple(answers[1:])}
     if not case.turns:

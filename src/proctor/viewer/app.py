@@ -8,7 +8,7 @@ from starlette.types import ASGIApp
 
 from .._util.errors import ProctorError
 from ..render.figures import visible
-from . import reports
+from . import labels, reports
 from .guard import OwnSiteOnly
 from .opened import OpenRuns
 from .runs_folder import NoSuchRun, RunsFolder
@@ -16,7 +16,7 @@ from .runs_folder import NoSuchRun, RunsFolder
 
 def create_app(runs: RunsFolder) -> ASGIApp:
     app = Starlette(
-        routes=[*reports.routes],
+        routes=[*labels.routes, *reports.routes],
         exception_handlers=dict.fromkeys([HTTPException, ProctorError, Exception], _explain),
     )
     app.state.runs = runs

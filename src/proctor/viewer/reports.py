@@ -10,11 +10,12 @@ from ..render.html import grid
 from ..render.html.data import Entries
 from ..runs.ranking import load_ranking
 from ..store.group import find_group
+from . import labels
 from .web import asset, json_response, open_run, page_response, parameter, runs_of
 
-SCRIPTS = ["served.js"]
+SCRIPTS = ["served.js", "labels.js"]
 """Each runs after the page's own, before the cases are shown."""
-STYLES: list[str] = []
+STYLES = ["labels.css"]
 
 
 def run_page(request: Request) -> Response:
@@ -39,7 +40,10 @@ def details(request: Request) -> Response:
     run = open_run(request)
     case = run.case(parameter(request, "case"))
     [attempts] = run.attempts([case.case_id])
-    return json_response(Entries(run.overview().comparison, run.confirmations_of(case.case_id)).details(attempts, case))
+    confirmations = run.confirmations_of(case.case_id)
+    shown = Entries(run.overview().comparison, confirmations).details(attempts, case)
+    labels.add_to(shown["attempts"], run, case, [*attempts.results, *confirmations])
+    return json_response(shown)
 
 
 def _served(script: str, facts: object) -> html.Served:

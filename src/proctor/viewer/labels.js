@@ -1,0 +1,381 @@
+// Labelling, at the foot of the case panel. A label counts as saved only once the server says that it is on the disk.
+{
+  const SAVE_SECONDS = 15;
+  const STORAGE = `proctor-labels:${location.pathname}`;
+  const hasTable = "run" in served;
+
+  // An entry is one answer: the server's `label` and its `version`, and what this tab holds beside them.
+  //   wanted   a label that is not saved yet. null takes the label back
+  //   editor   text that is being typed
+  //   problem  why the last save failed
+  //   theirs   the label that someone else saved first
+  const entries = new Map(readKept());
+  const saves = new Map();
+  const undoable = [];
+  let lastRead = null;
+  let shown = null;
+  let shownRow = null;
+  let message = "";
+
+  const labelOf = (entry) => (entry.wanted === undefined ? entry.label : entry.wanted);
+  const isUnsaved = (entry) => entry.wanted !== undefined || Boolean(entry.editor?.isChanged);
+  const hasVerdict = (label) => typeof label?.passed === "boolean";
+
+  // What is not saved outlives a reload of the tab.
+
+  function readKept() {
+    try {
+      const kept = JSON.parse(sessionStorage.getItem(STORAGE)) ?? [];
+      for (const [, entry] of kept) if (entry.wanted !== undefined) entry.problem ??= "The page was reloaded first.";
+      return kept;
+    } catch {
+      return [];
+    }
+  }
+
+  function keep() {
+    try {
+      sessionStorage.setItem(STORAGE, JSON.stringify([...entries].filter(([, entry]) => isUnsaved(entry))));
+    } catch {} // Storage may be full or switched off. The warning on leaving still stands.
+  }
+
+  addEventListener("beforeunload", (event) => {
+    if ([...entries.values()].some(isUnsaved)) event.preventDefault();
+  });
+
+  // Saving
+
+  function change(entry, label) {
+    undoable.push({ entry, row: shownRow, label: labelOf(entry) });
+    want(entry, label);
+  }
+
+  function want(entry, label) {
+    entry.wanted = label;
+    message = "";
+    if (!entry.theirs) save(entry);
+    draw();
+  }
+
+  /** One request at a time for an answer, so that each names the version that the last one left. */
+  function save(entry) {
+    if (saves.has(entry)) return;
+    entry.problem = null;
+    const done = () => {
+      saves.delete(entry);
+      draw();
+    };
+    saves.set(entry, send(entry).catch((error) => (entry.problem = error.message)).then(done));
+  }
+
+  async function send(entry) {
+    while (entry.wanted !== undefined) {
+      const { attempt, wanted: label, version: seen } = entry;
+      const body = JSON.stringify({ attempt, label, seen });
+      const signal = AbortSignal.timeout(SAVE_SECONDS * 1000);
+      const response = await ask("/api/labels", { run: entry.run }, { method: "POST", body, signal });
+      const { isSaved, ...stored } = await response.json();
+      if (!isSaved) {
+        entry.theirs = stored;
+        throw new Error("Another tab has changed this label.");
+      }
+      accept(entry, stored);
+      if (entry.wanted === label) delete entry.wanted;
+    }
+  }
+
+  function accept(entry, { label, version }) {
+    Object.assign(entry, { label, version, theirs: null });
+    const key = caseKey(entry.run, entry.attempt.case_id);
+    const flags = progress.get(key) ?? Array(entry.attempts).fill(false);
+    flags[entry.position] = hasVerdict(label);
+    progress.set(key, flags);
+    if (!dialog.open) relist();
+  }
+
+  function retry(entry) {
+    if (entry.theirs) accept(entry, entry.theirs);
+    save(entry);
+    draw();
+  }
+
+  function discard(entry) {
+    if (entry.theirs) accept(entry, entry.theirs);
+    delete entry.wanted;
+    entry.problem = entry.editor = null;
+    draw();
+  }
+
+  // Which cases are labelled
+
+  /** By case, whether each of its attempts is labelled. A case that is missing has no label. */
+  const progress = new Map();
+  const caseKey = (run, id) => JSON.stringify([run, id]);
+  const flagsOf = (row) => progress.get(caseKey(runOf(row), row.id)) ?? [false];
+
+  let listedSignature = null;
+
+  /** The filters change only while the panel is closed, so that the open case stays in its list. */
+  function relist() {
+    if (!hasTable) return;
+    const listed = new Map([...progress].map(([key, flags]) => [JSON.parse(key)[1], [...flags]]));
+    const signature = JSON.stringify([...listed].filter(([, flags]) => flags.includes(true)).sort());
+    if (signature === listedSignature) return;
+    listedSignature = signature;
+    FILTERS.Labelled = (row) => listed.get(row.id)?.includes(true);
+    FILTERS.Unlabelled = (row) => listed.get(row.id)?.includes(false) ?? true;
+    if (source) refresh();
+  }
+
+  async function readProgress() {
+    for (const run of hasTable ? [served.run] : Object.values(served.variants)) {
+      const cases = await (await ask("/api/labels", { run })).json();
+      const open = shown && dialog.open && caseKey(shown.run, shown.attempt.case_id);
+      for (const key of progress.keys()) if (key !== open && JSON.parse(key)[0] === run) progress.delete(key);
+      for (const [id, flags] of cases) progress.set(caseKey(run, id), flags);
+    }
+    if (!dialog.open) relist();
+  }
+
+  // Moving
+
+  async function moveTo(row, position) {
+    if (row !== shownRow || current !== row) await openCase(row);
+    if (position !== undefined && shown?.position !== position) $$("#case .attempts button")[position]?.click();
+    $("#case-body").focus();
+  }
+
+  /** Labelling keys do nothing meanwhile, since they would land on an answer that is about to be hidden. */
+  async function moving(move) {
+    bar.ariaBusy = true;
+    try {
+      await move();
+    } finally {
+      bar.ariaBusy = false;
+      draw();
+    }
+  }
+
+  async function nextUnlabelled() {
+    const from = shown;
+    if (saves.has(from)) {
+      await saves.get(from);
+      if (from.problem) return;
+    }
+    const sibling = flagsOf(shownRow).findIndex((isLabelled, position) => !isLabelled && position > from.position);
+    if (sibling >= 0) return moveTo(shownRow, sibling);
+    const list = hasTable ? view.matches : view.matches.flatMap((row) => row.ran);
+    const start = list.findIndex((row) => row.id === shownRow.id && runOf(row) === from.run) + 1;
+    for (const row of [...list.slice(start), ...list.slice(0, start)]) {
+      if (!flagsOf(row).includes(false)) continue;
+      await moveTo(row); // This reads its labels again, and another tab may have got there first.
+      if (shownRow !== row || !dialog.open) return;
+      const position = flagsOf(row).indexOf(false);
+      if (position < 0) continue;
+      await moveTo(row, position);
+      if (shown === from) message = "This is the last unlabelled answer in the list.";
+      return;
+    }
+    message = "Every answer in the list is labelled.";
+  }
+
+  async function undo() {
+    const last = undoable.pop();
+    if (!last) return void (message = "There is nothing to undo.");
+    want(last.entry, last.label);
+    await saves.get(last.entry);
+    await moveTo(last.row, last.entry.position);
+  }
+
+  // Editing
+
+  function mark(passed) {
+    const { note = "", correction = null, turn = null } = labelOf(shown) ?? {};
+    change(shown, passed ? { passed, note } : { passed, note, correction, turn });
+  }
+
+  function edit(field) {
+    const label = labelOf(shown);
+    const lastTurn = Math.min(shown.turns, shown.answers.length || 1) || null;
+    const turn = label?.turn ?? lastTurn;
+    const text = label?.[field] ?? (field === "note" ? "" : answerAt(turn));
+    shown.editor ??= { field, text, turn };
+    draw();
+    $("#label-text").focus();
+    if (field === "correction" && !shown.editor.isChanged) $("#label-text").select();
+  }
+
+  const answerAt = (turn) => shown.answers[(turn ?? 1) - 1] ?? "";
+
+  function commit(entry) {
+    const { field, text, turn } = entry.editor;
+    const correction = text.trim() ? { passed: false, correction: text, turn } : { correction: null, turn: null };
+    closeEditor(entry);
+    change(entry, { ...labelOf(entry), ...(field === "note" ? { note: text } : correction) });
+  }
+
+  function closeEditor(entry) {
+    entry.editor = null;
+    draw();
+    $("#case-body").focus();
+  }
+
+  const ACTIONS = {
+    p: { name: "Pass", run: () => mark(true), isOn: (label) => label?.passed === true },
+    f: { name: "Fail", run: () => mark(false), isOn: (label) => label?.passed === false },
+    n: { name: "Note", run: () => edit("note") },
+    c: { name: "Correct", run: () => edit("correction"), isOff: () => !shown.canCorrect },
+    x: { name: "Clear", run: () => change(shown, null), isOff: () => !labelOf(shown) },
+    u: { name: "Undo", run: () => moving(undo) },
+    ".": { name: "Next unlabelled", run: () => moving(nextUnlabelled) },
+  };
+
+  function act(key) {
+    const isLoading = current?.id !== shownRow?.id || runOf(current) !== shown?.run;
+    if (shown && bar.ariaBusy !== "true" && !isLoading && !ACTIONS[key].isOff?.()) ACTIONS[key].run();
+  }
+
+  document.addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+    if (event.target.matches("input, select, textarea")) return;
+    if (event.key === "r") {
+      // Another tab's label is replaced only from where its answer is in view.
+      for (const entry of troubled()) if (!entry.theirs || (entry === shown && dialog.open)) retry(entry);
+    } else if (dialog.open && Object.hasOwn(ACTIONS, event.key)) {
+      event.preventDefault();
+      act(event.key);
+    }
+  });
+
+  // Drawing
+
+  const troubled = () => [...entries.values()].filter((entry) => entry.problem);
+  const keyed = (key, name, onclick) => button({ onclick, ariaKeyShortcuts: key }, name, key && el("kbd", { ariaHidden: true }, key));
+
+  const controls = Object.entries(ACTIONS).map(([key, { name }]) => keyed(key, name, () => act(key)));
+  const state = el("span", { id: "label-state", role: "status" });
+  const toolbar = el("div", { className: "actions" }, controls);
+  const summary = el("div", { id: "label" });
+  const editorBox = el("div", { id: "label-editor" });
+  const trouble = el("div", { id: "label-trouble", role: "alert" });
+  const bar = el("section", { id: "labelling", ariaLabel: "Label" }, el("div", { className: "now" }, summary, state), editorBox, toolbar);
+  $("#case-slot").append(bar);
+
+  function described(label) {
+    const part = (name, text) => text && el("p", {}, el("small", {}, name), el("span", { dir: "auto" }, text));
+    const verdict = label?.passed ? pill("passed", "LABELLED PASS") : pill("failed", "LABELLED FAIL");
+    return [
+      hasVerdict(label) ? verdict : pill("none", "NOT LABELLED"),
+      part("Note", label?.note),
+      part(label?.turn ? `Turn ${label.turn} should be` : "Should be", label?.correction),
+    ].filter(Boolean);
+  }
+
+  function troubleWith(entry) {
+    const version = (name, label) => el("div", { className: "version" }, el("small", {}, name), described(label));
+    const hasKey = !entry.theirs || (entry === shown && dialog.open);
+    return el(
+      "div",
+      {},
+      el("p", { className: "why" }, el("b", {}, `Not saved: ${entry.name}. `), entry.problem),
+      entry.theirs && version("Theirs", entry.theirs.label),
+      version("Yours", entry.wanted),
+      el(
+        "div",
+        { className: "actions" },
+        keyed(hasKey ? "r" : null, entry.theirs ? "Replace theirs" : "Try again", () => retry(entry)),
+        keyed(null, entry.theirs ? "Keep theirs" : "Discard", () => discard(entry)),
+      ),
+    );
+  }
+
+  function editorFor(entry) {
+    const { editor } = entry;
+    const name = editor.field === "note" ? "Note" : "Corrected answer";
+    const text = el("textarea", { id: "label-text", value: editor.text, rows: 3, dir: "auto", ariaLabel: name });
+    text.oninput = () => {
+      Object.assign(editor, { text: text.value, isChanged: true });
+      keep();
+    };
+    const turns = editor.field === "correction" && entry.turns > 1 && el("select", { ariaLabel: "Turn" });
+    if (turns) {
+      for (let turn = 1; turn <= entry.turns; turn++) turns.add(new Option(`Turn ${turn}`, turn, false, turn === editor.turn));
+      turns.onchange = () => {
+        editor.turn = Number(turns.value);
+        if (!editor.isChanged) text.value = editor.text = answerAt(editor.turn);
+      };
+    }
+    const onkeydown = (event) => {
+      const isSave = event.key === "Enter" && !event.shiftKey && event.target === text;
+      if (event.isComposing) return;
+      event.stopPropagation();
+      if (!isSave && event.key !== "Escape") return;
+      event.preventDefault();
+      (isSave ? commit : closeEditor)(entry);
+    };
+    const buttons = [keyed("Enter", "Save", () => commit(entry)), keyed("Esc", "Cancel", () => closeEditor(entry))];
+    const hint = el("small", {}, "Shift+Enter for a new line");
+    return el("div", { onkeydown }, el("div", { className: "actions" }, el("b", {}, name), turns), text, el("div", { className: "actions" }, buttons, hint));
+  }
+
+  let drawnEditor = null;
+  let drawnTrouble = "";
+
+  function draw() {
+    keep();
+    // Redrawn only when they change, so that typing and focus are not disturbed.
+    const now = JSON.stringify([troubled(), dialog.open, troubled().indexOf(shown)]);
+    if (now !== drawnTrouble) trouble.replaceChildren(...troubled().map(troubleWith));
+    drawnTrouble = now;
+    if (trouble.parentNode !== (dialog.open ? bar : document.body)) dialog.open ? bar.prepend(trouble) : document.body.append(trouble);
+    const editor = shown?.editor ?? null;
+    if (editor !== drawnEditor) editorBox.replaceChildren(...(editor ? [editorFor(shown)] : []));
+    drawnEditor = editor;
+    toolbar.hidden = !shown || Boolean(editor);
+    if (!shown) return;
+
+    const label = shown.problem ? (shown.theirs ?? shown).label : labelOf(shown);
+    summary.replaceChildren(...described(label));
+    Object.values(ACTIONS).forEach(({ isOn, isOff }, index) => {
+      if (isOn) controls[index].ariaPressed = isOn(label);
+      controls[index].ariaDisabled = Boolean(isOff?.());
+    });
+    const done = [...progress.values()].flat().filter(Boolean).length;
+    const total = `${done.toLocaleString("en")} labelled`;
+    state.textContent = shown.problem ? "Not saved" : saves.has(shown) ? "Saving…" : message || (label ? `Saved · ${total}` : total);
+  }
+
+  document.addEventListener("attemptshown", ({ detail: { row, attempt } }) => {
+    const { labelling } = attempt;
+    [shown, shownRow, message] = [null, row, ""];
+    if (labelling.problem) {
+      summary.replaceChildren(el("p", { className: "problem failed" }, labelling.problem));
+      state.textContent = "";
+      return draw();
+    }
+    const { label, version, readAt, progress: flags, ...facts } = labelling;
+    const run = runOf(row);
+    const id = JSON.stringify([run, facts.attempt]);
+    if (!entries.has(id)) entries.set(id, { run, label, version });
+    const name = flags.length > 1 ? `${row.name}, ${attempt.name.toLowerCase()}` : row.name;
+    shown = Object.assign(entries.get(id), facts, { name, attempts: flags.length });
+    // The tabs of attempts show the same details again, and by then those are older than what this tab knows.
+    if (readAt !== lastRead) progress.set(caseKey(run, row.id), flags);
+    if (readAt !== shown.readAt && shown.wanted === undefined && !shown.editor) Object.assign(shown, { label, version });
+    lastRead = shown.readAt = readAt;
+    draw();
+    queueMicrotask(draw); // The panel opens after this event.
+  });
+
+  dialog.addEventListener("close", () => {
+    relist();
+    draw();
+  });
+
+  // A failure shows in the panel, where it matters.
+  const update = () => readProgress().then(draw, () => {});
+  addEventListener("focus", update);
+  relist();
+  update();
+  draw();
+}
