@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 from copy import copy
@@ -41,3 +42,8 @@ def forgetting_secrets():
 def nowhere():
     """A URL at which connections are refused."""
     return NOWHERE
+
+
+def pytest_collection_finish():
+    """The test modules import thousands of others, and each full collection of garbage would walk them all."""
+    gc.freeze()

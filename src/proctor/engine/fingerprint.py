@@ -43,7 +43,8 @@ _LANGCHAIN_OPTIONS = (
 def source_digests() -> dict[str, str]:
     """By absolute path: each of the user's modules that is loaded, or that a function in one would import."""
     main = getattr(sys.modules.get("__main__"), "__file__", None)
-    waiting = [file for module in list(sys.modules.values()) if _is_own(file := _file_of(module))]
+    waiting = [file for each in list(sys.modules.values()) if _is_own(file := _file_of(each))]
+    roots = [root for root in map(os.path.abspath, sys.path) if _is_own(os.path.join(root, "any.py"))]
     digests = {}
     while waiting:
         file = os.path.abspath(waiting.pop())
@@ -53,7 +54,8 @@ def source_digests() -> dict[str, str]:
         if main and file == os.path.abspath(main):  # A script has to be edited from there on, in order to resume.
             source = _STARTS_A_RUN.split(source, maxsplit=1)[0]
         digests[file] = digest(source)
-        waiting += _nested_imports(Path(file), source)
+        for module, member in _nested_imports(source):
+            waiting += filter(_is_own, _files_imported(file, module, member, roots))
     return digests
 
 
@@ -265,26 +267,33 @@ def _file_of(module: object) -> str:
     return file if isinstance(file, str) else ""
 
 
+@functools.cache
 def _is_own(file: str) -> bool:
     return file.endswith(".py") and not file.startswith(_NOT_OWN) and not _INSTALLED.search(file)
 
 
-def _nested_imports(file: Path, source: bytes) -> Iterator[str]:
+@functools.lru_cache(maxsize=4096)
+def _nested_imports(source: bytes) -> frozenset[tuple[str, str]]:
+    """Each is a module and the name that is taken from it, if any."""
     imports = [(package or module, member) for package, member, module in _NESTED_IMPORT.findall(source)]
     for literal, ending in _IMPORT_CALL.findall(source):
         if ending != b"{":
             imports.append((literal, b""))
         elif literal.endswith(b"."):  # As in f"plugins.{name}", which may be any module of that package.
             imports.append((literal[:-1] or b".", b"*"))
-    for written, member in imports:
-        dotted = written.decode()
-        name = dotted.lstrip(".")
-        level = len(dotted) - len(name)
-        for folder in file.parents[level - 1 : level] if level else map(Path, sys.path):
-            base = folder.joinpath(*name.split("."))
-            members = base.glob("*.py") if member == b"*" else [base / f"{member.decode()}.py"]
-            candidates = (f"{base}.py", f"{base / '__init__'}.py", *map(str, members))
-            yield from filter(_is_own, map(os.path.abspath, candidates))
+    return frozenset((module.decode(), member.decode()) for module, member in imports)
+
+
+def _files_imported(file: str, module: str, member: str, roots: list[str]) -> Iterator[str]:
+    name = module.lstrip(".")
+    level = len(module) - len(name)
+    for folder in Path(file).parents[level - 1 : level] if level else roots:
+        base = os.path.join(folder, *filter(None, name.split(".")))
+        yield f"{base}.py"
+        if os.path.isdir(base):
+            members = map(str, Path(base).glob("*.py")) if member == "*" else [os.path.join(base, f"{member}.py")]
+            yield os.path.join(base, "__init__.py")
+            yield from members
 
 
 def digest(data: bytes) -> str:
