@@ -11,6 +11,9 @@ from proctor._util import secrets
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 
+# The tests import thousands of modules, and each full collection of garbage walks them all.
+gc.set_threshold(20_000, 20, 100)
+
 # Before any client exists, aim every service at a loopback port that is ours and never listens.
 _SINK = socket.socket()
 _SINK.bind(("127.0.0.1", 0))
@@ -42,8 +45,3 @@ def forgetting_secrets():
 def nowhere():
     """A URL at which connections are refused."""
     return NOWHERE
-
-
-def pytest_collection_finish():
-    """The test modules import thousands of others, and each full collection of garbage would walk them all."""
-    gc.freeze()
