@@ -126,7 +126,7 @@ def test_the_keyboard_is_enough(visit, run):
     opened(page, "known")
     page.keyboard.press("Escape")
     assert not page.is_visible("dialog")
-    assert page.inner_text(":focus") == "refund"
+    assert page.inner_text(":focus") == "known"
 
 
 def test_the_theme_follows_the_system_and_can_be_switched(visit, run):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.command(epilog=shared.examples("show latest refund"))
 @click.argument("run")
 @click.argument("case")
-@shared.option("--full", is_flag=True, help="Add the prompts, and cut texts at 20,000 characters, not 1,000.")
+@shared.option("--full", is_flag=True, help="Add the prompts, and cut texts at 50,000 characters, not 1,000.")
 def show(run: str, case: str, full: bool) -> None:
     """Print what happened in one case: the conversation, each step and each score.
 

@@ -1,7 +1,7 @@
 """One case for a terminal. It lays out the details that the page shows, which are already safe to print."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import UNSET
 
@@ -9,8 +9,9 @@ from .._util.values import as_text
 from ..model.case import TestCase
 from ..model.label import AttemptKey, Label
 from ..model.result import CaseResult
-from .figures import one_line, visible
-from .html.data import MAX_TEXT, Data, about_case, attempt_details
+from .figures import one_line
+from .html.data import about_case, attempt_details
+from .html.steps import Data, Texts, text_of
 from .screen import BOLD, DIM, GREEN, RED, Screen, paint
 from .text import mark
 
@@ -32,7 +33,8 @@ def transcript(
     numbers: Counter[bool] = Counter()
     for result in results:
         numbers[result.confirmation] += 1
-        _attempt(screen, attempt_details(numbers[result.confirmation], result, case), is_full)
+        texts = Texts()
+        _attempt(screen, attempt_details(numbers[result.confirmation], result, case, texts), texts, is_full)
         if label := labels.get(AttemptKey.of(case, result)):
             _label(screen, label, is_full)
     return screen.text(color)
@@ -46,10 +48,10 @@ def _label(screen: Screen, label: Label, is_full: bool) -> None:
     if label.correction is not UNSET:
         title = f"Corrected answer, turn {label.turn}" if label.turn else "Corrected answer"
         parts.append((title, as_text(label.correction)))
-    _parts(screen, "  ", [(title, visible(text, MAX_TEXT)) for title, text in parts], is_full)
+    _parts(screen, "  ", [(title, text_of(text)) for title, text in parts], is_full)
 
 
-def _attempt(screen: Screen, attempt: Data, is_full: bool) -> None:
+def _attempt(screen: Screen, attempt: Data, texts: Texts, is_full: bool) -> None:
     screen.gap()
     facts = [f"{label.lower()} {value}" for label, value in attempt["facts"]]
     screen.flow("", [paint(attempt["name"], BOLD), mark(attempt["status"]), *facts])
@@ -60,25 +62,48 @@ def _attempt(screen: Screen, attempt: Data, is_full: bool) -> None:
         _parts(screen, "  ", [*said, *exchange["actual"], *expected], is_full)
     if attempt["spans"]:
         screen.heading("Steps")
-    for span in attempt["spans"]:
-        _span(screen, span, is_full)
+    for span, parts in _with_parts(attempt, texts, is_full):
+        _span(screen, span, parts, is_full)
     if attempt["scores"]:
         screen.heading("Scores")
     for score in attempt["scores"]:
         tone = {"passed": GREEN, "failed": RED}.get(score["status"], DIM)
         outcome = score["value"] if score["status"] == "none" else f"{score['value']} {score['status']}"
         screen.prose(f"  {score['name']}  {paint(outcome, tone)}  ", score["reason"])
-    for title, texts in (("Error", (attempt["error"], attempt["traceback"])), ("Notes", attempt["notes"])):
-        if any(texts):
+    for title, lines in (("Error", (attempt["error"], attempt["traceback"])), ("Notes", attempt["notes"])):
+        if any(lines):
             screen.heading(title)
-            screen.prose("  ", "\n".join(filter(None, texts)))
+            screen.prose("  ", "\n".join(filter(None, lines)))
 
 
-def _span(screen: Screen, span: Data, is_full: bool) -> None:
+def _with_parts(attempt: Data, table: Texts, is_full: bool) -> Iterator[tuple[Data, list[tuple[str, str]]]]:
+    """Each span with its labelled texts. A prompt names the messages that it repeats, in place of printing them."""
+    texts = list(table.texts)
+    messages = [f"{role}: {texts[text]}" for role, text in table.messages]
+    calls = attempt["calls"]
+    for span in attempt["spans"]:
+        parts = [(label, texts[text]) for label, text in span["parts"]]
+        if span["call"] is not None:
+            call = calls[span["call"]]
+            if is_full and call["prompt"]:
+                prompt = (messages[each] if isinstance(each, int) else _repeat(calls, *each) for each in call["prompt"])
+                parts.append(("Prompt", "\n\n".join(prompt)))
+            if call["reply"] is not None:
+                parts.append(("Reply", messages[call["reply"]]))
+        yield span, parts
+
+
+def _repeat(calls: list[Data], call: int, start: int, length: int) -> str:
+    step = calls[call]["step"]
+    which = f"message {start + 1}" if length == 1 else f"messages {start + 1} to {start + length}"
+    return f"({which} of {f'the prompt at step {step}' if step else 'an earlier prompt'})"
+
+
+def _span(screen: Screen, span: Data, parts: list[tuple[str, str]], is_full: bool) -> None:
     indent = "  " * (span["depth"] + 1)
+    kind = f"{span['step']}. {span['kind']}" if span["step"] else span["kind"]
     problem = span["problem"] and paint(span["problem"], RED)
-    screen.flow(indent, filter(None, (paint(span["kind"], DIM), paint(span["name"], BOLD), span["time"], problem)))
-    parts = [(label, text) for label, text in span["parts"] if is_full or not label.startswith("Prompt")]
+    screen.flow(indent, filter(None, (paint(kind, DIM), paint(span["name"], BOLD), span["time"], problem)))
     _parts(screen, indent + "  ", parts, is_full)
 
 

@@ -164,7 +164,7 @@
     }
     const sibling = flagsOf(shownRow).findIndex((isLabelled, position) => !isLabelled && position > from.position);
     if (sibling >= 0) return moveTo(shownRow, sibling);
-    const list = hasTable ? view.matches : view.matches.flatMap((row) => row.ran);
+    const list = listedCases();
     const start = list.findIndex((row) => row.id === shownRow.id && runOf(row) === from.run) + 1;
     for (const row of [...list.slice(start), ...list.slice(0, start)]) {
       if (!flagsOf(row).includes(false)) continue;

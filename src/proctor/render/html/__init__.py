@@ -12,7 +12,8 @@ import jinja2
 
 from ...model.report import Report
 from .. import cases, figures, metrics, summary
-from .data import batches
+from .against import outlines_of
+from .packs import batches
 from .plots import Plots
 
 NOTEBOOK_ROWS = 30
@@ -36,6 +37,8 @@ class Served(NamedTuple):
     """For the top bar. Only `markupsafe.Markup` is taken as HTML."""
     plots: Plots | None = None
     """Already filled. A file's are filled as its rows are written."""
+    outcome: str | None = None
+    """In place of the run's own, such as "running". The command that resumes the run is then left out."""
 
 
 def chunks(report: Report, served: Served | None = None) -> Iterator[str]:
@@ -53,7 +56,7 @@ def chunks(report: Report, served: Served | None = None) -> Iterator[str]:
 
 def page(name: str, served: Served | None, **values: object) -> Iterator[str]:
     """The template of that name with its own script and style, and those that every page has."""
-    script = "".join(map(asset, ["base.js", "case.js", f"{name}.js"]))
+    script = "".join(map(asset, ["base.js", "diff.js", "trace.js", "case.js", f"{name}.js", "list.js"]))
     script += served.script if served else asset("file.js")
     style = "".join(map(asset, dict.fromkeys(["page.css", f"{name}.css"])))
     return _template(f"{name}.html").generate(
@@ -105,5 +108,5 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
-    environment.globals.update(summary=summary, cases=cases, figures=figures, metrics=metrics)
+    environment.globals.update(summary=summary, cases=cases, figures=figures, metrics=metrics, outlines_of=outlines_of)
     return environment.from_string(asset(name))

@@ -1,42 +1,41 @@
-// The panel that shows one case, for any page that defines `step`.
+// The panel that shows one case.
 
 const isFine = ({ status }) => status === "passed" || status === "collected";
 const dialog = $("#case");
-let source = null;
-let current = null;
 
-async function openCase(row) {
-  if (!row) return;
-  current = row;
-  const details = await source.details(row);
-  if (current !== row) return; // another was asked for meanwhile
-  $("#case-title").replaceChildren(pill(row.status, row.label), row.name, el("small", {}, row.category));
-  showAttempt(row, details, details.attempts.find((attempt) => !isFine(attempt)) ?? details.attempts[0]);
+/** Shows the first attempt that failed, unless `index` names another. */
+function showCase(row, details, index) {
+  const { attempts } = details;
+  showAttempt(row, details, attempts[index] ?? attempts.find((attempt) => !isFine(attempt)) ?? attempts[0]);
+}
+
+function fillPanel(row, ...body) {
+  // The focus stays on a button such as Next, so that it can be pressed again.
+  const losesFocus = !dialog.open || $("#case-body").contains(document.activeElement);
+  $("#case-title").replaceChildren(pill(row.status, row.label), el("bdi", {}, row.name), el("small", {}, row.category));
+  $("#case-body").replaceChildren(el("div", {}, body));
   if (!dialog.open) dialog.showModal();
   $("#case-body").scrollTop = 0;
-  $("#case-body").focus();
-  history.replaceState(null, "", `#case=${encodeURIComponent(row.id)}`);
+  if (losesFocus) $("#case-body").focus();
 }
 
 function showAttempt(row, details, attempt) {
-  const flip = $$(".flip").find((node) => node.dataset.case === row.name);
-  const body = el(
-    "div",
-    {},
+  fillPanel(
+    row,
     details.attempts.length > 1 && attemptTabs(row, details, attempt),
     el("dl", { className: "facts" }, attempt.facts.map(([name, value]) => el("div", {}, term(name, value)))),
     attempt.error && el("p", { className: `problem ${attempt.status}` }, attempt.error),
     section("Scores", attempt.scores.map(scoreLine)),
     attempt.exchanges.map(exchange),
     attempt.state && exchange(attempt.state),
-    flip && section("Against the baseline", [flip.querySelector(".pair").cloneNode(true)]),
-    section("Trace", [...attempt.notes.map((note) => el("p", { className: "muted" }, note)), ...attempt.spans.map(span)]),
+    attempt.against && against(attempt),
+    section("Trace", traceOf(details, attempt)),
     attempt.traceback && section("Traceback", [el("pre", {}, attempt.traceback)]),
     section("About this case", blocks(details.about)),
   );
-  $("#case-body").replaceChildren(body);
+  if ($(".span.marked")) $("#case-body .facts").after(linkToStep(attempt.against.step));
   const { number, repeat, is_confirmation: isConfirmation } = attempt;
-  const detail = { caseId: row.id, number, repeat, isConfirmation, row, attempt };
+  const detail = { caseId: row.id, number, repeat, isConfirmation, row, attempt, details };
   document.dispatchEvent(new CustomEvent("attemptshown", { detail }));
 }
 
@@ -46,51 +45,59 @@ function attemptTabs(row, details, shown) {
       showAttempt(row, details, attempt);
       $(".attempts [aria-pressed=true]").focus();
     };
-    const tab = button({ onclick, title: attempt.label }, el("span", { className: `key ${attempt.status}` }, attempt.name));
-    tab.setAttribute("aria-pressed", attempt === shown);
-    return tab;
+    return button({ onclick, ariaPressed: attempt === shown }, attempt.name, " ", pill(attempt.status, attempt.label));
   });
   return el("div", { className: "attempts" }, tabs);
 }
 
 const term = (name, value) => [el("dt", {}, name), el("dd", {}, value)];
 const section = (title, nodes) => nodes.length > 0 && el("section", {}, el("h3", {}, title), nodes);
-const blocks = (parts) => parts.flatMap(([label, text]) => [el("h5", {}, label), el("pre", {}, text)]);
 
 function scoreLine({ name, value, status, reason }) {
   return el("div", { className: "score" }, pill(status, value), el("b", {}, name), el("span", {}, reason));
 }
 
-function exchange({ title, input, expected, actual }) {
-  const side = (name, parts) =>
-    el("div", {}, el("h4", {}, name), parts.length ? blocks(parts) : el("p", { className: "muted" }, "Nothing"));
-  return section(title, [
-    input !== null && el("pre", {}, input),
-    el("div", { className: "pair" }, side("Expected", expected), side("Actual", actual)),
+function exchange({ title, problem, input, expected, actual }) {
+  const side = (name, parts) => el("div", {}, el("h4", {}, name), parts.length ? blocks(parts) : muted("Nothing"));
+  const [wanted, got] = [new Map(expected), new Map(actual)];
+  for (const [label, text] of wanted) {
+    if (!differsLate(text, got.get(label))) continue;
+    const runs = diffWords(text, got.get(label));
+    wanted.set(label, markedText(runs.filter(([, where]) => where !== "new")));
+    got.set(label, markedText(runs.filter(([, where]) => where !== "old")));
+  }
+  return section(
+    [title, problem && pill("failed", problem)],
+    [
+      input !== null && el("pre", {}, input),
+      el("div", { className: "pair" }, side("Expected", [...wanted]), side("Actual", [...got])),
+    ],
+  );
+}
+
+/** Whether two texts agree for so long that a reader would not find where they differ. */
+const differsLate = (first, second) => second && first !== second && first.slice(0, 60) === second.slice(0, 60);
+
+function against({ status, against: { step, outlines, baseline_status } }) {
+  const line = ({ step, text, kind }) => {
+    const item = el("li", { className: kind }, text);
+    item.dataset.step = step ?? "";
+    return item;
+  };
+  const side = (title, tone, lines) => el("div", { className: `outline ${tone}` }, el("h4", {}, title), el("ol", {}, lines.map(line)));
+  return section("Against the baseline", [
+    !step && muted("It took the same steps, and ended in the same way."),
+    el("div", { className: "pair" }, side("Baseline", baseline_status, outlines[0]), side("This attempt", status, outlines[1])),
   ]);
 }
 
-function span({ kind, name, problem, depth, bar: [start, length], time, parts }) {
-  const cells = [
-    el(
-      "span",
-      { className: "name", style: `--depth: ${Math.min(depth, 8)}` },
-      el("small", {}, kind),
-      problem && pill("failed", problem),
-      name,
-    ),
-    el("span", { className: "track" }, el("i", { style: `left: ${start * 100}%; width: ${length * 100}%` })),
-    el("span", { className: "time" }, time),
-  ];
-  const className = `span ${kind} ${problem ? "failed" : ""}`;
-  if (!parts.length) return el("div", { className }, el("div", { className: "head" }, cells));
-  return el("details", { className }, el("summary", { className: "head" }, cells), el("div", {}, blocks(parts)));
+function linkToStep(step) {
+  const onclick = () => {
+    const marked = $(".span.marked");
+    const opened = $$("details.span[open]").findLast((span) => span.compareDocumentPosition(marked) !== Node.DOCUMENT_POSITION_PRECEDING);
+    const target = opened ?? marked;
+    target.scrollIntoView();
+    (target.querySelector("summary") ?? target).focus({ preventScroll: true });
+  };
+  return el("p", {}, `It parts from the baseline at step ${step}. `, button({ className: "link", onclick }, "Show it in the trace"));
 }
-
-$("#previous").onclick = () => step(-1);
-$("#next").onclick = () => step(1);
-$("#close").onclick = () => dialog.close();
-dialog.onclick = (event) => {
-  if (event.target === dialog) dialog.close(); // the backdrop
-};
-dialog.onclose = () => history.replaceState(null, "", "#");

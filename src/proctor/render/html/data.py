@@ -1,53 +1,32 @@
 """What the page's script reads: a row for each case, and its details. All wording is done here."""
 
-import base64
-import json
-import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from statistics import fmean
 from typing import Any
 
 from msgspec import UNSET
 
-from ..._util.values import plain, scrub, to_json
+from ..._util.values import scrub
+from ...analysis.snapshot import usual_attempt
 from ...model.case import LIMITS, Expectations, TestCase, Turn
 from ...model.comparison import Comparison
-from ...model.report import Report
-from ...model.result import NOTHING, CaseResult, Score, Spend
-from ...model.trace import AnySpan, Message, ModelCall, Retrieval, Reused, Span, ToolCall, Trace
+from ...model.result import ERROR_STATUSES, NOTHING, CaseResult, Score
+from ...model.trace import MAX_PAYLOAD, AnySpan, Trace
 from .. import figures
-from ..cases import LABELS, Attempts, by_case, call_text, capped, label_text, state_changes, tool_calls
-from ..figures import count, one_line, visible
-from .plots import Plots
+from ..cases import LABELS, Attempts, call_text, capped, label_text, state_changes, tool_calls
+from ..figures import one_line, visible
+from .against import Against
+from .steps import Data, Texts, ending, model_calls, text_of, timeline
 
-BATCH = 50
 MAX_DOCUMENTS = 20
-MAX_TEXT = 20_000
 MAX_CHANGES = 200
+MAX_EXPECTED_ARGUMENT = 2_000
 MAX_SEARCHED = 300
 """Of the input and of the answer. Rows are parsed when the page opens, so they must stay small."""
 
-Data = dict[str, Any]
-
-
-def batches(report: Report, plots: Plots) -> Iterator[tuple[list[Data], str]]:
-    """Rows with their compressed details. A row's `pack` and `slot` say which batch has them, and where."""
-    entries = _entries(report, plots)
-    for pack, batch in enumerate(iter(lambda: list(islice(entries, BATCH)), [])):
-        rows = [row | {"pack": pack, "slot": slot} for slot, (row, _) in enumerate(batch)]
-        yield rows, base64.b64encode(zlib.compress(to_json([details for _, details in batch]))).decode()
-
-
-def _entries(report: Report, plots: Plots) -> Iterator[tuple[Data, Data]]:
-    entries = Entries(report.comparison, report.confirmations)
-    unread = iter(report.cases)
-    for attempts in by_case(report.case_results):
-        case = next((case for case in unread if case.case_id == attempts.id), None)
-        for result in attempts.results:
-            plots.add(result)
-        yield entries.row(attempts, case), entries.details(attempts, case)
+_NO_BASELINE_PROMPTS = "Prompts are not compared, since that takes the baseline's run folder."
+_BRIEF = "To keep this file small, these steps cannot be opened. To read them, use `proctor view` or `proctor show`."
 
 
 class Entries:
@@ -56,6 +35,7 @@ class Entries:
     def __init__(self, comparison: Comparison | None = None, confirmations: Iterable[CaseResult] = ()) -> None:
         names = ("added", "edited", "fixed", "broke") if comparison else ()
         self._moves = {case_id: name for name in names for case_id in getattr(comparison, name)}
+        self._flips = {flip.case_id: flip for flip in comparison.flips} if comparison else {}
         self._confirmations = defaultdict(list)
         for result in confirmations:
             self._confirmations[result.case_id].append(result)
@@ -63,11 +43,30 @@ class Entries:
     def row(self, attempts: Attempts, case: TestCase | None) -> Data:
         return _row(attempts, case) | {"move": self._moves.get(attempts.id)}
 
-    def details(self, attempts: Attempts, case: TestCase | None) -> Data:
-        numbered = (*enumerate(attempts.results, 1), *enumerate(self._confirmations.get(attempts.id, ()), 1))
+    def details(
+        self, attempts: Attempts, case: TestCase | None, baseline: Sequence[CaseResult] = (), *, is_brief: bool = False
+    ) -> Data:
+        """`baseline` is the baseline's attempts at this case. Brief details list the steps without their texts."""
+        texts = Texts()
+        flip = self._flips.get(attempts.id)
+        base = usual_attempt(baseline) if baseline else None
+        against = Against(flip, base)
+        shown = []
+        for group in (attempts.results, self._confirmations.get(attempts.id, ())):
+            for number, result in enumerate(group, 1):
+                attempt = attempt_details(number, result, case, None if is_brief else texts)
+                if is_brief and result.trace.spans:
+                    attempt["notes"].append(_BRIEF)
+                elif flip and not base and result.model_calls:
+                    attempt["notes"].append(_NO_BASELINE_PROMPTS)
+                shown.append(attempt | {"against": against.of(result)})
+        base_calls = model_calls(base.trace, texts) if base and not is_brief else None
         return {
-            "attempts": [attempt_details(number, result, case) for number, result in numbered],
+            "attempts": shown,
             "about": about_case(case) if case else [],
+            "baseline_calls": base_calls,
+            "texts": list(texts.texts),
+            "messages": list(texts.messages),
         }
 
 
@@ -91,23 +90,31 @@ def _row(attempts: Attempts, case: TestCase | None) -> Data:
         "category": one_line(typical.category),
         "status": attempts.status,
         "label": attempts.label,
+        "has_error": any(result.status in ERROR_STATUSES for result in results),
         "line": reasons[0] if reasons else question,
-        "text": "\n".join([*reasons[1:], question * bool(reasons), _text(typical.actual_output, MAX_SEARCHED), *tools]),
+        "text": "\n".join(
+            [*reasons[1:], question * bool(reasons), text_of(typical.actual_output, MAX_SEARCHED), *tools]
+        ),
         # Each figure is its value for sorting, None if unknown, and its text.
         "score": (None, "none") if typical.status == "collected" else (score, figures.score(score)),
         "steps": (fmean(steps), f"{round(fmean(steps), 1):g}") if steps else (None, "unknown"),
-        "tokens": (None if spend.uncounted_calls else spend.tokens, figures.tokens(spend)),
-        "cost": (None if spend.unpriced_calls else spend.cost_usd, figures.cost(spend)),
+        "tokens": _figure(spend.tokens, figures.tokens(spend)),
+        "cost": _figure(spend.cost_usd, figures.cost(spend)),
         "latency": (fmean(times), figures.duration(fmean(times))) if times else (None, results[0].why_no_latency),
     }
 
 
+def _figure(known: float, text: str) -> tuple[float | None, str]:
+    """One that is "at least" so much is sorted by that."""
+    return None if text == "unknown" else known, text
+
+
 def brief_question(case: TestCase) -> str:
-    return one_line(_text(_question(case), MAX_SEARCHED, None), 2 * MAX_SEARCHED)
+    return one_line(text_of(_question(case), MAX_SEARCHED, None), 2 * MAX_SEARCHED)
 
 
 def brief_answer(result: CaseResult) -> str:
-    return _text(result.answer if result.answered else result.error, MAX_SEARCHED, None)
+    return text_of(result.answer if result.answered else result.error, MAX_SEARCHED, None)
 
 
 def _question(case: TestCase) -> Any:
@@ -125,10 +132,10 @@ def about_case(case: TestCase) -> list[tuple[str, str]]:
         "Not checked": ", ".join(case.unchecked),
         "Metadata": case.metadata,
     }
-    return [(label, _text(value)) for label, value in parts.items() if value]
+    return [(label, text_of(value)) for label, value in parts.items() if value]
 
 
-def attempt_details(number: int, result: CaseResult, case: TestCase | None) -> Data:
+def attempt_details(number: int, result: CaseResult, case: TestCase | None, texts: Texts | None) -> Data:
     return {
         "name": f"{'Confirmation' if result.confirmation else 'Attempt'} {number}",
         "number": number,
@@ -137,12 +144,14 @@ def attempt_details(number: int, result: CaseResult, case: TestCase | None) -> D
         "status": result.status,
         "label": LABELS[result.status],
         "facts": _facts(result),
-        "error": result.error and visible(result.error, MAX_TEXT),
-        "traceback": result.traceback and visible(result.traceback, MAX_TEXT),
+        "error": result.error and visible(result.error, MAX_PAYLOAD),
+        "traceback": result.traceback and visible(result.traceback, MAX_PAYLOAD),
         "scores": [_score(name, score) for name, score in result.scores.items()],
         "exchanges": list(_exchanges(result, case)),
         "state": _state(result, case),
-        "spans": _timeline(result),
+        "spans": timeline(result, texts),
+        "calls": model_calls(result.trace, texts) if texts else [],
+        "ending": ending(result),
         "notes": [visible(note) for note in result.trace.notes]
         + ["Calls were replayed, so the timeline shows their order and not their times."] * result.replayed,
     }
@@ -169,44 +178,62 @@ def _score(name: str, score: Score) -> Data:
         "name": one_line(name),
         "value": unscored if score.value is None else figures.score(score.value),
         "status": {True: "passed", False: "failed", None: "none"}[score.passed],
-        "reason": visible(": ".join(filter(None, (label_text(score), score.with_label().reason))), MAX_TEXT),
+        "reason": visible(": ".join(filter(None, (label_text(score), score.with_label().reason))), MAX_PAYLOAD),
     }
 
 
 def _state(result: CaseResult, case: TestCase | None) -> Data | None:
-    expected = [("Final state has", _text(case.expected_state))] if case and case.expected_state else []
+    expected = [("Final state has", text_of(case.expected_state))] if case and case.expected_state else []
     actual = []
     if changes := state_changes(result, MAX_CHANGES, width=500):
         actual = [("The agent changed", "\n".join(changes))]
     elif result.state and result.state.source == "graph":
-        actual = [("The graph's final state", _text(result.final_state))]
+        actual = [("The graph's final state", text_of(result.final_state))]
     return {"title": "State", "input": None, "expected": expected, "actual": actual} if expected or actual else None
 
 
 def _exchanges(result: CaseResult, case: TestCase | None) -> Iterator[Data]:
     """Each turn of a conversation, then the case as a whole."""
-    turns = case.turns if case else ()
+    reply = result.actual_output if result.answered else UNSET
+    turns = list(_turns(result, case.turns if case else ()))
+    yield from turns
+    if not turns:
+        yield _exchange("Input", _question(case) if case else UNSET, case, reply, result.trace)
+    elif case and _expected(case):
+        yield _exchange("Whole conversation", UNSET, case, reply, result.trace)
+
+
+def _turns(result: CaseResult, written: Sequence[Turn]) -> Iterator[Data]:
     spans: defaultdict[int, list[AnySpan]] = defaultdict(list)
     for span in result.trace.spans:
         spans[span.turn].append(span)
-    for index, (question, reply) in enumerate(result.conversation):
-        turn = turns[index] if index < len(turns) else None
-        yield _exchange(f"Turn {index + 1}", question, turn, reply, Trace(tuple(spans[index])))
-    if not result.conversation:
-        reply = result.actual_output if result.answered else UNSET
-        yield _exchange("Input", _question(case) if case else UNSET, case, reply, result.trace)
-    elif case and _expected(case):
-        yield _exchange("Whole conversation", UNSET, case, result.actual_output, result.trace)
+    said, failed = list(result.conversation), result.failed_turn
+    if failed and failed.number > len(said):
+        said.append((failed.input, UNSET))
+    said += [(turn.input_data, UNSET) for turn in written[len(said) :]]
+    for index, (question, reply) in enumerate(said):
+        number = index + 1
+        wanted = written[index] if index < len(written) else None
+        turn = _exchange(f"Turn {number}", question, wanted, reply, Trace(tuple(spans[index])))
+        turn["turn"] = number
+        if failed and number == failed.number:
+            turn["actual"].append((LABELS[result.status].capitalize(), text_of(result.error)))
+            turn["problem"] = LABELS[result.status]
+        elif reply is UNSET:
+            turn["title"] += ", not reached" if failed else ", no reply recorded"
+        yield turn
 
 
 def _exchange(title: str, question: Any, wanted: TestCase | Turn | None, reply: Any, trace: Trace) -> Data:
     documents = (document for retrieval in trace.retrievals for document in retrieval.documents)
     names = dict.fromkeys(one_line(name) for each in documents if (name := each.source or each.id))
-    lists = {"Tool calls": tool_calls(trace), "Documents": capped(list(names), MAX_DOCUMENTS)}
+    has_expected_arguments = wanted and any(call.args for call in wanted.tools or ())
+    calls = tool_calls(trace, MAX_EXPECTED_ARGUMENT) if has_expected_arguments else tool_calls(trace)
+    lists = {"Tool calls": calls, "Documents": capped(list(names), MAX_DOCUMENTS)}
     work = [(label, "\n".join(lines)) for label, lines in lists.items() if lines]
     return {
         "title": title,
-        "input": None if question is UNSET else _text(question),
+        "input": None if question is UNSET else text_of(question),
         "expected": _expected(wanted) if wanted else [],
         "actual": [_answer(reply)] * (reply is not UNSET) + work,
     }
@@ -214,13 +241,13 @@ def _exchange(title: str, question: Any, wanted: TestCase | Turn | None, reply: 
 
 def _answer(value: Any) -> tuple[str, str]:
     """The label tells 42 from "42"."""
-    return "Answer" if isinstance(value, str) else f"Answer ({one_line(type(value).__name__)})", _text(value)
+    return "Answer" if isinstance(value, str) else f"Answer ({one_line(type(value).__name__)})", text_of(value)
 
 
 def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
     answer = [] if wanted.expected_output is UNSET else [_answer(wanted.expected_output)]
     lists = {
-        "Accepted answers": [_text(each) for each in wanted.accepted],
+        "Accepted answers": [text_of(each) for each in wanted.accepted],
         "Contains": wanted.contains,
         "Does not contain": wanted.not_contains,
         "Tool calls": _expected_calls(wanted),
@@ -228,98 +255,16 @@ def _expected(wanted: TestCase | Turn) -> list[tuple[str, str]]:
         "Nodes": wanted.nodes,
         "Documents": wanted.documents,
     }
-    return answer + [(label, _text("\n".join(lines))) for label, lines in lists.items() if lines]
+    return answer + [(label, text_of("\n".join(lines))) for label, lines in lists.items() if lines]
 
 
 def _expected_calls(wanted: Expectations) -> list[str]:
     if wanted.tools == ():
         return ["none"]
-    return [call_text(call) + call.conditions + _position(call.index) for call in wanted.tools or ()]
+    return [
+        call_text(call, MAX_EXPECTED_ARGUMENT) + call.conditions + _position(call.index) for call in wanted.tools or ()
+    ]
 
 
 def _position(index: int | None) -> str:
     return "" if index is None else f" at index {index}"
-
-
-def _timeline(result: CaseResult) -> list[Data]:
-    spans = result.trace.spans
-    end = max((span.end_ms or span.start_ms for span in spans), default=0)
-    total = max(end, result.latency_ms) or 1
-    is_untimed = bool(result.why_no_latency)
-    rows = []
-    for index, (span, depth) in enumerate(_nested(spans)):
-        ran = not isinstance(span, ToolCall) or span.executions > 0
-        ms = (total if span.end_ms is None else span.end_ms) - span.start_ms if ran else 0
-        time = "" if is_untimed or not ran else "never ended" if span.end_ms is None else figures.duration(ms)
-        bar = (index / len(spans), 1 / len(spans)) if is_untimed else (span.start_ms / total, ms / total)
-        remarks = span.remarks if isinstance(span, ToolCall) else ["failed"] if span.error else []
-        rows.append(
-            {
-                "kind": span.__struct_config__.tag,
-                "name": call_text(span) if isinstance(span, ToolCall) else one_line(span.name),
-                "problem": ", ".join(remarks) or None,
-                "depth": depth,
-                "bar": [round(share, 4) for share in bar],
-                "time": time,
-                "parts": [(label, _text(value)) for label, value in _parts(span).items() if value is not None],
-            }
-        )
-    return rows
-
-
-def _nested(spans: Sequence[Span]) -> Iterator[tuple[Span, int]]:
-    """Each span after the one that encloses it, with its depth. A trace lists a tool call before its graph node."""
-    ids = {span.id for span in spans}
-    children = defaultdict(list)
-    for span in reversed(spans):
-        children[span.parent if span.parent in ids else None].append(span)
-    waiting = [(span, 0) for span in children.pop(None, ())]
-    while waiting:
-        span, depth = waiting.pop()
-        yield span, depth
-        waiting += [(child, depth + 1) for child in children.pop(span.id, ())]
-
-
-def _parts(span: Span) -> Data:
-    parts = {"Agent": span.agent, "Error": span.error}
-    if isinstance(span, ToolCall):
-        return parts | {"Arguments": span.args, "Run with": span.executed_args, "Result": span.output}
-    if isinstance(span, Retrieval):
-        if not isinstance(span.output, list):
-            return parts | {"Query": span.query, "Result": span.output}
-        found = count(len(span.output), "candidate" if span.is_candidate else "document")
-        return parts | {"Query": span.query or None, "Found": found} | dict(_documents(span))
-    if isinstance(span, ModelCall):
-        spend = Spend.of([span])
-        prompt = list(span.prompt_parts())
-        label = "Prompt"
-        if span.extends:
-            label = f"Prompt, after {count(span.extends[1], 'earlier message')}"
-            del prompt[0]
-        return parts | {
-            "Usage": f"tokens {figures.tokens(spend)}, cost {figures.cost(spend)}",
-            label: "\n\n".join(map(_message, prompt)) or None,
-            "Reply": span.output and _message(span.output),
-        }
-    return parts
-
-
-def _documents(retrieval: Retrieval) -> Iterator[tuple[str, str]]:
-    for rank, document in enumerate(retrieval.documents, 1):
-        score = None if document.score is None else f"score {document.score:.3g}"
-        names = dict.fromkeys(filter(None, (document.id, document.source, score)))
-        yield one_line(f"{rank}. {', '.join(names)}"), document.text
-
-
-def _message(message: Message | Reused) -> str:
-    if isinstance(message, Reused):
-        return f"({count(message.count, 'message')} from an earlier prompt)"
-    content = [_text(message["content"])] if message["content"] else []
-    functions = (call["function"] for call in message.get("tool_calls", ()))
-    calls = [f"calls {function['name']} {function['arguments']}" for function in functions]
-    return f"{message['role']}: " + "\n".join(content + calls)
-
-
-def _text(value: Any, limit: int = MAX_TEXT, indent: int | None = 2) -> str:
-    data = plain(value)
-    return visible(data if isinstance(data, str) else json.dumps(scrub(data), ensure_ascii=False, indent=indent), limit)

@@ -7,6 +7,7 @@ start({
   async details({ pack, slot }) {
     const bytes = Uint8Array.from(atob(packs[pack].textContent), (char) => char.charCodeAt(0));
     const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-    return (await new Response(json).json())[slot];
+    const { texts, cases } = await new Response(json).json();
+    return { ...cases[slot], texts: cases[slot].texts.map((number) => texts[number]) };
   },
 });

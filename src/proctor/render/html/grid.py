@@ -8,8 +8,10 @@ from ...model.report import Report
 from .. import figures, standings
 from ..cases import by_case
 from . import Served, page
-from .data import Data, batches, brief_answer, brief_question, exact_id
+from .data import brief_answer, brief_question, exact_id
+from .packs import batches
 from .plots import Plots
+from .steps import Data
 
 
 class Point(NamedTuple):
@@ -35,7 +37,7 @@ def chunks(ranking: Standings, served: Served | None = None) -> Iterator[str]:
     cells = {name: _cells(name, report) for name, report in ranking.reports.items()}
     packs: list[str] = []
     for name, report in () if served else ranking.reports.items():
-        for rows, details in batches(report, Plots()):
+        for rows, details in batches(report, Plots(), share=1 / len(ranking.reports)):
             for row in rows:
                 cells[name][row["id"]] |= {"pack": len(packs), "slot": row["slot"]}
             packs.append(details)
