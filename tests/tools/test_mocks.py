@@ -239,12 +239,10 @@ def test_a_providers_own_tool_is_stopped_before_the_request():
 
 
 def test_a_loop_that_goes_round_the_tool_is_found_out():
-    function = pay.func
-
     def loop(question):
         model = scripted(PAY, "ok").bind_tools([pay])
         reply = model.invoke(question)
-        result = ToolMessage(function(5), tool_call_id=reply.tool_calls[0]["id"])
+        result = ToolMessage("paid some other way", tool_call_id=reply.tool_calls[0]["id"])
         return model.invoke([HumanMessage(question), reply, result])
 
     assert "the real code may have run" in attempt(loop, mock_tools=SENT, expected_output="ok").error

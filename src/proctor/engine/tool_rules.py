@@ -15,7 +15,7 @@ from ..model.result import CaseResult
 from ..scorers.offered_tools import is_near, misspelling
 from ..scorers.trajectory import TrajectoryScorer, forbidden_calls
 from ..tracing.recorder import Recorder
-from ..tracing.tools import bodies, streams
+from ..tracing.tools import bodies, functions, streams
 from ..tracing.tools.guard import ToolGuard, no_such_tool, not_replaceable
 from ..tracing.tools.inventory import Inventory
 from ..tracing.tools.mocks import Mock, load_mocks
@@ -76,9 +76,13 @@ class ToolRules:
         recorder.guard = ToolGuard(
             recorder, case, mocks, self._replayed, inventory, lambda: Inventory(agent, fixture_in_use.get())
         )
+        in_turns = {name for turn in case.turns for name in turn.forbidden_tools}
         for name, kind in inventory.classes:
-            if recorder.guard.may_stop(name) or any(name in turn.forbidden_tools for turn in case.turns):
+            if recorder.guard.may_stop(name) or name in in_turns:
                 bodies.watch(kind)
+        for name, function in inventory.functions:
+            if recorder.guard.may_stop(name) or name in in_turns:
+                functions.watch(recorder, name, function)
         recorder.exclude_time(perf_counter() - began)
 
     def _mocks_for(self, case: TestCase) -> dict[str, Mock]:

@@ -22,6 +22,8 @@ class Fingerprint(Struct):
     """A digest of each of the user's modules, by path."""
     configurations: dict[str, str] = {}
     """A digest of what configures the loaded agent, scorers and models, by the name of their setting."""
+    data: dict[str, str] = {}
+    """A digest of each data file that those modules name, by path, without those that the run itself has changed."""
 
 
 class RunInfo(Struct, kw_only=True):

@@ -27,7 +27,9 @@ def changes_since(info: RunInfo, settings: Mapping[str, object], fingerprint: Fi
         if before != now or (name in info.settings) != (name in settings):
             changes.append(f"the setting {name}")
     if info.fingerprint and fingerprint:
-        changes += _code_changes(info.fingerprint, fingerprint, info.directory)
+        before_run, directory = info.fingerprint, info.directory
+        changes += [f"the code in {file}" for file in _edited(before_run.files, fingerprint.files, directory)]
+        changes += [f"the data in {file}" for file in _edited(before_run.data, fingerprint.data, directory)]
         for name, digest in fingerprint.configurations.items():
             if info.fingerprint.configurations.get(name, digest) != digest and f"the setting {name}" not in changes:
                 changes.append(f"the configuration of the {name.replace('_', ' ')}")
@@ -39,12 +41,12 @@ def with_verdict_settings(stored: Mapping[str, object], new: Mapping[str, object
     return kept | {name: value for name, value in new.items() if name in _VERDICT_SETTINGS}
 
 
-def _code_changes(before: Fingerprint, now: Fingerprint, directory: str) -> list[str]:
+def _edited(before: Mapping[str, str], now: Mapping[str, str], directory: str) -> list[str]:
     """Paths are taken from each side's own folder, since a CI job may check the project out anywhere."""
     new_root = directory if os.path.isdir(directory) else os.getcwd()
-    old = {os.path.relpath(file, directory): digest for file, digest in before.files.items()}
-    new = {os.path.relpath(file, new_root): digest for file, digest in now.files.items()}
-    return [f"the code in {file}" for file in sorted(old.keys() & new.keys()) if old[file] != new[file]]
+    old = {os.path.relpath(file, directory): digest for file, digest in before.items()}
+    new = {os.path.relpath(file, new_root): digest for file, digest in now.items()}
+    return [file for file in sorted(old.keys() & new.keys()) if old[file] != new[file]]
 
 
 def _comparable(value: object, directory: str) -> object:

@@ -30,6 +30,7 @@ from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
 from .baselines import check_baseline, resolve_baseline
 from .confirmation import confirmation_rounds
+from .data_files import data_digests, digest_of_file
 from .listing import keep_tally
 from .measuring import RunMetrics
 from .publishing import Publisher
@@ -187,6 +188,8 @@ class Run:
     def open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
         """Create the place for the results. `agent_name` is what the loaded agent calls itself."""
         with contextlib.chdir(self._directory):
+            if fingerprint:
+                fingerprint.data = data_digests(fingerprint.files)
             self._open(agent_name, fingerprint)
 
     def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
@@ -239,6 +242,7 @@ class Run:
     def finish(self) -> EvalReport:
         """Release the run folder, and judge the run."""
         with self._exit_stack:
+            self._forget_own_writes()
             if self.suite.metrics and not self._results.missing():
                 with contextlib.chdir(self._directory):
                     self._keep_metrics(self._metrics.measure(self._results.results()))
@@ -305,6 +309,16 @@ class Run:
                 results.keep_objects()
             self._folder_in_use = folder
             self._exit_stack = stack.pop_all()
+
+    def _forget_own_writes(self) -> None:
+        """A file that has changed during the run is the agent's state or output, and must not block a resume."""
+        data = self.info.fingerprint.data if self.info.fingerprint else {}
+        written = [path for path, digest in data.items() if digest_of_file(path) not in (digest, "")]
+        if written and (folder := self._folder_in_use):
+            for path in written:
+                del data[path]
+            with contextlib.suppress(OSError), contextlib.chdir(self._directory):
+                folder.save_info()
 
     def _keep_metrics(self, metrics: dict[str, Measurement]) -> None:
         if metrics == self.info.metrics:

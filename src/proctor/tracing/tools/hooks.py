@@ -11,7 +11,7 @@ from ..._util.import_hooks import when_imported
 from ..._util.values import as_text, plain
 from .. import strays
 from ..recorder import Recorder, current
-from . import bodies
+from . import bodies, functions
 from .guard import ToolGuard, under_way
 from .private import watch_handled_errors, watch_validation
 from .running import ToolRun, current_tool_run
@@ -41,6 +41,8 @@ def _wrap_tools(module: ModuleType) -> None:
             recorder.guard.see_tool(self.name)
             if recorder.guard.may_stop(self.name):
                 bodies.watch(type(self))
+                for function in _functions_of(self):
+                    functions.watch(recorder, self.name, function)
 
     @functools.wraps(run)
     def run_in_attempt(self: "BaseTool", /, *args: Any, **kwargs: Any) -> Any:
@@ -60,7 +62,7 @@ def _wrap_tools(module: ModuleType) -> None:
 @contextlib.contextmanager
 def _tool_to_run(tool: "BaseTool", call_id: str | None) -> Iterator["BaseTool"]:
     recorder = current.get()
-    run = ToolRun(tool.name)
+    run = ToolRun(tool.name, _functions_of(tool))
     if recorder is None or (recorder.is_closed and not recorder.stopped):
         if recorder and recorder.guard and recorder.guard.forbids(tool.name):
             raise ProctorError(f"{tool.name} was not run, since the case that started this thread forbids it.")
@@ -77,6 +79,11 @@ def _tool_to_run(tool: "BaseTool", call_id: str | None) -> Iterator["BaseTool"]:
         yield tool
     finally:
         current_tool_run.reset(token)
+
+
+def _functions_of(tool: "BaseTool") -> tuple[object, ...]:
+    fields = vars(tool)
+    return fields.get("func"), fields.get("coroutine")
 
 
 def _refuse_stray(name: str) -> None:

@@ -33,6 +33,8 @@ class Inventory:
         self.tools: set[str] = set()
         self.classes: set[tuple[str, type]] = set()
         """The name and the class of each tool."""
+        self.functions: list[tuple[str, object]] = []
+        """The name of each tool with what it was made from."""
         self.tools_of_nodes: set[str] = set()
         """Those that a ToolNode runs."""
         self.nodes: set[str] = set()
@@ -84,6 +86,7 @@ class Inventory:
             fields = vars(value)
             self.tools.add(fields["name"])
             self.classes.add((fields["name"], type(value)))
+            self.functions += [(fields["name"], fields.get(key)) for key in ("func", "coroutine")]
             self._bodies |= {(fields["name"], id(fields.get(key))) for key in ("func", "coroutine")}
             self._tool_functions |= {getattr(fields.get(key), "__name__", "") for key in ("func", "coroutine")}
         elif "RemoteGraph" in names:  # Its tools and nodes are on a server.

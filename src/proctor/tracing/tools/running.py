@@ -10,8 +10,10 @@ class ToolRun:
 
     call: ToolCall | None = None
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, functions: tuple[object, ...]) -> None:
         self.name = name
+        self.functions = functions
+        """Those that the tool was made from."""
 
 
 current_tool_run: ContextVar[ToolRun | None] = ContextVar("tool_run", default=None)

@@ -1,0 +1,40 @@
+"""Digests of the prompts, seeds and other data that the user's modules name, by which a resume sees an edit."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_SUFFIX = r"\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|html|md|txt|sql|prompt|j2|jinja2?|parquet|db|sqlite3?)"
+_PATH = re.compile(rf"""(?:["']([\w./-]+)["']\)?[ ]*[/,][ ]*)?["']([\w./ -]+{_SUFFIX})["']""")
+"""A file's name, perhaps after that of its folder, as in `"prompts" / "system.md"`."""
+_WRITES = re.compile(r"""["'][wax][bt+]*["']|write|dump|save|\.to_|connect|Handler|\b(?:logs?|cache)(?![a-z])""", re.I)
+_DATABASE = re.compile(r"\.(?:db|sqlite3?)$")
+_SEED = re.compile(r"seed|template|fixture", re.IGNORECASE)
+_MAX_BYTES = 20_000_000
+
+
+def data_digests(modules: Iterable[str]) -> dict[str, str]:
+    """By absolute path. A Dask worker's modules may not be on this machine."""
+    files = {file for module in filter(os.path.isfile, modules) for file in _named_in(Path(module))}
+    return {file: digest_of_file(file) for file in sorted(files)}
+
+
+def digest_of_file(path: str) -> str:
+    """Of a large one, its size and its beginning. Empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MAX_BYTES).replace(b"\r\n", b"\n")
+            return hashlib.sha256(b"%b %d" % (content, os.path.getsize(path) - file.tell())).hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+def _named_in(module: Path) -> Iterator[str]:
+    lines = re.findall(rf"""(?m)^.*{_SUFFIX}["'].*""", module.read_text(errors="replace"))
+    for folder, name in (found for line in lines if not _WRITES.search(line) for found in _PATH.findall(line)):
+        if _DATABASE.search(name) and not _SEED.search(name):
+            continue
+        for root in (module.parent, module.parent.parent, Path.cwd()):
+            yield from filter(os.path.isfile, (os.path.abspath(root / each / name) for each in {folder, ""}))
