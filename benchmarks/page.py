@@ -1,29 +1,100 @@
-"""How soon the HTML report of 10,000 traced LangGraph cases shows its table, in headless Chromium."""
+"""How soon the HTML report and the viewer show large runs, in headless Chromium."""
 
+import contextlib
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import long_traces
 import workloads
+from measure import print_header, print_row
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from proctor import EvalHarness, TestCase
+from proctor import EvalHarness, TestCase, load_run
+from proctor.runs.listing import keep_tally
+from proctor.store.folder import RunFolder
 
-if not (chromium := shutil.which("chromium")):
-    print("\nThe page was not timed: chromium is not on the PATH.")
-    sys.exit()
+LARGE = 100_000
+OFFLINE = [f"--disable-{name}" for name in ("background-networking", "component-update", "sync", "quic")]
 
-report = EvalHarness(workloads.build_graph()).run_suite(TestCase(a, a, b) for a, b in workloads.pairs(10_000))
-assert report.passed == 10_000
-with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
-    report.save(file := Path(scratch, "report.html"), "html")
-    offline = ["background-networking", "component-update", "sync", "quic"]
-    browser = playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{name}" for name in offline])
+
+def time_the_file(browser, scratch):
+    report = EvalHarness(workloads.build_graph()).run_suite(TestCase(a, a, b) for a, b in workloads.pairs(10_000))
+    assert report.passed == 10_000
+    report.save(file := scratch / "report.html", "html")
     page = browser.new_page()
     began = time.perf_counter()
     page.goto(file.as_uri())
     page.get_by_role("button", name="case 0", exact=True).wait_for()
     seconds = time.perf_counter() - began
     print(f"\nThe page of 10,000 traced cases is {file.stat().st_size / 1e6:.1f} MB, and opens in {seconds:.2f} s.")
+
+
+def write_runs(runs):
+    """To make each of the large run's attempts would take minutes, so it repeats 100 real ones. One in 20 fails."""
+    cases = [TestCase(a, a, b if n % 20 < 19 else "no") for n, (a, b) in enumerate(workloads.pairs(100))]
+    real = EvalHarness(workloads.build_graph()).run_suite(cases)
+    with RunFolder.growing(runs / "large", real.run) as add:
+        for n in range(LARGE):
+            name = f"case {n}"
+            add(cases[n % 100].replace(case_id=name), replace(real.case_results[n % 100], case_id=name))
+    keep_tally(runs / "large", load_run(runs / "large"))  # As a run does when it ends.
+    long = EvalHarness(long_traces.graph(150)).run_suite([TestCase("long", "0", "Done.")], out=runs / "long")
+    assert long.case_results[0].steps_taken > 300
+
+
+@contextlib.contextmanager
+def viewer(runs):
+    command = [sys.executable, "-m", "proctor", "view", runs, "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+def time_the_viewer(browser, runs):
+    def show(what, selector):
+        page.wait_for_function("(selector) => document.querySelector(selector)", arg=selector, timeout=300_000)
+        print_row(what, f"{time.perf_counter() - began:.2f} s")
+
+    print_header("In a viewer that has not read the run before", "From the click")
+    with viewer(runs) as url:
+        page = browser.new_page(base_url=url)
+        page.goto("/")
+
+        began = time.perf_counter()
+        page.goto("/runs/long#case=long", wait_until="commit")
+        show("A trace of 301 steps, with 3 MB of text", "dialog[open] .span")
+
+        began = time.perf_counter()
+        page.goto("/runs/large", wait_until="commit")
+        show(f"{LARGE:,} traced cases: the whole run's figures", "#outcome")
+        show("The first rows of the table", "#table td button")
+        assert f"{LARGE * 19 // 20:,} of {LARGE:,} cases passed" in page.inner_text(".headline")
+        opened, began = began, time.perf_counter()
+        page.evaluate("document.querySelector('#table td button').click()")
+        show("One of its cases, while the rest are being read", "dialog[open] .span")
+        began = opened
+        show("Every row, for searching and sorting", "#note:empty")
+        assert page.evaluate("rows.size") == LARGE
+
+        began = time.perf_counter()
+        page.goto("/runs/large", wait_until="commit")
+        show("The first rows, on a second visit", "#table td button")
+        show("Every row, on a second visit", "#note:empty")
+
+
+if __name__ == "__main__":
+    if not (chromium := shutil.which("chromium")):
+        print("\nThe page was not timed: chromium is not on the PATH.")
+        sys.exit()
+    with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        time_the_file(browser, Path(scratch))
+        write_runs(Path(scratch, "runs"))
+        time_the_viewer(browser, Path(scratch, "runs"))

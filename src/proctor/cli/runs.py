@@ -45,7 +45,7 @@ def _cells(run: "ListedRun") -> list[str]:
     remarks += [figures.count(run.errors, "error")] if run.errors else []
     trend = ""
     if run.trend is not None:
-        trend = f"{'+' if run.trend > 0 else '-'}{figures.percent(abs(run.trend))[:-1]} pts" if run.trend else "same"
+        trend = figures.points(run.trend) if run.trend else "same"
     return [
         figures.one_line(run.id[-8:] if run.id else "?"),
         time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),

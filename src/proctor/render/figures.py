@@ -32,6 +32,11 @@ def percent(rate: float) -> str:
     return f"{rate * 100:.1f}".removesuffix(".0") + "%"
 
 
+def points(change: float) -> str:
+    """A change of a rate."""
+    return f"{'+' if change > 0 else '-'}{percent(abs(change))[:-1]} pts"
+
+
 def score(value: float) -> str:
     """Never rounded up to a perfect score."""
     return f"{value if value >= 1 else min(value, 0.99):.2f}"

@@ -47,6 +47,7 @@ class ListedRun(Struct):
     commit: str | None = None
     scope: str | None = None
     """`whole`, `part` (some of the suite's cases) or `rescore`."""
+    repeats: int = 1
     cases: int | None = None
     passed: int | None = None
     errors: int | None = None
@@ -97,7 +98,7 @@ def _read_all(entries: Iterable[HistoryEntry]) -> Iterator[tuple[ListedRun, obje
 def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
     info = folder.info
     run.id, run.started_at, run.commit = info.id, info.started_at, info.git_commit
-    run.suite, run.agent = info.name, info.agent
+    run.suite, run.agent, run.repeats = info.name, info.agent, info.repeats
     if find_group(folder.path.parent):
         run.variant = folder.path.name
     if entry.is_whole is False or info.left_out is not None or info.settings.keys() & {"match", "categories"}:

@@ -135,7 +135,8 @@ class RunFolder:
         """The operating system holds the lock, so a killed run leaves none behind."""
         from filelock import FileLock, Timeout
 
-        lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
+        # The wait is for a viewer, which takes the lock for an instant to learn whether the run is going.
+        lock = FileLock(self.path / ".lock", timeout=0.25, thread_local=False)
         try:
             lock.acquire()
         except Timeout:

@@ -1,1 +1,6 @@
-start({ rows: $$("script.rows").flatMap((script) => JSON.parse(script.textContent)), details: askDetails });
+// The source of a served grid. Its rows are in the page.
+{
+  const rowsIn = (page) => [...page.querySelectorAll("script.rows")].flatMap((script) => JSON.parse(script.textContent));
+  start({ rows: rowsIn(document), details: askDetails });
+  follow(Object.values(served.variants), async () => putRows(rowsIn(await updatePage())));
+}

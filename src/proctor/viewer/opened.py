@@ -8,6 +8,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from ..model.case import TestCase
 from ..model.comparison import Comparison
 from ..model.report import Report
@@ -16,7 +19,7 @@ from ..render.cases import Attempts
 from ..render.html.plots import Plots
 from ..runs.listing import is_running
 from ..runs.overview import is_large, keep_overview, load_overview, source_sizes, without_results
-from ..runs.report import load_run
+from ..runs.report import compare, load_run
 from ..store.folder import RunFolder
 from ..store.result_index import ResultIndex
 from .runs_folder import NoSuchRun
@@ -41,8 +44,8 @@ class Lazy(Generic[T]):
 
 
 class OpenRun:
-    def __init__(self, path: Path, stamp: str) -> None:
-        self.stamp = stamp
+    def __init__(self, path: Path) -> None:
+        self.stamp = stamp_of(path)
         self.folder = RunFolder.open(path)
         self.is_running = is_running(path)
         self._sizes = source_sizes(path)
@@ -51,6 +54,10 @@ class OpenRun:
         self.cases = Lazy(lambda: {case.case_id: case for case in self.folder.cases()})
         self.index = Lazy(lambda: ResultIndex(path))
         self.plots = Lazy(self._fill_plots)
+        self.has_baseline = (path / "baseline.json").exists()
+        self.rows: dict[str, Raw] = {}
+        """By case id, the rows of its table that have been made, as JSON."""
+        self._comparisons: dict[tuple[str, str], Comparison] = {}
 
     def case(self, case_id: str) -> TestCase:
         if case_id not in self.cases() or case_id not in self.index().attempts:
@@ -68,6 +75,13 @@ class OpenRun:
 
     def confirmations_of(self, case_id: str) -> list[CaseResult]:
         return list(self.index().read(self.index().confirmations.get(case_id, ())))
+
+    def compared_with(self, base: "OpenRun", name: str) -> Comparison:
+        """`name` is what the page is to call the other run."""
+        if (name, base.stamp) not in self._comparisons:
+            found = compare(base.folder.path, self.folder.path)
+            self._comparisons[name, base.stamp] = replace(found, baseline=name)
+        return self._comparisons[name, base.stamp]
 
     def worst_first(self, comparison: Comparison | None, since: int = 0) -> list[str]:
         """The ids of the cases with a result at `since` or later, in the order in which the table opens."""
@@ -112,7 +126,7 @@ class OpenRuns:
         with self._lock:
             run = self._runs.pop(path, None)
             if run is None or run.stamp != stamp:
-                run = OpenRun(path, stamp)
+                run = OpenRun(path)
             self._runs[path] = run
             if len(self._runs) > _MOST_KEPT:
                 self._runs.popitem(last=False)
@@ -121,6 +135,6 @@ class OpenRuns:
 
 def stamp_of(path: Path) -> str:
     """It changes whenever the run does, and when it starts or stops."""
-    names = ("manifest.json", "results.jsonl", "langsmith.json")
+    names = ("manifest.json", "results.jsonl", "cases.jsonl", "langsmith.json")
     times = [entry.stat().st_mtime_ns for entry in os.scandir(path) if entry.name in names]
     return "-".join(map(str, [is_running(path), *source_sizes(path), sum(times)]))

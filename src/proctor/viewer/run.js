@@ -1,1 +1,37 @@
-ask("/api/rows", { run: served.run }).then(async (response) => start({ rows: await response.json(), details: askDetails }));
+// The source of a run's page. Rows come in batches, the worst first, and later only those that have changed.
+{
+  let since = 0;
+
+  async function* linesOf(response) {
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = "";
+    for (let piece; !(piece = await reader.read()).done; ) {
+      const lines = piece.value.split("\n");
+      lines[0] = rest + lines[0];
+      rest = lines.pop();
+      yield* lines;
+    }
+  }
+
+  async function readRows(afterFirst) {
+    const first = new URLSearchParams(location.hash.slice(1)).get("case") ?? "";
+    const response = await ask("/api/rows", { run: served.run, id: served.runId, base: served.base, since, first });
+    for await (const line of linesOf(response)) {
+      const batch = JSON.parse(line);
+      putRows(batch.rows, batch.note ?? "Not every case could be read.");
+      if (batch.problem) throw new Error(batch.problem);
+      since = batch.end ?? since;
+      afterFirst?.();
+      afterFirst = null;
+    }
+  }
+
+  start({ rows: [], note: "Reading the cases…", details: askDetails });
+  readRows(() => served.lacksPlots && updatePage().catch(showTrouble)).then(
+    () => follow([served.run], () => updatePage().then(() => readRows())),
+    (error) => {
+      putRows([], "Not every case could be read.");
+      showTrouble(error);
+    },
+  );
+}

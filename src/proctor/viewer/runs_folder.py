@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from .._util.errors import ProctorError
 from ..runs.listing import ListedRun, list_runs
+from ..store.folder import RunFolder
 from ..store.group import find_group, read_group
 from ..store.latest import HOME, HistoryEntry, known_runs
 
@@ -43,16 +44,29 @@ class RunsFolder:
             path = self._variants(path).get(variant)
         if path is None:
             raise NoSuchRun(f"There is no run {key} in {self.path}.")
-        self._check(path)
-        return path
+        return self.checked(path)
 
-    def key_of(self, stored_path: str) -> str | None:
-        """For a path that a run has stored, such as its baseline's. None if that is not one of these runs."""
-        wanted = os.path.normpath(os.path.join(os.path.realpath(os.curdir), stored_path))
-        as_named = os.path.abspath(self.path)
+    def checked(self, folder: Path) -> Path:
+        """Raises ProctorError if reading it could lead outside, or never end."""
+        if not self._is_inside(folder):
+            raise ProctorError(f"{folder} is a link that leads out of {self.path}, so it is not read.")
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            raise ProctorError(f"{folder} cannot be read: {error.strerror}.") from None
+        for entry in entries:
+            if entry.is_symlink() and not self._is_inside(Path(entry)):
+                raise ProctorError(f"{entry.path} is a link that leads out of {self.path}, so the run is not read.")
+            if not (entry.is_file() or entry.is_dir()):  # To open a pipe would wait for ever.
+                raise ProctorError(f"{entry.path} is not a plain file, so the run is not read.")
+        return folder
+
+    def key_of(self, run_id: str) -> str | None:
+        """None if the run with this id is not here."""
         for key, path in self.keys().items():
-            if wanted in (os.fspath(path), os.path.normpath(os.path.join(as_named, path.relative_to(self._root)))):
-                return key
+            with contextlib.suppress(ProctorError):
+                if RunFolder.open(self.checked(path)).info.id == run_id:
+                    return key
         return None
 
     def variants_of(self, group: str) -> dict[str, str]:
@@ -72,7 +86,7 @@ class RunsFolder:
         keys, entries, refused = {}, [], []
         for key, path in self.keys().items():
             try:
-                self._check(path)
+                self.checked(path)
             except ProctorError as error:
                 refused.append(ListedRun(key, "damaged", problem=str(error)))
             else:
@@ -104,19 +118,6 @@ class RunsFolder:
 
     def _is_inside(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(self._root)
-
-    def _check(self, folder: Path) -> None:
-        if not self._is_inside(folder):
-            raise ProctorError(f"{folder} is a link that leads out of {self.path}, so it is not read.")
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            raise ProctorError(f"{folder} cannot be read: {error.strerror}.") from None
-        for entry in entries:
-            if entry.is_symlink() and not self._is_inside(Path(entry)):
-                raise ProctorError(f"{entry.path} is a link that leads out of {self.path}, so the run is not read.")
-            if not (entry.is_file() or entry.is_dir()):  # To open a pipe would wait for ever.
-                raise ProctorError(f"{entry.path} is not a plain file, so the run is not read.")
 
 
 def _has_run_files(path: Path) -> bool:
