@@ -60,6 +60,7 @@ class EvalHarness:
         replay: StrPath | None = DEFAULTS.replay,
         replay_ignore: str | list[str] = DEFAULTS.replay_ignore,
         replay_tools: str | list[str] = DEFAULTS.replay_tools,
+        harmless: str | list[str] = DEFAULTS.harmless,
         mock_tools: Mapping[str, object] = DEFAULTS.mock_tools,
         fixture: object = DEFAULTS.fixture,
         fixture_timeout: float | None = DEFAULTS.fixture_timeout,

@@ -73,6 +73,17 @@ def test_every_form_gives_the_same_trace(messages):
     assert not checked(report, forbidden_tools=["get_order"]).passed
 
 
+def test_a_log_must_show_that_it_keeps_tool_calls():
+    def passes(*conversations):
+        report = import_traces(log(*({"messages": messages, "tools": TOOLS} for messages in conversations)))
+        return checked(report, forbidden_tools=["refund"]).passed
+
+    assert not passes([QUESTION, ANSWER])
+    assert passes([QUESTION, ANSWER], OPENAI)
+    assert not passes([QUESTION, {**ANSWER, "content": "Let me look."}, ANSWER], OPENAI)
+    assert not passes([QUESTION, {**ANSWER, "finish_reason": "tool_calls"}], OPENAI)
+
+
 def test_a_request_with_its_response():
     response = {"model": "gpt-4o", "choices": [{"message": {"role": "assistant", "content": "Soon."}}], "usage": USAGE}
     request = {"messages": [QUESTION], "tools": TOOLS, "api_key": "hunter2hunter2"}

@@ -135,6 +135,7 @@ def build_graphs(provider, **options):
         ("answer", lambda state: {"answer": model.invoke(state["question"]).text, "notes": "answered"}),
         ("file", lambda _: {"notes": "filed"}),
     ]
+    summarize = make("summarize", lambda text: f"It is {ask_sdk(text)}")
     by_sdk = "sdk", lambda _: {"messages": [("ai", ask_sdk("hello").upper())]}
     return {
         "shop": create_agent(model, tools),
@@ -148,6 +149,8 @@ def build_graphs(provider, **options):
         "wrapped": chain(MessagesState, reply_with(Wrapper(inner=model))),
         "sdk": chain(Research, ("sdk", lambda state: {"answer": ask_sdk(state["question"])})),
         "mixed": chain(MessagesState, reply_with(model), by_sdk),
+        "noted": chain(Research, ("note", lambda _: {"notes": ask_sdk("hello")}), steps[1]),
+        "summary": chain(Research, steps[1], ("use", lambda _: {"notes": summarize.invoke({"order": "Sum it up."})})),
         "hidden": chain(MessagesState, reply_with(model.with_config(tags=["langsmith:hidden"]))),
     }
 
@@ -179,7 +182,7 @@ def runs_started(server):
 
 
 def run(agent, case, **settings):
-    return EvalHarness(agent, **{"retries": 0, **settings}).run_case(case)
+    return EvalHarness(agent, **{"retries": 0, "harmless": "file", **settings}).run_case(case)
 
 
 def way_to(server, way, name="shop"):
@@ -247,6 +250,15 @@ def test_a_served_graph_has_the_result_that_it_has_here(server, graph, question,
 def test_a_retriever_that_embeds_on_the_server_makes_the_total_at_least(server):
     result = run(remote(server), TestCase("a", "call embed", max_tokens=1000))
     assert (result.passed, result.tokens_used, result.spend.tokens, result.steps_taken) == (False, None, 220, 3)
+
+
+@pytest.mark.parametrize(("graph", "name"), [("noted", "note"), ("summary", "summarize")])
+def test_an_sdk_call_that_adds_no_message_is_a_doubt(server, graph, name):
+    case = HELLO.replace(max_tokens=1000)
+    result = run(f"{server.url}/{graph}", case)
+    assert (result.passed, result.tokens_used, result.spend.tokens, server.provider.tokens) == (False, None, 110, 220)
+    assert f"add {name!r} to the setting `harmless`" in result.error
+    assert all(run(f"{server.url}/{graph}", case, harmless=each).passed for each in (name, graph))
 
 
 def test_documents_and_node_outputs_are_kept(server):

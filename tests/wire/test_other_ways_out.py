@@ -6,6 +6,7 @@ import os
 import queue
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,8 +17,7 @@ from langchain_core.tools import tool
 
 from proctor import AgentOutput, EvalHarness, TestCase
 
-from support.provider import Provider, Reply, call
-from support.sdk_agents import openai_loop
+from support.provider import Provider, Reply
 
 CASE = TestCase("a", "When?", "Friday")
 CLAIMS = [CASE.forbid_tool("refund"), CASE.replace(max_tokens=1000)]
@@ -40,7 +40,7 @@ def verdicts(agent):
 
 
 def raw_request(path):
-    body = json.dumps(BODY).encode()
+    body = json.dumps(BODY if path == PATH else {"order": 881}).encode()
     return b"POST %s HTTP/1.1\r\nHost: shop\r\nContent-Length: %d\r\n\r\n%s" % (path.encode(), len(body), body)
 
 
@@ -85,36 +85,24 @@ def test_such_a_client_may_ask_a_service():
     assert "The agent used shop" in result.reasons[0]
 
 
-async def run_in_loop():
-    await (await asyncio.create_subprocess_exec("true")).wait()
+async def run_in_loop(*words):
+    await (await asyncio.create_subprocess_exec(*words)).wait()
 
 
 @pytest.mark.parametrize(
     "run",
     [
-        lambda: subprocess.run(["true"], check=True),
-        lambda: os.system("true"),
-        lambda: asyncio.run(run_in_loop()),
-        lambda: asyncio.run(asyncio.to_thread(subprocess.run, ["true"])),
+        lambda *words: subprocess.run(words, check=True),
+        lambda *words: os.system(" ".join(words)),
+        lambda *words: os.waitpid(os.posix_spawnp(words[0], words, os.environ), 0),
+        lambda *words: asyncio.run(run_in_loop(*words)),
+        lambda *words: asyncio.run(asyncio.to_thread(subprocess.run, words)),
     ],
 )
-def test_a_program_that_the_agents_own_code_runs(run):
+def test_each_way_to_run_a_program(run):
     with Provider(["Friday"]) as provider:
-        assert verdicts(beside_a_model(provider, run)) == [True, False, False]
-
-
-def test_a_program_of_a_tool_or_a_library_is_no_doubt():
-    def run(*_, **__):
-        return subprocess.run(["true"], check=True).returncode
-
-    library = {"__name__": "browser", "subprocess": subprocess}
-    exec(compile("def start(): subprocess.run(['true'])", "/lib/site-packages/browser.py", "exec"), library)
-    look = tool("look", description="Looks.")(lambda: run())
-    with Provider(["Friday"]) as provider:
-        assert all(verdicts(beside_a_model(provider, library["start"])))
-        assert all(verdicts(beside_a_model(provider, lambda: look.invoke({}))))
-    with Provider([call("get_order", order_id=1), "Friday"]) as provider:
-        assert all(verdicts(openai_loop(provider, run)))
+        assert verdicts(beside_a_model(provider, lambda: run(sys.executable, "-ISc", "1"))) == [True, False, False]
+        assert all(verdicts(beside_a_model(provider, lambda: run("ls"))))
 
 
 @pytest.mark.parametrize("command", ["./claude -p hello", "./ollama run llama3", f"./curl -s 'http://shop{PATH}'"])
@@ -186,6 +174,29 @@ def test_a_task_that_is_left_running(is_cancelled):
         return "Friday"
 
     assert EvalHarness(agent).run_case(CLAIMS[0]).passed == is_cancelled
+
+
+@pytest.mark.parametrize(
+    ("does_work", "harmless", "passes"), [(False, [], True), (True, [], False), (True, "pulse", True)]
+)
+def test_a_heartbeat_is_no_doubt(does_work, harmless, passes):
+    ended, beats = threading.Event(), []
+
+    def beat():
+        while not ended.wait(0.01):
+            beats.append(1)
+
+    def work():
+        while not ended.wait(0.01):
+            json.dumps(beats)
+
+    def agent(question):
+        threading.Thread(target=work if does_work else beat, name="pulse", daemon=True).start()
+        return "Friday"
+
+    result = EvalHarness(agent, harmless=harmless).run_case(CLAIMS[0])
+    ended.set()
+    assert result.passed == passes
 
 
 def test_a_thread_that_is_ending_or_waits_for_jobs_is_no_doubt():

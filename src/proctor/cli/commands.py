@@ -76,6 +76,7 @@ for each in (cases_command, import_command, runs_command, show_command, view_com
 @shared.record
 @shared.replay
 @shared.replay_ignore
+@option("--harmless", multiple=True, metavar="NAME", help="A program or service that calls no model. May be repeated.")
 @option("--push", is_flag=True, help="Publish the run to LangSmith.")
 @shared.dataset
 @shared.experiment

@@ -25,7 +25,7 @@ from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
 from ..tracing.recorder import Recorder, Stop
 from ..tracing.tools.hooks import direct_tools
-from ..tracing.unseen import Signs
+from ..tracing.unseen import Signs, note_shared_program
 from .helpers import HelperCall, context_for
 from .jobs import Job
 from .loaded import LoadedRun
@@ -67,6 +67,7 @@ class Conversation:
         self._started_at = time.time()
         self._strays_before = strays.count
         recorder.sees_requests = agent.is_recordable
+        recorder.outside = run.outside
 
     @property
     def deadline(self) -> float:
@@ -151,6 +152,7 @@ class Conversation:
 
     async def _take_turn(self, message: object, approve: object) -> None:
         self.approve = approve
+        self.recorder.question = message
         if self.exchanges:
             self.recorder.begin_turn(len(self.exchanges))
         output = await self._agent.respond(private_copy(message), self)
@@ -227,6 +229,8 @@ class Conversation:
             result.steps_known = result.steps_reported = True
         if strays.count != self._strays_before and recorder.sees_requests:
             recorder.source(Signs).has_strays = True
+        if self._run.outside.programs:
+            note_shared_program(recorder, self._run.outside)
         trace = recorder.close()
         if trace is not NO_TRACE or self._whole_outputs:
             add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))

@@ -5,6 +5,7 @@ from contextvars import Context
 
 from ..model.result import Spend
 from ..tracing.recorder import Owner, Recorder, Stop, current
+from ..tracing.unseen import Signs
 from .jobs import Job
 from .loaded import LoadedRun
 from .workers import Worker
@@ -22,12 +23,17 @@ class HelperCall:
 
     def __init__(self, role: str, job: Job, run: LoadedRun, worker: Worker, owner: Owner | None = None) -> None:
         self._recorder = Recorder(run.prices, None, run.playback(job, role), owner)
+        self._recorder.outside = run.outside
         self._timeout = run.spec.helper_timeout or math.inf
         self.context = context_for(self._recorder, worker)
 
     @property
     def deadline(self) -> float:
         return self._recorder.latest_deadline(self._timeout)
+
+    def share_doubts(self, agents: Recorder) -> None:
+        """From now on, what a program that it has started does unseen is the agent's work."""
+        self._recorder.source(Signs).unseen = agents.source(Signs).unseen
 
     def check_stopped(self) -> None:
         """Raise Stop if it was halted, since LangChain's async calls turn that into an unrelated error."""

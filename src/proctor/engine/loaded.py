@@ -23,6 +23,7 @@ from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
 from ..tracing import sources, strays
 from ..tracing.ambient import langsmith_disabled
+from ..tracing.outside import Outside
 from ..tracing.pricing import Prices
 from ..tracing.remote import cleanup
 from ..tracing.replay import Playback
@@ -48,6 +49,7 @@ class LoadedRun:
         add_import_paths(*spec.import_paths)
         self.spec = spec
         self.prices = Prices(spec.pricing)
+        self.outside = Outside(spec.harmless, is_replay=bool(spec.replay))
         self.agent: Agent | None = None
         self._given_agent: Agent | None = None
         """What `build` makes the agent from."""
@@ -151,7 +153,7 @@ class LoadedRun:
             if self._recording:
                 stack.callback(self._recording.close)
             if self.is_recording or (self.agent and self.agent.is_recordable):
-                stack.enter_context(strays.watched(is_replay=bool(self.spec.replay)))
+                stack.enter_context(strays.watched(self.outside))
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
             stack.enter_context(older_objects_frozen())
@@ -185,7 +187,7 @@ class LoadedRun:
 
     @contextlib.contextmanager
     def _loading(self) -> Iterator[None]:
-        with self._agents_environment(), recorded_loading(self.spec, self._home, self.prices):
+        with self._agents_environment(), recorded_loading(self.spec, self._home, self.prices, self.outside):
             yield
 
     def _load_agent(self, agent: object) -> None:

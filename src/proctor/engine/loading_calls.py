@@ -6,7 +6,9 @@ from pathlib import Path
 
 from .._util.errors import ProctorError
 from ..store.recording import Recording
+from ..tracing import strays
 from ..tracing.langchain import replay_hook
+from ..tracing.outside import Outside
 from ..tracing.pricing import Prices
 from ..tracing.recorder import Recorder, current
 from ..tracing.replay import Playback
@@ -22,13 +24,15 @@ def open_recording(spec: RunSpec, home: str) -> Recording | None:
 
 
 @contextlib.contextmanager
-def recorded_loading(spec: RunSpec, home: str, prices: Prices) -> Iterator[None]:
+def recorded_loading(spec: RunSpec, home: str, prices: Prices, outside: Outside) -> Iterator[None]:
     """These calls belong to no case, and every process makes them again."""
     recording = open_recording(spec, home)
     if recording is None:
-        yield
+        with strays.importing(outside):
+            yield
         return
     recorder = Recorder(prices, None, Playback(recording, "", 0, "loading", spec.replay_ignore))
+    recorder.outside = outside
     token = current.set(recorder)
     try:
         yield

@@ -53,6 +53,7 @@ class RunSpec(Struct, kw_only=True, frozen=True):
     record: str | None
     replay: str | None
     replay_ignore: list[str]
+    harmless: list[str]
     fixture: object
     fixture_timeout: float | None
     mock_tools: MockSpecs

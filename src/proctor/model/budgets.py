@@ -42,10 +42,12 @@ def overspent(case: TestCase, used: Used, *, before: Literal["model", "tool"] | 
     return None
 
 
-def unverifiable(case: TestCase, used: Used, why_tools_hidden: str | None) -> str | None:
+def unverifiable(
+    case: TestCase, used: Used, why_tools_hidden: str | None, *, has_unseen_calls: bool = False
+) -> str | None:
     for name, remedy, amount, limit in zip(Used._fields, _REMEDIES, used, budgets_of(case), strict=True):
         if limit is not None and amount is None:
-            if why_tools_hidden and name in ("steps", "tool_calls"):
+            if why_tools_hidden and (name in ("steps", "tool_calls") or (has_unseen_calls and name != "latency_ms")):
                 return f"max_{name} cannot be verified. {why_tools_hidden}"
             return f"max_{name} cannot be verified: {remedy}."
     return None

@@ -15,7 +15,7 @@ from ..config.suite import Suite
 from ..model.case import check_ids
 from .runner import CollectedSuite
 
-_LISTS = ("scorers", "report_only", "metrics", "match", "categories", "replay_ignore")
+_LISTS = ("scorers", "report_only", "metrics", "match", "categories", "replay_ignore", "harmless")
 
 
 def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, object], folder: Path) -> CollectedSuite:

@@ -1,6 +1,7 @@
 """Turns traces into a run that has answers and no verdict. No agent is called, and one trace is in memory at a time."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -24,7 +25,7 @@ from ..render.figures import count
 from ..store.folder import RunFolder, new_folder
 from ..store.provenance import versions
 from ..tracing.imported.account import WRONG_SHAPE, ImportedTrace
-from ..tracing.imported.chats import chat_id, is_read_in_full, read_chat
+from ..tracing.imported.chats import chat_id, has_tool_calls, is_read_in_full, read_chat
 from ..tracing.imported.credentials import without_secrets
 from ..tracing.imported.files import files_in, records_in
 from ..tracing.imported.otlp import read_spans, spans_in
@@ -128,6 +129,7 @@ class Import:
         return files
 
     def _from_files(self, files: list[Path], scratch: Scratch) -> Iterator[ImportedTrace]:
+        keeps_calls = functools.cache(_keeps_calls)
         for path in files:
             for line, record in records_in(path):
                 place = f"{path}, line {line}"
@@ -144,7 +146,7 @@ class Import:
                         self._counts["joined"] += has_joined
                         scratch.add_request(key if is_read_in_full(chat) else None, place, chat)
                         continue
-                    imported = read_chat(chat, self._prices)
+                    imported = read_chat(chat, self._prices, functools.partial(keeps_calls, path))
                 yield imported
         for place, chat in scratch.requests():
             with _reading(place):
@@ -185,6 +187,13 @@ class Import:
                 with _reading(f"{place}, in the trace {trace_id}"):
                     imported = read_runs(runs, root, self._prices)
                 yield imported
+
+
+def _keeps_calls(path: Path) -> bool:
+    """A fault in the file is reported when the import reaches it, which with a limit may be never."""
+    with contextlib.suppress(ProctorError):
+        return has_tool_calls(record for _, record in records_in(path))
+    return False
 
 
 @contextlib.contextmanager

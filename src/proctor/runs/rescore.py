@@ -40,6 +40,7 @@ _KEPT_SETTINGS = (
     "ambient_tracing",
     "answer_path",
     "replay_ignore",
+    "harmless",
     "source",
 )
 """The others describe how the answers were got, or where they went."""

@@ -3,6 +3,7 @@
 import threading
 import time
 import traceback
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from .private import current_frame_of
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
 
 _GRACE = 0.25
 """Seconds for a thread to end after it has handed over its result."""
+_BEATS = frozenset(
+    ("sleep", "wait", "is_set", "set", "time", "monotonic", "perf_counter", "datetime", "now", "print", "range")
+) | {"append", "debug", "info", "touch", "stderr", "flush"}
+"""What a heartbeat calls."""
 
 
 class Leftovers:
@@ -57,4 +62,15 @@ def _is_thread_working(thread: threading.Thread) -> bool:
         return False
     stack = {each.f_code.co_qualname for each, _ in traceback.walk_stack(frame)}
     is_loop = "BaseEventLoop.run_forever" in stack and "BaseEventLoop.run_until_complete" not in stack
-    return not (is_loop or "Queue.get" in stack or "BaseServer.serve_forever" in stack)
+    return not (is_loop or "Queue.get" in stack or "BaseServer.serve_forever" in stack or _is_heartbeat(thread, frame))
+
+
+def _is_heartbeat(thread: threading.Thread, frame: FrameType) -> bool:
+    """Whether it is a daemon whose own code names nothing that could do work."""
+    frames = (each for each, _ in traceback.walk_stack(frame))
+    own = [each for each in frames if not str(each.f_globals.get("__name__")).startswith(("threading", "proctor."))]
+    if not thread.daemon or len(own) != 1:
+        return False
+    code, variables = own[0].f_code, own[0].f_globals
+    values = [*own[0].f_locals.values(), *(variables.get(name) for name in code.co_names if name not in _BEATS)]
+    return all(name in _BEATS or name in variables for name in code.co_names) and not any(map(callable, values))

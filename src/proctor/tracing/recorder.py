@@ -17,6 +17,7 @@ from ..model.case import TestCase
 from ..model.result import NO_TRACE, AgentOutput, Status
 from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
 from .clock import Clock
+from .outside import Outside
 from .pending_tools import settle
 from .pricing import NO_PRICE, Prices
 from .prompts import share_prompts
@@ -92,6 +93,9 @@ class Recorder(Clock):
     has_reported_spend = False
     has_answered = False
     has_fixture = False
+    outside: Outside | None = None
+    question: object = None
+    """What the user has said in this turn."""
     own_accounts: tuple[tuple[int, AgentOutput], ...] = ()
     """Each AgentOutput that the agent has returned, after the number of its turn."""
     known_tools: tuple[str, ...] = ()

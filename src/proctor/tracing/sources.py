@@ -3,6 +3,7 @@
 import functools
 
 from . import threads, traceable, vector_stores
+from .children import hooks as children
 from .langchain import hook as langchain
 from .otel import hook as otel
 from .remote import hook as remote
@@ -12,5 +13,5 @@ from .wire import hooks as wire
 
 @functools.cache
 def install() -> None:
-    for source in (threads, langchain, tools, remote, wire, otel, traceable, vector_stores):
+    for source in (threads, langchain, tools, remote, wire, children, otel, traceable, vector_stores):
         source.install()

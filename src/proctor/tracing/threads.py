@@ -31,7 +31,7 @@ def _follow_threads(thread_class: Any) -> None:
     def start_in_attempt(thread: Any) -> None:
         if (recorder := current.get()) and not thread.name.startswith("proctor-"):
             thread.run = carried(functools.partial(_run_until_stopped, thread.run))
-            if is_agents_own():
+            if is_agents_own() and not (recorder.outside and recorder.outside.is_harmless(thread.name)):
                 recorder.source(Signs).leftovers.add_thread(thread)
         start(thread)
 

@@ -1,10 +1,12 @@
 """Weighs the signs that an agent did work which its trace does not hold."""
 
 from .._util.values import describe_error
-from ..model.trace import ModelCall, Retrieval, ToolCall
+from ..model.trace import UNSEEN_CALLS, ModelCall, Retrieval, ToolCall
 from . import strays
+from .claims import current_claim
 from .leftovers import Leftovers
-from .recorder import Recorder
+from .outside import Outside, declare
+from .recorder import Recorder, Stop
 
 _DECLARE = "return AgentOutput(answer, tool_calls=[...]), with an empty list if there were none"
 
@@ -14,13 +16,7 @@ class Signs:
 
     contacted: str | None = None
     """A service or a program that the agent asked, which may be an agent itself."""
-    unread_call: str | None = None
-    """Why a model call could not be read."""
     has_strays = False
-    has_children = False
-    """The agent's own code went on in other processes."""
-    program: str | None = None
-    """One that the agent's own code ran outside any tool."""
     has_left_work = False
     text_call_at: int | None = None
     """The id of the latest model call that was offered no tools, and whose reply reads as a call of one."""
@@ -34,6 +30,8 @@ class Signs:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.leftovers = Leftovers()
+        self.unseen: list[str] = []
+        """Each reason to think that a model was called, or an agent asked, out of sight."""
         recorder.on_close(self._weigh)
 
     def _weigh(self) -> None:
@@ -43,7 +41,7 @@ class Signs:
         self.has_left_work = recorder.has_answered and self.leftovers.are_running()
         doubt = self._doubt(answered)
         if doubt and (calls or self.has_strays) and not recorder.has_reported_spend:
-            recorder.record(ModelCall(name="unseen calls", source="reported"))
+            recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
             recorder.note(f"{doubt} To count its spend, call proctor.record_model_call.")
         # An attempt with no answer passes nothing, and a mere doubt must not keep it from being retried.
         if recorder.shows_tool_runs or not recorder.has_answered:
@@ -59,16 +57,15 @@ class Signs:
     def _doubt(self, answered: int) -> str | None:
         if self.has_strays:
             return strays.NOTE
-        if self.has_children:
-            return "The agent used multiprocessing, and calls in other processes cannot be seen."
-        if self.contacted and not (answered or self.unread_call):
+        if self.unseen:
+            return self.unseen[0]
+        if self.contacted and not answered:
             return f"The agent used {self.contacted}, and no model call was seen."
-        if self.unread_call:
-            return self.unread_call
-        if self.program:
-            return f"The agent used the program {self.program} outside any tool, and its calls cannot be seen."
         if self.has_left_work:
-            return "A thread or task that the agent started was still running at its answer. Wait for it, or cancel it."
+            return (
+                "A thread or task that the agent started was still running at its answer. "
+                "Wait for it, cancel it, or add the thread's name to the setting `harmless`."
+            )
         return None
 
     def _may_use_text_tools(self, answered: int) -> bool:
@@ -84,6 +81,35 @@ class Signs:
 
 def is_in_tool(recorder: Recorder) -> bool:
     return isinstance(recorder.find_enclosing(), ToolCall | Retrieval)
+
+
+def is_in_model(recorder: Recorder) -> bool:
+    """Whether a LangChain model is running here, which accounts for its own work unless it is being replayed."""
+    claim = current_claim.get()
+    return bool(claim and claim.is_open) and not (recorder.playback and recorder.playback.is_offline)
+
+
+def suspect(recorder: Recorder | None, name: str, reason: str, outside: Outside | None = None) -> None:
+    """`name` may call a model unseen, unless the user has declared it harmless. In a replay this raises Stop."""
+    outside = outside or (recorder.outside if recorder else None)
+    if outside is None or outside.is_harmless(name):
+        return
+    reason = f"{reason} {declare(name)}"
+    refusal = f"Stopped, since a replay must reach no provider. {reason}"
+    if recorder is None or recorder.is_closed:
+        strays.add()
+        if outside.is_replay:
+            raise Stop(refusal)
+    elif outside.is_replay:
+        recorder.stop("error", refusal)
+    elif recorder.sees_requests and not is_in_model(recorder):
+        recorder.source(Signs).unseen.append(reason)
+
+
+def note_shared_program(recorder: Recorder, outside: Outside) -> None:
+    if recorder.sees_requests and (name := outside.shared_program()):
+        reason = f"The program {name} was started earlier and is still running, and Proctor cannot watch it."
+        recorder.source(Signs).unseen.append(f"{reason} {declare(name)}")
 
 
 def note_contact(recorder: Recorder, name: str) -> None:

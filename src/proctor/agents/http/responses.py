@@ -109,7 +109,7 @@ def add_calls(recorder: Recorder, response: Response) -> None:
             waiting.append(call)
         for item in _only("tool_result", items):
             _take_result(recorder, item, waiting)
-    if not response.shows_tools and _suggests_tools(reports):
+    if not response.shows_tools and (not reports or _suggests_tools(reports)):
         _hide_tools(recorder)
 
 
@@ -181,5 +181,5 @@ def _suggests_tools(reports: list[Item]) -> bool:
 
 
 def _hide_tools(recorder: Recorder) -> None:
-    remedy = "In Harnest, set OutputPolicy(tool_activity=True)."
+    remedy = "In Harnest, set OutputPolicy(tool_activity=True), and keep agent_metadata on."
     recorder.mark_tools_hidden(f"The served agent seems to hide its tool calls. {remedy}")

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct
 
 from ...model.answers import content_text
 from ...model.states import Fields
-from ...model.trace import AnySpan, Message, ModelCall, ToolCall, Trace
+from ...model.trace import UNSEEN_CALLS, AnySpan, Message, ModelCall, ToolCall, Trace
 from ..kept_values import value_table, with_values
 from ..langchain.parameters import decode_parameters, encode_parameters
 from ..pricing import Prices
@@ -18,6 +18,7 @@ from ..wire.tools import TEXT_CALL, WireTools
 
 WRONG_SHAPE = (ValueError, ArithmeticError, AttributeError, LookupError, TypeError, RecursionError)
 """What reading data of another form raises."""
+_ASKS_FOR_TOOLS = ("tool_calls", "tool_use", "function_call")
 UNFINISHED = "The trace is unfinished, so it has no answer."
 NO_QUESTION = "The trace does not hold its input. Record the inputs and the messages' content."
 
@@ -80,6 +81,8 @@ class Account(Recorder):
             self.hide_tools("A model's reply was not recorded")
         elif not isinstance(call.output["content"], str):
             self.hide_tools("A model's reply has parts that are neither text nor tool calls in a known form")
+        elif not calls and call.finish_reason in _ASKS_FOR_TOOLS:
+            self.hide_tools("A model's reply ends on a request for tools, and holds none")
         elif not calls and not call.output["content"]:
             self.hide_tools("A model's reply is empty")
         elif not calls and TEXT_CALL.search(call.output["content"]):
@@ -106,7 +109,7 @@ class Account(Recorder):
         """There was work, of any kind, that the trace does not hold."""
         self.mark_tools_hidden(f"{sign}, so calls and their tokens may be missing.")
         if not self._placeholders:
-            self.add_placeholder("unseen calls")
+            self.add_placeholder(UNSEEN_CALLS)
 
     def steps(self) -> list[ModelCall]:
         return [span for span in self.spans if isinstance(span, ModelCall) and span.is_step]
@@ -116,7 +119,7 @@ class Account(Recorder):
         signs = self._signs
         if not self.steps():
             self.mark_gap("The trace holds no model call")
-        elif not (signs.has_offered_tools or signs.has_tool_spans or self._has_tool_calls()):
+        elif not (signs.has_offered_tools or signs.has_tool_spans or self.has_tool_calls()):
             self.mark_tools_hidden(
                 "The trace does not show that the model was offered tools, so the agent may have called some through "
                 "text or code. Record the tools on offer, or the tool runs."
@@ -127,7 +130,7 @@ class Account(Recorder):
         imported.trace = with_values(self.close(), self, outputs)
         return imported
 
-    def _has_tool_calls(self) -> bool:
+    def has_tool_calls(self) -> bool:
         return any(isinstance(span, ToolCall) for span in self.spans)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,9 +13,18 @@ from ..._util.values import as_text, shorten
 from ...model.trace import Message, ToolCall
 from ..otel.conventions import parsed
 from ..pricing import Prices
-from .account import NO_QUESTION, UNFINISHED, Account, ImportedTrace, final_answer, said, without_credentials
+from .account import (
+    NO_QUESTION,
+    UNFINISHED,
+    WRONG_SHAPE,
+    Account,
+    ImportedTrace,
+    final_answer,
+    said,
+    without_credentials,
+)
 from .messages import fields_of, is_reply, is_response, model_call, read_message, read_reply
-from .records import Chat
+from .records import Chat, unwrap
 
 _IDS = ("id", "trace_id", "conversation_id")
 _READ = ("id", "tools", "functions", "error")
@@ -30,7 +39,17 @@ def chat_id(chat: Chat) -> str:
     return next((str(chat.fields[key]) for key in _IDS if chat.fields.get(key) not in (None, "")), "")
 
 
-def read_chat(chat: Chat, prices: Prices) -> ImportedTrace:
+def has_tool_calls(records: Iterable[object]) -> bool:
+    """Whether any holds one, which shows that whatever wrote them keeps tool calls."""
+    for record in records:
+        with contextlib.suppress(*WRONG_SHAPE):
+            if any(is_reply(each) and read_reply(each).tool_calls for each in unwrap(record).messages):
+                return True
+    return False
+
+
+def read_chat(chat: Chat, prices: Prices, keeps_calls: Callable[[], bool] = lambda: True) -> ImportedTrace:
+    """`keeps_calls` tells that of its file. A request with its response is as the provider saw it."""
     record = chat.fields
     if not chat.messages:
         raise ValueError("this conversation has no message from the user")
@@ -46,6 +65,11 @@ def read_chat(chat: Chat, prices: Prices) -> ImportedTrace:
         imported.latency_ms = float(latency)
     for key in _unread_calls(chat):
         account.hide_tools(f"The log's `{key}` is not read")
+    if (record.get("tools") or record.get("functions")) and not (account.has_tool_calls() or keeps_calls()):
+        account.mark_tools_hidden(
+            "No conversation in this file has a tool call, so they may have been left out of the log. "
+            "Import it in one file with conversations that have some, or log each request with its response."
+        )
     if len(turns) > 1 and turns[-1][1] is UNSET and as_text(turns[-1][0]).rstrip().endswith(_HANG_UP):
         turns.pop()
     imported.error = _why_unanswered(record, turns)
@@ -110,6 +134,8 @@ def _follow(chat: Chat, account: Account) -> list[tuple[object, object]]:
     for logged in chat.messages:
         if is_reply(logged):
             reply = read_reply(logged)
+            if offered and history and history[-1]["role"] == "assistant" and not history[-1].get("tool_calls"):
+                account.hide_tools("One of the assistant's messages follows another")
             call = model_call(reply, list(history), None if reply.model else chat.fields.get("model"))
             account.add_model_call(call, reply.tool_calls, offered, 0.0)
             awaited = [*(each for each in awaited if each.call_id), *reply.tool_calls]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 
 from ...model.result import AgentOutput
-from ...model.trace import ModelCall, ToolCall
+from ...model.trace import UNSEEN_CALLS, ModelCall, ToolCall
 from ..recorder import Guard, Recorder, Stop
 from ..wire.http import Outgoing
 
@@ -92,7 +92,7 @@ class RemoteWork:
             if recorder.sees_requests and recorder.has_answered:
                 reason = f"{reason} {_REMEDY}"
             if not (account.tokens or account.input_tokens or account.output_tokens):
-                recorder.record(ModelCall(name="unseen calls", source="reported"))
+                recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
                 recorder.note(reason)
             if account.tool_calls is None:
                 recorder.mark_tools_hidden(reason)

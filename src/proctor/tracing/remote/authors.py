@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...model.answers import content_text, is_message_pair
+from ..wire.services import is_sentence
 
 _ASSISTANT = ("ai", "assistant", "AIMessageChunk")
 
@@ -23,6 +24,24 @@ class KnownReplies:
         """A node that has called a model may reword its reply, but a reply with usage of its own is another call's."""
         new = (reply for reply in _replies_in(output) if self._ids_and_texts.isdisjoint(_marks(reply)))
         return all(has_called_model and not reply.get("usage_metadata") for reply in new)
+
+
+def only_repeats(output: object, given: object) -> bool:
+    """Whether a node wrote something, and all of it is among what it was given."""
+    written = set(_leaves(output))
+    return bool(written) and written <= set(_leaves(given))
+
+
+def has_sentence(data: object) -> bool:
+    return any(isinstance(leaf, str) and is_sentence(leaf) for leaf in _leaves(data))
+
+
+def _leaves(data: object) -> Iterator[object]:
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from _leaves(item)
+    elif data is not None:
+        yield data
 
 
 def _marks(reply: Mapping[str, Any]) -> list[str]:

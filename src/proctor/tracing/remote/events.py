@@ -1,5 +1,6 @@
 """Tells the LangChain handler of each of a server's events, as the callback that it came from."""
 
+import re
 from contextvars import Context
 from typing import Any
 from uuid import UUID
@@ -11,11 +12,14 @@ from ..._util.failures import Failure, classify
 from ...model.trace import AnySpan, ModelCall, ToolCall
 from ..langchain.hook import handler_for
 from ..recorder import Recorder
-from .authors import KnownReplies
+from .authors import KnownReplies, has_sentence, only_repeats
 from .objects import as_error, as_message, revive
 
 _MODELS = ("chat_model", "llm")
 _SCHEMA_PARSERS = ("PydanticToolsParser", "JsonOutputKeyToolsParser")
+_LIBRARY_NODES = re.compile(
+    r"__start__|tools|(HumanInTheLoop|ModelCallLimit|ToolCallLimit|PII|Summarization|TodoList|PatchToolCalls)Middleware.*"
+)
 _Event = dict[str, Any]
 
 
@@ -28,14 +32,19 @@ class EventReader:
     has_called_model = False
     unexplained_node: str | None = None
     """The first that gave a reply which no model call explains."""
+    unexplained_work: str | None = None
+    """The first node or tool whose result no reported call explains."""
 
-    def __init__(self, recorder: Recorder, parent_run_id: UUID | None) -> None:
+    def __init__(self, recorder: Recorder, parent_run_id: UUID | None, graph_name: str) -> None:
         self._recorder = recorder
+        self._graph_name = graph_name
         self._handler = handler_for(recorder)
         self._parent_run_id = parent_run_id
         self._open: dict[str, str | None] = {}
         """The runs that have started and not ended, each with the id of its tool call."""
         self._around_models: set[str] = set()
+        self._around_calls: set[str] = set()
+        """The runs with a model, a tool or a retriever inside."""
         self._model_calls: dict[UUID, AnySpan] = {}
         self._reply_ids: set[str] = set()
         self._requested: set[str | None] = set()
@@ -90,6 +99,8 @@ class EventReader:
         handler, place, given = self._handler, self._place(event), event["data"].get("input")
         call_id = None
         self.has_begun = self.has_begun or not event["parent_ids"]
+        if kind in (*_MODELS, "tool", "retriever"):
+            self._around_calls.update(event["parent_ids"])
         if kind in _MODELS:
             self.has_called_model = True
             self._around_models.update(event["parent_ids"])
@@ -124,6 +135,9 @@ class EventReader:
             generation = Generation(text=first["text"], generation_info=first.get("generation_info"))
             handler.on_llm_end(LLMResult(generations=[[generation]], llm_output=output.get("llm_output")), **place)
         elif kind == "tool":
+            result = output.get("content", output) if isinstance(output, dict) else output
+            if has_sentence(event["data"].get("input")) and has_sentence(result):
+                self._check_work(event)
             handler.on_tool_end(revive(output), **place)
         elif kind == "retriever":
             handler.on_retriever_end(revive(output), **place)
@@ -162,8 +176,18 @@ class EventReader:
         self._replies.add(event["data"].get("input"))
         output = event["data"].get("output")
         if not self._replies.explain(output, has_called_model=event["run_id"] in self._around_models):
-            self.unexplained_node = self.unexplained_node or event["name"]
+            self.unexplained_node = self.unexplained_node or self._unless_harmless(event["name"])
         self._replies.add(output)
+        if not (_LIBRARY_NODES.fullmatch(event["name"]) or only_repeats(output, event["data"].get("input"))):
+            self._check_work(event)
+
+    def _check_work(self, event: _Event) -> None:
+        if event["run_id"] not in self._around_calls:
+            self.unexplained_work = self.unexplained_work or self._unless_harmless(event["name"])
+
+    def _unless_harmless(self, name: str) -> str | None:
+        outside = self._recorder.outside
+        return None if outside and outside.is_harmless(name, self._graph_name) else name
 
     def _fail(self, kind: str, event: _Event) -> None:
         handler, run_id, error = self._handler, UUID(event["run_id"]), as_error(event["data"].get("error"))

@@ -10,6 +10,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from ..._util.classes import class_names
 from ..._util.failures import http_status
 from ..._util.values import describe_error, show
+from ..outside import declare
 from ..recorder import Recorder, Stop
 from ..wire.http import Outgoing
 from . import cleanup
@@ -58,7 +59,7 @@ class RemoteRun:
 
         callbacks = (config or {}).get("callbacks") or (var_child_runnable_config.get() or {}).get("callbacks")
         parent_run_id = getattr(callbacks, "parent_run_id", None)
-        self.events = EventReader(recorder, parent_run_id)
+        self.events = EventReader(recorder, parent_run_id, str(graph.name))
         self._work = recorder.source(RemoteWork)
         self._work.admit()
         cleanup.is_needed = True
@@ -146,10 +147,12 @@ class RemoteRun:
         if events.unexplained_node:
             return (
                 f"replied in its node {show(events.unexplained_node)} with no model call that the server reported, "
-                "so it may call a provider's SDK or another server."
+                f"so it may call a provider's SDK or another server. {declare(events.unexplained_node)}"
             )
         if not (self.has_called_model or self.is_paused or events.has_failed):
             return "made no model call that the server reported, so it may call a provider's SDK or another server."
+        if name := events.unexplained_work:
+            return f"ran {show(name)}, which reported no call and may use a provider's SDK. {declare(name)}"
         return None
 
     def _read_event(self, event: Any) -> None:

@@ -13,6 +13,7 @@ from ...model.trace import ToolCall
 from ..misses import ADD_IT
 from ..recorder import Recorder
 from ..replay import TIMED_OUT, Request
+from ..unseen import Signs
 
 _SCALARS = (str, int, float, bool, type(None))
 
@@ -27,6 +28,8 @@ class RecordedCall:
         self._call = call
         self._call_id = call_id
         self._lookup = self._playback.find(Request({"tool": call.name, "args": call.executed_args or call.args}, []))
+        self._signs = recorder.source(Signs)
+        self._doubts_before = len(self._signs.unseen)
         self.is_found = self._lookup.reply is not None
 
     def __enter__(self) -> Self:
@@ -65,7 +68,7 @@ class RecordedCall:
 
     def _store(self, key: str, value: object) -> None:
         try:
-            if self._recorder.has_calls_inside(self._call):
+            if self._recorder.has_calls_inside(self._call) or len(self._signs.unseen) > self._doubts_before:
                 raise ValueError("it makes calls of its own, which a replay would not show")
             self._lookup.keep({key: json.dumps(_encode(value), ensure_ascii=False), "call_id": self._call_id})
         except (TypeError, ValueError, RecursionError) as error:

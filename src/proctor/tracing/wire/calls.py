@@ -17,7 +17,8 @@ from .formats import is_free_service
 from .formats.base import WireFormat, WireRequest
 from .http import Outgoing
 from .recognition import FREE, may_call_tools, recognise
-from .round_trip import RoundTrip
+from .round_trip import Listener, RoundTrip
+from .services import listen_to
 from .tallies import count_request
 from .tools import WireTools
 
@@ -25,14 +26,15 @@ _LONGEST_BACK_OFF = 30.0
 """How long a client may wait after a 429 that names no longer time."""
 
 
-def intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> RoundTrip | None:
+def intercept_in_attempt(outgoing: Outgoing, recorder: Recorder) -> Listener | None:
     secrets.read_request(outgoing.headers, outgoing.query)
     if take_request(recorder, outgoing) or not recorder.sees_requests:
         return None
     recognised = recognise(outgoing)
     if recognised is None:
         note_contact(recorder, outgoing.host)
-        return recorder.source(WireCalls).start_free(outgoing) if recorder.playback else None
+        free = recorder.source(WireCalls).start_free(outgoing) if recorder.playback else None
+        return free or listen_to(recorder, outgoing)
     wire_format, request = recognised
     if not wire_format.is_embedding:
         count_request()

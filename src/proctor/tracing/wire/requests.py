@@ -85,8 +85,11 @@ def _load_intercept_in_attempt() -> Callable[[Outgoing, Recorder], "Listener | N
 def _intercept_stray(outgoing: Outgoing, must_refuse: bool) -> "Listener | None":
     from ..remote.account import starts_run
     from .recognition import recognise
+    from .services import is_for_an_agent
 
-    if not ((must_refuse or strays.are_watched()) and (starts_run(outgoing) or recognise(outgoing))):
+    if not (must_refuse or strays.are_watched()):
+        return None
+    if not (starts_run(outgoing) or recognise(outgoing) or is_for_an_agent(outgoing, strays.outside())):
         return None
     secrets.read_request(outgoing.headers, outgoing.query)
     strays.add()

@@ -1,42 +1,39 @@
 """Ways out of the process whose traffic cannot be read. Using one is a sign of work that the trace does not hold."""
 
 import functools
-import os
-import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._util.import_hooks import when_imported
 from .. import strays
-from ..claims import current_claim
 from ..recorder import Stop, current
-from ..unseen import Signs, note_contact
-from .private import GRPC_CALLS, POOL_JOB, grpc_method
-from .requests import is_hooked, is_refused, is_watching
+from ..unseen import Signs, is_in_model, note_contact
+from .http import Outgoing
+from .private import GRPC_CALLS, grpc_method
+from .raw import is_model_request, is_model_service, read_raw_request, unread_request
+from .requests import is_hooked, is_refused, is_watching, sending
 
-_MODEL_SERVICE = re.compile(r"GenerateContent|Predict|Embed|[./]Chat/|GetCompletion|/realtime|/responses")
-_REQUEST_HEAD = re.compile(rb"([A-Z]{3,7}) (\S+) HTTP/1\.[01]\r\n(?i:(?:.+\n)*?host: *(\S+))?")
+if TYPE_CHECKING:
+    from .services import Service
+
+_LONGEST = 1 << 18
+_head: ContextVar[tuple[int, bytes] | None] = ContextVar("head", default=None)
+"""The id of a connection, and the head of a request whose body is still to be written to it."""
 
 
 def install() -> None:
-    _watch("http.client:HTTPConnection.putrequest", _on_plain_request)
-    _watch("socket:socket.send,socket.sendall", _on_bytes)
-    _watch("ssl:SSLSocket.send,SSLObject.write", _on_bytes)
-    _watch("asyncio.streams:StreamWriter.write", _on_bytes)
-    _watch("websockets.protocol:Protocol.send_text", _on_websocket)
-    _watch("subprocess:Popen.__init__", _on_program)
-    _watch("os:system", functools.partial(_on_program, None))
-    _watch("multiprocessing.process:BaseProcess.start", _on_child)
-    _watch("concurrent.futures.process:ProcessPoolExecutor.submit", _on_child)
-    _watch(POOL_JOB, _on_child)
+    when_imported("http.client", _watch_plain_requests)
+    watch("socket:socket.send,socket.sendall", _on_bytes)
+    watch("ssl:SSLSocket.send,SSLObject.write", _on_bytes)
+    watch("asyncio.streams:StreamWriter.write", _on_bytes)
+    watch("websockets.protocol:Protocol.send_text", _on_websocket)
     for module, methods in GRPC_CALLS.items():
-        _watch(f"{module}:{','.join(methods)}", _on_grpc)
-    if hasattr(os, "register_at_fork"):  # A copy of the recorder is of no use to anyone.
-        os.register_at_fork(after_in_child=lambda: current.set(None))
+        watch(f"{module}:{','.join(methods)}", _on_grpc)
 
 
-def _watch(place: str, on_call: Callable[..., None]) -> None:
+def watch(place: str, on_call: Callable[..., None]) -> None:
     """`place` is `module:Class.method` or `module:function`, with more after commas."""
     module_name, _, methods = place.partition(":")
 
@@ -60,53 +57,87 @@ def _reporting(method: Callable[..., object], on_call: Callable[..., None]) -> C
     return report_and_call
 
 
-def _on_plain_request(connection: Any, method: str, url: str, *_: object, **__: object) -> None:
-    _on_request(connection.host, method, url, "http.client")
+def _watch_plain_requests(module: ModuleType) -> None:
+    """For http.client, which carries urllib.request."""
+    request, get_response = module.HTTPConnection.request, module.HTTPConnection.getresponse
+
+    @functools.wraps(request)
+    def check_and_request(connection: Any, method: str, url: str, body: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not is_watching():
+            return request(connection, method, url, body, *args, **kwargs)
+        host = connection.host if connection.port in (80, 443) else f"{connection.host}:{connection.port}"
+        content = body.encode(errors="replace") if isinstance(body, str) else body
+        outgoing = unread_request(method, host, url, content if isinstance(content, bytes) else None)
+        connection.proctor_service = _on_request(outgoing, "http.client", sees_reply=True)
+        with sending(outgoing, None):
+            return request(connection, method, url, body, *args, **kwargs)
+
+    @functools.wraps(get_response)
+    def get_and_watch_response(connection: Any) -> Any:
+        response = get_response(connection)
+        if service := vars(connection).pop("proctor_service", None):
+            service.begin(response.status, response.headers)
+            for name in ("read", "read1", "readline"):
+                setattr(response, name, functools.partial(_read, response, getattr(response, name), service))
+        return response
+
+    module.HTTPConnection.request, module.HTTPConnection.getresponse = check_and_request, get_and_watch_response
+
+
+def _read(response: Any, read: Callable[..., bytes], service: "Service", *args: object, **kwargs: object) -> bytes:
+    data = read(*args, **kwargs)
+    service.feed(data)
+    if response.isclosed():
+        service.end()
+    return data
 
 
 def _on_bytes(connection: object, data: object = None, *_: object, **__: object) -> None:
     """Some clients write HTTP themselves, as DSPy's does."""
-    if isinstance(data, bytes | bytearray | memoryview) and (head := _REQUEST_HEAD.match(bytes(data[:2048]))):
-        method, url, host = (part.decode("latin-1") for part in head.groups(b"a server"))
-        _on_request(host, method, url, "a client's own socket")
+    if not isinstance(data, bytes | bytearray | memoryview) or is_hooked(""):
+        return
+    if (head := _head.get()) and head[0] == id(connection):
+        _head.set(None)
+        data = head[1] + data[:_LONGEST]
+    elif b" HTTP/1." not in bytes(data[:2048]):
+        return
+    data = bytes(data[:_LONGEST])
+    if (outgoing := read_raw_request(data)) and not is_hooked(outgoing.path):
+        if outgoing.method == "POST" and data.endswith(b"\r\n\r\n"):
+            _head.set((id(connection), data))
+        _on_request(outgoing, "a client's own socket")
 
 
-def _on_request(host: str, method: str, url: str, channel: str) -> None:
-    path = re.sub(r"^\w+://[^/]*|\?.*", "", url)  # Through a proxy it is the whole address.
-    if not is_hooked(path):
-        from .formats import is_model_path
+def _on_request(outgoing: Outgoing, channel: str, *, sees_reply: bool = False) -> "Service | None":
+    if is_hooked(outgoing.path):
+        return None
+    from . import services
 
-        _on_contact(host, channel, is_model=method == "POST" and is_model_path(path))
+    is_model, recorder = is_model_request(outgoing), current.get()
+    _on_contact(outgoing.host, channel, is_model=is_model)
+    if is_model:
+        return None
+    if sees_reply and recorder:
+        return services.listen_to(recorder, outgoing)
+    services.weigh_unread(recorder, outgoing, recorder.outside if recorder else strays.outside())
+    return None
 
 
-def _on_websocket(protocol: object, *_: object, **__: object) -> None:
+def _on_websocket(protocol: object, data: bytes = b"", *_: object, **__: object) -> None:
     if uri := getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None):  # A server's side has neither.
-        _on_contact(uri.host, "a WebSocket", is_model=bool(_MODEL_SERVICE.search(uri.path)))
+        if is_model_service(uri.path):
+            _on_contact(uri.host, "a WebSocket", is_model=True)
+        else:
+            _on_request(unread_request("POST", uri.host, uri.path, bytes(data)), "a WebSocket")
 
 
 def _on_grpc(method: object, *_: object, **__: object) -> None:
     name = grpc_method(method)
-    _on_contact(name, "gRPC", is_model=bool(_MODEL_SERVICE.search(name)))
-
-
-def _on_program(process: object, args: object = "", *_: object, **__: object) -> None:
-    if recorder := current.get():
-        from .programs import Command
-
-        command = Command(args)
-        if command.calls_a_model():
-            _on_contact(command.name, f"the program {command.name}", is_model=True)
-        else:
-            command.note(recorder)
-
-
-def _on_child(starter: object, *_: object, **__: object) -> None:
-    if (recorder := current.get()) and type(starter).__name__ != "ThreadPool":
-        recorder.source(Signs).has_children = True
+    _on_contact(name, "gRPC", is_model=is_model_service(name))
 
 
 def _on_contact(name: str, channel: str, *, is_model: bool) -> None:
-    recorder, claim = current.get(), current_claim.get()
+    recorder = current.get()
     reason = f"A model was called over {channel}, which Proctor cannot read or replay."
     if recorder is None or recorder.is_closed:
         if is_model:
@@ -117,6 +148,5 @@ def _on_contact(name: str, channel: str, *, is_model: bool) -> None:
         note_contact(recorder, name)
     elif recorder.playback and recorder.playback.is_offline:
         recorder.stop("error", reason)
-    elif recorder.sees_requests and not (claim and claim.is_open):
-        signs = recorder.source(Signs)
-        signs.unread_call = signs.unread_call or reason
+    elif recorder.sees_requests and not is_in_model(recorder):
+        recorder.source(Signs).unseen.append(reason)

@@ -1,0 +1,100 @@
+"""The hooks in each way to start a program or a process."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ..._util.import_hooks import when_imported
+from .. import strays
+from ..callers import is_agents_own
+from ..recorder import current
+from ..unseen import suspect
+from ..wire.private import POOL_JOB
+from ..wire.unread import watch
+
+if TYPE_CHECKING:
+    from .launch import Launch
+
+_is_starting: ContextVar[bool] = ContextVar("is_starting", default=False)
+_POSITION_OF_SHELL = 7
+
+
+def install() -> None:
+    when_imported("subprocess", _watch_popen)
+    os.system = _watched_system(os.system)  # type: ignore[assignment]
+    watch("os:posix_spawn,posix_spawnp", _on_spawn)
+    watch("os:fork,forkpty", _on_process)
+    watch("multiprocessing.process:BaseProcess.start", _on_process)
+    watch("concurrent.futures.process:ProcessPoolExecutor.submit", _on_process)
+    watch("joblib.externals.loky.process_executor:ProcessPoolExecutor.submit", _on_process)
+    watch(POOL_JOB, _on_process)
+    if hasattr(os, "register_at_fork"):  # A copy of the recorder is of no use to anyone.
+        os.register_at_fork(after_in_child=lambda: current.set(None))
+
+
+def _launch() -> "Launch | None":
+    """None unless a program that starts now is the work of the agent, or of a scorer or a fixture."""
+    recorder = current.get()
+    if recorder:
+        outside = recorder.outside if recorder.sees_requests else None
+    elif (outside := strays.loading.get()) is None and threading.current_thread() is not threading.main_thread():
+        outside = strays.outside() if is_agents_own() else None
+    if outside is None or _is_starting.get():
+        return None
+    from .launch import Launch
+
+    return Launch(recorder, outside)
+
+
+def _watch_popen(module: ModuleType) -> None:
+    start = module.Popen.__init__
+
+    @functools.wraps(start)
+    def check_and_start(process: Any, args: Any, *more: Any, **options: Any) -> None:
+        if (launch := _launch()) is None:
+            start(process, args, *more, **options)
+            return
+        is_shell = options.get("shell") or any(more[_POSITION_OF_SHELL : _POSITION_OF_SHELL + 1])
+        words = list(args) if isinstance(args, list | tuple) else [args]
+        if is_shell:
+            words = ["sh", "-c", *words]
+        elif options.get("executable"):
+            words[:1] = [options["executable"]]
+        given = options.get("env")
+        if added := launch.check(words, given, options.get("cwd"), can_watch=len(more) <= _POSITION_OF_SHELL):
+            options["env"] = {**(os.environ if given is None else given), **added}
+        token = _is_starting.set(True)
+        try:
+            start(process, args, *more, **options)
+        finally:
+            _is_starting.reset(token)
+        launch.follow(process)
+
+    module.Popen.__init__ = check_and_start
+
+
+def _watched_system(system: Callable[[Any], int]) -> Callable[[Any], int]:
+    @functools.wraps(system)
+    def check_and_run(command: Any) -> int:
+        launch = _launch()
+        if launch and (added := launch.check(["sh", "-c", command], can_watch=os.name == "posix")):
+            import shlex
+
+            command = f"export {shlex.join(map('='.join, added.items()))}\n{os.fsdecode(command)}"
+        return system(command)
+
+    return check_and_run
+
+
+def _on_spawn(path: object, words: Any, environment: Any, **_: object) -> None:
+    if launch := _launch():
+        launch.check([path, *words[1:]], environment, can_watch=False)
+
+
+def _on_process(starter: object = None, *_: object, **__: object) -> None:
+    if (recorder := current.get()) and type(starter).__name__ != "ThreadPool":
+        suspect(recorder, "multiprocessing", "The agent used multiprocessing, and other processes cannot be seen.")

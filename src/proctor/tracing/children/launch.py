@@ -1,0 +1,112 @@
+"""Weighs a program that is about to start, and what it does afterwards if it can be watched."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from subprocess import Popen
+from typing import Any
+from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary, ref
+
+from ..outside import Outside
+from ..recorder import Recorder
+from ..unseen import is_in_model, note_contact, suspect
+from ..wire import services
+from ..wire.formats import is_model_path
+from ..wire.http import Outgoing
+from ..wire.raw import is_model_request, is_model_service, read_raw_request
+from .commands import CommandReader, Program
+from .watching import Judge, Question, variables_for
+
+_SENDS_A_BODY = re.compile(r"-[dF]|-[a-zA-Z]*[dF]$|--(data|json|form|post-)|(-X)?POST$")
+_judges: "WeakKeyDictionary[Outside, list[Judge]]" = WeakKeyDictionary()
+"""They last as long as their run, since a program may outlive its attempt."""
+
+
+class Launch:
+    """`recorder` is None for a program that belongs to no attempt."""
+
+    _unwatched: str | None = None
+
+    def __init__(self, recorder: Recorder | None, outside: Outside) -> None:
+        self._recorder = recorder
+        self._outside = outside
+
+    def check(
+        self, words: Sequence[Any], environment: Mapping[Any, Any] | None = None, folder: Any = None, *, can_watch: bool
+    ) -> dict[str, str]:
+        """The variables that have it watched, if any. Raises Stop if it must not start."""
+        recorder = self._recorder
+        if recorder and is_in_model(recorder):
+            return {}
+        variables = {_text(name): _text(value) for name, value in (environment or os.environ).items()}
+        reader = CommandReader(self._outside, variables.get("PATH"), folder and _text(folder), can_watch=can_watch)
+        programs = list(reader.read(list(map(_text, words))))
+        self._weigh(programs)
+        if recorder and programs:
+            note_contact(recorder, f"the program {programs[0].name}")
+        name = next((program.name for program in programs if program.kind == "watched"), None)
+        if name is None:
+            return {}
+        judge = functools.partial(_judge, name, ref(recorder) if recorder else None, ref(self._outside))
+        _judges.setdefault(self._outside, []).append(judge)
+        return variables_for(judge, {} if environment == {} else variables, is_replay=self._outside.is_replay)
+
+    def follow(self, process: "Popen[bytes]") -> None:
+        if self._unwatched:
+            self._outside.add_program(self._unwatched, process, self._recorder)
+
+    def answer(self, name: str, question: Question) -> None:
+        """For the watcher in the program `name`. Raises Stop to refuse."""
+        if question.library:
+            self._suspect(name, f"The program {name} used {question.library}, whose calls cannot be seen.")
+        elif outgoing := read_raw_request(question.request.encode("latin-1")):
+            self._weigh_request(name, outgoing, is_websocket=outgoing.method == "GET")
+        elif question.request:
+            self._suspect(name, f"The program {name} made a request that cannot be read.")
+        else:
+            reader = CommandReader(self._outside, question.path, question.folder, can_watch=question.can_watch)
+            self._weigh(reader.read(question.words))
+
+    def _weigh(self, programs: Iterable[Program]) -> None:
+        for name, kind, arguments in programs:
+            requests = _requests_of(arguments)
+            for outgoing in requests:
+                self._weigh_request(name, outgoing)
+            if kind == "model":
+                self._suspect(name, f"The agent used the program {name}, which calls a model.")
+            elif kind == "unwatched" or (kind == "client" and not requests):
+                self._suspect(name, f"The agent used the program {name}, which Proctor cannot watch.")
+            else:
+                continue
+            self._unwatched = name
+
+    def _weigh_request(self, name: str, outgoing: Outgoing, *, is_websocket: bool = False) -> None:
+        if is_model_request(outgoing) or (is_websocket and is_model_service(outgoing.path)):
+            self._suspect(name, f"The program {name} called a model, which Proctor cannot read or replay.")
+        else:
+            services.weigh_unread(self._recorder, outgoing, self._outside)
+
+    def _suspect(self, name: str, reason: str) -> None:
+        suspect(self._recorder, name, reason, self._outside)
+
+
+def _judge(name: str, recorder: "ref[Recorder] | None", outside: "ref[Outside]", question: Question) -> None:
+    if run := outside():
+        Launch(recorder() if recorder else None, run).answer(name, question)
+
+
+def _requests_of(arguments: Sequence[str]) -> list[Outgoing]:
+    """For curl and wget."""
+    has_body = any(map(_SENDS_A_BODY.match, arguments))
+    body = next((each for each in arguments if each.startswith("{")), " ".join(arguments)).encode(errors="replace")
+    addresses = map(urlsplit, re.findall(r"https?://[\w.:%/@-]+(?![\w.:%/@$-])", " ".join(arguments)))
+    return [
+        Outgoing("POST" if has_body or is_model_path(path) else "GET", host.rpartition("@")[2], path, "", (), body)
+        for _, host, path, *_ in addresses
+    ]
+
+
+def _text(word: object) -> str:
+    return os.fsdecode(word) if isinstance(word, bytes | os.PathLike) else str(word)

@@ -1,0 +1,74 @@
+// Runs at the start of a Node program that an agent has started, and asks Proctor before anything leaves it.
+"use strict";
+const childProcess = require("child_process");
+const http2 = require("http2");
+const net = require("net");
+const path = require("path");
+
+const [port, token, mode] = (process.env.PROCTOR_WATCHER || "").split(" ");
+const LONGEST = 1 << 18;
+const { spawnSync } = childProcess;
+const heads = new WeakMap(); // By connection, a request whose body is still to come.
+
+// Node cannot wait for a socket, but it can for a process.
+const RELAY = `const socket = require("net").connect(${port}, "127.0.0.1");
+socket.write(require("fs").readFileSync(0)); socket.pipe(process.stdout);`;
+
+function ask(question) {
+  const input = JSON.stringify({ token, ...question }) + "\n";
+  const env = { ...process.env, NODE_OPTIONS: "" };
+  const answer = String(spawnSync(process.execPath, ["-e", RELAY], { input, env }).stdout || "");
+  if (answer === "n" || (!answer && mode === "replay")) {
+    throw new Error("Proctor is replaying, and cannot replay this.");
+  }
+}
+
+function watch(owner, name, onCall) {
+  const original = owner[name];
+  owner[name] = function (...args) {
+    onCall.apply(this, args);
+    return original.apply(this, args);
+  };
+}
+
+function onWrite(data, encoding) {
+  if (this._isStdio || !(typeof data === "string" || data instanceof Uint8Array)) return;
+  const head = heads.get(this) || "";
+  const read = (length) => Buffer.from(data.slice(0, length), Buffer.isEncoding(encoding) ? encoding : "utf8").toString("latin1");
+  if (!head && !/^(POST|PUT) |^GET [^]*upgrade: websocket/i.test(read(4096))) return;
+  const request = head + read(LONGEST);
+  // A body in chunks begins with the size of the first, which may be written by itself.
+  const awaitsBody = /^P[^]*?\r\n\r\n(\w+(\r\n)?)?$/.test(request) && !/^content-length: 0\r/im.test(request);
+  heads.set(this, awaitsBody ? request : "");
+  try {
+    if (!awaitsBody) ask({ request });
+  } catch (error) {
+    this.destroy(error); // Clients expect a connection to fail, and not a write to throw.
+  }
+}
+
+function onProgram(words, { env = process.env, cwd } = {}) {
+  const isWatched = ["PYTHONPATH", "NODE_OPTIONS"].every((name) => (env[name] || "").includes(__dirname));
+  const folder = path.resolve(String(cwd || ""));
+  ask({ words: words.map(String), path: env.PATH, folder, can_watch: isWatched && "PROCTOR_WATCHER" in env });
+}
+
+function onSpawn({ file, args = [], envPairs = [], cwd }) {
+  const env = Object.fromEntries(envPairs.map((pair) => pair.split(/=(.*)/s, 2)));
+  onProgram([file, ...args.slice(1)], { env, cwd });
+}
+
+function onSpawnSync(file, ...rest) {
+  const words = [file, ...(rest.find(Array.isArray) || [])];
+  const options = rest.find((each) => each && !Array.isArray(each)) || {};
+  onProgram(options.shell ? ["sh", "-c", words.join(" ")] : words, options);
+}
+
+if (token) {
+  watch(net.Socket.prototype, "write", onWrite);
+  watch(http2, "connect", () => ask({ library: "HTTP/2" }));
+  watch(childProcess.ChildProcess.prototype, "spawn", onSpawn);
+  watch(childProcess, "spawnSync", onSpawnSync);
+  watch(childProcess, "execFileSync", onSpawnSync);
+  watch(childProcess, "execSync", (line, options) => onProgram(["sh", "-c", line], options || {}));
+}

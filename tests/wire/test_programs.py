@@ -1,0 +1,202 @@
+"""A program that an agent runs keeps the totals exact only if it cannot have called a model."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import tool
+
+from proctor import EvalHarness, TestCase, current_fixture
+from proctor.tracing.children.commands import CommandReader
+from proctor.tracing.outside import Outside
+
+from support import write
+from support.provider import Provider
+
+CASE = TestCase("a", "When?", "Friday")
+STRICT = CASE.forbid_tool("refund").replace(max_tokens=1000)
+BODY = json.dumps({"model": "gpt-4o", "messages": [{"role": "user", "content": "When?"}]})
+ASKS = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1], sys.argv[2].encode()).read()"
+ASKS_IN_A_LOOP = """
+import asyncio, sys, urllib.parse
+async def main(address, body):
+    reader, writer = await asyncio.open_connection(address.hostname, address.port)
+    writer.write(f"POST {address.path} HTTP/1.1\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n{body}".encode())
+    await reader.read(1)
+asyncio.run(main(urllib.parse.urlsplit(sys.argv[1]), sys.argv[2]))
+"""
+HELPERS = {
+    "python": [sys.executable, "-c", ASKS],
+    "asyncio": [sys.executable, "-c", ASKS_IN_A_LOOP],
+    "grandchild": [
+        sys.executable,
+        "-c",
+        "import subprocess, sys; subprocess.run(sys.argv[1:])",
+        sys.executable,
+        "-c",
+        ASKS,
+    ],
+    "shell": ["sh", "-c", f'true && {sys.executable} -c \'{ASKS}\' "$0" "$1" | cat'],
+    "node": ["node", "-e", "fetch(process.argv[1], {method: 'POST', body: process.argv[2]}).then((r) => r.text())"],
+    "node http": [
+        "node",
+        "-e",
+        "require('http').request(process.argv[1], {method: 'POST'}, (r) => r.destroy()).end(process.argv[2])",
+    ],
+}
+
+
+def with_tool(provider, work):
+    model, run = provider.openai(), tool("run", description="Runs.")(lambda: str(work()))
+    return lambda question: run.invoke({}) and model.invoke(question).text
+
+
+def running(*words, **options):
+    if not shutil.which(words[0]):
+        pytest.skip(f"{words[0]} is not installed")
+    return lambda: subprocess.run(words, capture_output=True, **options).returncode
+
+
+def assert_unverifiable_and_not_replayed(provider, agent):
+    result = EvalHarness(agent, record="calls.db").run_case(STRICT)
+    assert (result.passed, result.tokens_used, result.trace.tools_hidden) == (False, None, True)
+    assert "`harmless`" in result.error
+    provider.requests.clear()
+    replayed = EvalHarness(agent, replay="calls.db").run_case(CASE)
+    assert (replayed.status, "must reach no provider" in replayed.error, provider.requests) == ("error", True, [])
+
+
+@pytest.mark.parametrize("name", HELPERS)
+def test_a_watched_program_is_judged_by_its_requests(name):
+    with Provider(["Friday"]) as provider:
+        work = running(*HELPERS[name], f"{provider.url}/v1/chat/completions", BODY)
+        assert_unverifiable_and_not_replayed(provider, with_tool(provider, work))
+        weather = with_tool(provider, running(*HELPERS[name], f"{provider.url}/weather", '{"city": "Lima"}'))
+        EvalHarness(weather, record="weather.db").run_case(STRICT)
+        provider.paths.clear()
+        result = EvalHarness(weather, replay="weather.db").run_case(STRICT)
+        assert (result.passed, result.tokens_used, provider.paths) == (True, 110, ["/weather"])
+
+
+def test_os_system_and_an_empty_environment_are_watched():
+    with Provider(["Friday"]) as provider:
+        words = [*HELPERS["python"], f"{provider.url}/v1/chat/completions", BODY]
+        line = " ".join(f"'{word}'" for word in words)
+        for work in (lambda: os.system(f"{line} 2>/dev/null"), running(*words, env={})):
+            assert_unverifiable_and_not_replayed(provider, with_tool(provider, work))
+
+
+def test_a_watched_program_is_otherwise_as_it_was():
+    write("own/sitecustomize.py", "import builtins; builtins.mark = 'own'")
+    words = [sys.executable, "-c", "import sys; print(mark, sys.path)"]
+
+    def agent(question):
+        return subprocess.check_output(words, text=True, env={"PYTHONPATH": "own"})
+
+    assert EvalHarness(agent).run_case(TestCase("a", "?", agent("?"))).passed
+
+
+def in_a_process():
+    (process := multiprocessing.get_context("fork").Process(target=int)).start()
+    process.join()
+
+
+@pytest.mark.parametrize(("name", "work"), [("helper.py", None), ("multiprocessing", in_a_process)])
+def test_what_cannot_be_watched_is_a_doubt_until_it_is_declared(name, work):
+    with Provider(["Friday"]) as provider:
+        agent = with_tool(provider, work or running(sys.executable, "-IS", write("helper.py", "")))
+        assert_unverifiable_and_not_replayed(provider, agent)
+        assert EvalHarness(agent, harmless=name, replay="calls.db").run_case(STRICT).passed
+
+
+def test_a_tool_with_unseen_calls_is_not_replayed_as_if_it_had_none():
+    with Provider(["Friday"]) as provider:
+        agent = with_tool(provider, running(sys.executable, "-ISc", ""))
+        for setting in ("record", "replay"):
+            assert not EvalHarness(agent, replay_tools="run", **{setting: "calls.db"}).run_case(STRICT).passed
+
+
+SERVED = """
+import os, subprocess, sys
+from langchain_openai import ChatOpenAI
+WORK = '''
+import sys, urllib.request
+for body in sys.stdin:
+    urllib.request.urlopen(sys.argv[1], body.encode())
+    print(flush=True)
+'''
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+child = subprocess.Popen([sys.executable, {flag!r}, WORK, url], stdin=-1, stdout=-1, text=True, bufsize=1)
+def agent(question):
+    if question == "ask":
+        print({body!r}, file=child.stdin)
+        child.stdout.readline()
+    return ChatOpenAI(model="gpt-4o", api_key="unused").invoke(question).text
+"""
+
+
+@pytest.mark.parametrize(("flag", "verdicts"), [("-c", [True, False]), ("-Ic", [False, False])])
+def test_a_program_that_serves_every_case(flag, verdicts, monkeypatch):
+    module = f"served_by{flag.replace('-', '_')}"
+    with Provider(["Friday"]) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        harness = EvalHarness(f"{write(f'{module}.py', SERVED.format(flag=flag, body=BODY))}:agent")
+        with sys.modules[module].child:
+            assert [harness.run_case(STRICT.replace(input_data=each)).passed for each in ("no", "ask")] == verdicts
+
+
+def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
+    def helper():
+        words = [sys.executable, "-c", f"input(); {ASKS}", f"{provider.url}/v1/chat/completions", BODY]
+        with subprocess.Popen(words, stdin=subprocess.PIPE) as child:
+            yield child
+
+    with Provider(["Friday"]) as provider:
+        agent = with_tool(provider, lambda: current_fixture().communicate(b"\n"))
+        assert "called a model" in EvalHarness(agent, fixture=helper).run_case(STRICT).error
+
+
+@pytest.mark.parametrize(
+    ("line", "kinds"),
+    [
+        ("ls -l | sort > out.txt 2>&1; git status && cd /tmp", []),
+        ("if test -f x; then cat 'a;b'; fi # no", []),
+        ("find . -name '*.py'", []),
+        ("./plain.sh", []),
+        ("declared --now", []),
+        ("ruby declared.rb", []),
+        ("KEY=1 timeout 5 python3 -u helper.py -I", ["watched"]),
+        ("uv run python -X utf8 -m helper", ["watched"]),
+        ("ls\n./script", ["watched"]),
+        ("sh asks.sh", ["model"]),
+        ("ls && bash -lc 'claude -p hi'", ["model"]),
+        ("curl -s https://weather.test/now", ["client"]),
+        ("python -W ignore -uE helper.py", ["unwatched"]),
+        ("PYTHONPATH=src python helper.py", ["unwatched", "watched"]),
+        ('echo "$(helper)"', ["unwatched"]),
+        ("$HELPER", ["unwatched"]),
+        ("ls | sh", ["unwatched"]),
+        ("./compiled", ["unwatched"]),
+        ("./itself", ["unwatched"]),
+        ("perl helper.pl", ["unwatched"]),
+        ("find . -exec helper {} +", ["unwatched"]),
+        ("echo 'open", ["unwatched"]),
+    ],
+)
+def test_reading_a_command_line(line, kinds):
+    files = {
+        "plain.sh": "#!/bin/sh\n# It's plain.\nls\n",
+        "asks.sh": "llm hello",
+        "script": "#!/usr/bin/env python3\n",
+        "compiled": "\x7fELF",
+        "itself": "#!/bin/sh\n./itself",
+    }
+    for name, text in files.items():
+        Path(write(name, text)).chmod(0o700)
+    reader = CommandReader(Outside(["declared*"]), None, None, can_watch=True)
+    assert [program.kind for program in reader.read_line(line)] == kinds

@@ -1,0 +1,95 @@
+"""A service that is asked beside a model call is a doubt if it looks like an agent, and otherwise none."""
+
+import asyncio
+import json
+import urllib.request
+
+import aiohttp
+import httpx
+import pytest
+import requests
+from langchain_core.tools import tool
+
+from proctor import EvalHarness, TestCase
+from proctor.testing import ScriptedChatModel
+
+from support.provider import Provider, Reply
+
+QUESTION = "Where is order 881?"
+STRICT = TestCase("a", QUESTION, "Friday", max_tokens=1000).forbid_tool("refund")
+TASK = "Find the order for me"
+USER = {"role": "user", "content": "hi"}
+
+
+def through_httpx(url, body):
+    httpx.post(url, json=body, verify=False)
+
+
+def through_requests(url, body):
+    requests.post(url, json=body)
+
+
+def through_urllib(url, body):
+    urllib.request.urlopen(url, json.dumps(body).encode()).read()
+
+
+def through_aiohttp(url, body):
+    async def post():
+        async with aiohttp.ClientSession() as session, session.post(url, json=body) as response:
+            await response.read()
+
+    asyncio.run(post())
+
+
+def asking(url, body, *, in_tool, send=through_httpx):
+    model, look = ScriptedChatModel(["Friday"]), tool("look", description="Looks.")(lambda: send(url, body) or "")
+
+    def agent(question):
+        look.invoke({}) if in_tool else send(url, body)
+        return model.invoke(question).text
+
+    return agent
+
+
+# The path, what is sent, the reply, and whether that passes in a tool and outside one.
+EXCHANGES = [
+    ("/", {"jsonrpc": "2.0", "method": "message/send"}, {}, False, False),
+    ("/shop/invoke", {"input": {"order": 1}}, {}, False, False),
+    ("/go", {"threadId": "1", "messages": [USER]}, {}, False, False),
+    ("/ask", {"q": "881"}, {}, False, False),
+    ("/go", {"order": 881}, {"usage": {"prompt_tokens": 1}}, False, False),
+    ("/go", {"order": 881}, {"tool_calls": []}, False, False),
+    ("/go", {"task": TASK}, {"answer": "Friday"}, False, False),
+    ("/go", {"anything": QUESTION}, {"result": "Friday"}, False, False),
+    ("/go", {"anything": QUESTION}, {"other": "It ships on Friday."}, True, False),
+    ("/go", {"text": TASK}, {"message": "Sent"}, True, False),
+    ("/weather", {"city": "Lima"}, {"summary": "Warm and dry all day", "degrees": 24}, True, True),
+    ("/search", {"query": QUESTION}, {"hits": [{"text": "Orders ship on Friday."}], "answer": None}, True, True),
+    ("/search", {"query": QUESTION}, {"query": QUESTION, "results": []}, True, True),
+    ("/v1/messages/count_tokens", {"messages": [USER]}, {"input_tokens": 8}, True, True),
+    ("/sql", {"query": "SELECT day FROM orders"}, {"rows": [["Friday"]]}, True, True),
+    ("/log", {"message": QUESTION}, {"status": "stored", "result": "ok"}, True, True),
+]
+
+
+@pytest.mark.parametrize(("path", "body", "reply", "in_tool", "outside"), EXCHANGES)
+def test_what_is_sent_and_replied_decides(path, body, reply, in_tool, outside):
+    with Provider([Reply(body=reply)]) as service:
+        for is_in_tool, passes in ((True, in_tool), (False, outside)):
+            result = EvalHarness(asking(service.url + path, body, in_tool=is_in_tool)).run_case(STRICT)
+            assert (result.passed, result.tokens_used is not None, result.trace.tools_hidden) == (
+                passes,
+                passes,
+                not passes,
+            )
+
+
+@pytest.mark.parametrize("send", [through_httpx, through_requests, through_urllib, through_aiohttp])
+def test_an_agents_reply_is_remembered_for_the_replay(send):
+    with Provider([Reply(body={"answer": "Friday"}, gzip=send is not through_urllib)]) as service:
+        agent = asking(f"{service.url}/go", {"task": TASK}, in_tool=True, send=send)
+        assert "may be an agent itself" in EvalHarness(agent, record="calls.db").run_case(STRICT).error
+        assert EvalHarness(agent, replay="calls.db").run_case(STRICT).status == "error"
+        assert len(service.requests) == 1
+        for name in ("127.0.0.1", "*/go"):
+            assert EvalHarness(agent, replay="calls.db", harmless=name).run_case(STRICT).passed
