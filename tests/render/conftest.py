@@ -36,7 +36,8 @@ def visit(browser):
     page.on("request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url))
 
     def visit(report, fragment=""):
-        path.write_text("".join(render(report, "html")), encoding="utf-8")
+        """`report` may be the text of a page, which several tests can then share."""
+        path.write_text(report if isinstance(report, str) else "".join(render(report, "html")), encoding="utf-8")
         page.goto(path.as_uri() + fragment)
         return page
 

@@ -20,7 +20,16 @@ def test_the_grid_filters_disagreements_and_opens_each_cell(browser):
     page.wait_for_selector("#case-body pre:text-is('astray')")
     page.keyboard.press("k")
     page.wait_for_selector("#case-title small:text-is('<i>one')")
-    assert "astray" not in page.inner_text("#case-body") and not errors
+    assert "astray" not in page.inner_text("#case-body")
+    page.keyboard.press("j")
+    page.wait_for_selector("#case-title small:text-is('two')")
+    page.reload()
+    page.wait_for_selector("#case-body pre:text-is('astray')")
+    page.go_back()
+    page.wait_for_selector("#grid td:last-child button:focus")
+    assert page.locator("#grid td button").count() == 2 and not page.is_visible("dialog")
+    page.set_viewport_size({"width": 375, "height": 800})
+    assert page.locator("#cases .scroll").evaluate("box => box.scrollWidth === box.clientWidth") and not errors
     page.close()
 
 

@@ -14,9 +14,11 @@ const isChosen = () => true;
 const compareRows = () => 0;
 
 function drawRow(row) {
-  const cells = row.cells.map((cell) => {
-    if (!cell) return el("td", { className: "muted" }, "not run");
-    return el("td", {}, caseButton(cell, pill(cell.status, cell.label), el("bdi", {}, cell.answer)));
+  const cells = row.cells.map((cell, column) => {
+    const answer = cell && caseButton(cell, pill(cell.status, cell.label), el("bdi", {}, cell.answer));
+    const node = el("td", { className: cell ? "" : "muted" }, answer ?? "not run");
+    node.dataset.variant = $("#grid thead tr").cells[column + 1].textContent; // a phone has no columns
+    return node;
   });
   const question = el("div", { className: "muted", dir: "auto" }, row.question);
   return el("tr", {}, el("td", {}, el("b", {}, row.name), question), cells);
