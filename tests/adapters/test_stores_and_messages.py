@@ -6,7 +6,11 @@ import random
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_classic.chains import ConversationChain
+from langchain_classic.memory import ConversationBufferMemory
+from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import AIMessage
+from langgraph.config import get_store
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
@@ -14,6 +18,7 @@ from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
 
 from proctor import EvalHarness, LangChainAgent, TestCase
 from proctor.agents.langchain.overlay import Overlay
+from proctor.testing import ScriptedChatModel
 
 
 class Chat(TypedDict):
@@ -53,6 +58,35 @@ def test_nor_to_an_async_one():
             return await EvalHarness(graph_of(remember_async, store=store)).arun_suite(CASES)
 
     assert asyncio.run(run()).passed == 2
+
+
+def test_nor_to_the_graphs_store_by_another_way():
+    store = InMemoryStore()
+    store.put(("names",), "ann", {})
+
+    def node(state):
+        store.put(("names",), state["messages"][-1].content, {})
+        return {"messages": [AIMessage(" ".join(sorted(item.key for item in get_store().search(("names",)))))]}
+
+    assert EvalHarness(graph_of(node, store=store)).run_suite(CASES).passed == 2
+    assert [item.key for item in store.search(("names",))] == ["ann"]
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainDeprecationWarning")
+def test_nor_to_a_chains_memory_outside_the_process():
+    rows = [AIMessage("Hello.")]
+
+    class Table(BaseChatMessageHistory):
+        messages = property(lambda self: list(rows))
+        add_message, clear = rows.append, rows.clear
+
+    model = ScriptedChatModel(
+        lambda prompt: " ".join(name for name in ("Hello", "bob", "cy") if name in prompt[0].text)
+    )
+    chain = ConversationChain(llm=model, memory=ConversationBufferMemory(chat_memory=Table()))
+    agent = LangChainAgent(chain, to_answer=operator.itemgetter("response"))
+    cases = [TestCase(name, name, f"Hello {name}") for name in ("bob", "cy")]
+    assert (EvalHarness(agent).run_suite(cases).passed, len(rows)) == (2, 1)
 
 
 def test_an_overlay_reads_as_the_store_would_after_the_same_writes():

@@ -18,6 +18,8 @@ class GraphMemory:
         """A fixture may reset a store and read it afterwards, so that has to hold what the agent wrote."""
         self.stores: dict[int, tuple[object, object]] = {}
         """By id. The original is kept so that no other store gets that id."""
+        self.stand_ins: dict[int, Callable[[], object]] = {}
+        """For the store of a graph that is the agent, which a node may also reach as a global."""
         self._caches: dict[int, tuple[object, object]] = {}
 
     def fresh(self, graph: Any) -> object:
@@ -70,5 +72,8 @@ def _graph_to_run(graph: Any, recorder: Recorder) -> object:
 
 
 def _store_to_use(store: object, recorder: Recorder) -> object:
-    _, own_store = recorder.source(GraphMemory).stores.get(id(store), (store, store))
+    memory = recorder.source(GraphMemory)
+    if (stand_in := memory.stand_ins.get(id(store))) and not memory.shares_stores:
+        return stand_in()
+    _, own_store = memory.stores.get(id(store), (store, store))
     return own_store

@@ -81,10 +81,12 @@ class LangChainAgent(Agent):
         parts = list(parts_of(runnable))
         self._has_memory = any(map(has_memory, parts))
         self._has_cache = any(map(_has_cache, parts))
+        self._stand_ins: dict[int, Callable[[], object]] = {}
         if any(map(is_graph, parts)) and not share_store:
-            from .store import with_fresh_stores
+            from .store import stand_ins, with_fresh_stores
 
             runnable = with_fresh_stores(runnable)
+            self._stand_ins = stand_ins(runnable)
         self._runnable, self._to_input, self._to_answer = runnable, to_input, to_answer
         self._config, self._context = config, context
         self._shares_store = share_store
@@ -194,6 +196,8 @@ class LangChainAgent(Agent):
             return GraphThread(runnable, {}, {})
         if self._shares_store:
             session.recorder.source(GraphMemory).shares_stores = True
+        elif self._stand_ins:
+            session.recorder.source(GraphMemory).stand_ins = self._stand_ins
         if self._has_memory:
             runnable = with_parts(runnable, with_fresh_memory)
         if self._has_cache:  # A hit would hide the node's calls from every attempt but the first.

@@ -1,6 +1,6 @@
 """A graph's long-term memory, which is fresh for each attempt so that no case depends on another."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from langgraph.store.base import BaseStore, Op, Result
@@ -9,7 +9,7 @@ from langgraph.store.memory import InMemoryStore
 from ...tracing.recorder import Recorder, current
 from .inputs import is_graph
 from .overlay import Overlay
-from .parts import replaced, with_parts
+from .parts import parts_of, replaced, with_parts
 from .private import copy_of_store
 
 
@@ -40,6 +40,12 @@ class AttemptStore(BaseStore):
             return copy_of_store(self._seed)
         # A fixture may reset a database and read it afterwards, so that has to hold what the agent wrote.
         return self._seed if recorder.has_fixture else Overlay(self._seed)
+
+
+def stand_ins(runnable: Any) -> dict[int, Callable[[], object]]:
+    """As `GraphMemory.stand_ins`, of what `with_fresh_stores` has made."""
+    stores = [part.store for part in parts_of(runnable) if is_graph(part) and isinstance(part.store, AttemptStore)]
+    return {id(store._seed): store._current for store in stores if isinstance(store._seed, InMemoryStore)}
 
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
