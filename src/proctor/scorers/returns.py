@@ -26,7 +26,7 @@ _FAILURE = re.compile(
     re.IGNORECASE,
 )
 _VERDICT_KEYS = ("pass", "passed", "success")
-"""Under which other tools' results hold their verdict, beside a score."""
+"""Under which other tools' results hold their verdict, beside a score, a label or a comment."""
 
 
 class BadScore(Exception):
@@ -81,9 +81,10 @@ def _from_feedback(result: Mapping[str, Any], threshold: float) -> Score:
     number, label = result.get("score"), as_label(result.get("value"))
     comment = as_text(result.get("comment") or result.get("reason") or "")
     details = details_of(result)
-    if number is not None:
-        has_failed = any(result.get(key) is False for key in _VERDICT_KEYS)
-        score = _score(number, threshold, False if has_failed else None, comment)
+    if any(result.get(key) is False for key in _VERDICT_KEYS):
+        score = _score(0.0 if number is None else number, threshold, False, comment)
+    elif number is not None:
+        score = _score(number, threshold, None, comment)
     elif (result.get("extra") or {}).get("error") or (label is None and ("score" in result or not comment)):
         raise BadScore(comment or f"it returned no score: {show(result)}")
     else:

@@ -12,7 +12,7 @@ from .._util.errors import ProctorError, unknown
 from ..model.case import TestCase, Turn
 from ..model.trace import Trace
 from .accepted import references
-from .base import Scorer, check_threshold
+from .base import Scorer, check_fraction, check_threshold
 from .binding import BoundScorer
 from .choice import ChoiceScorer
 from .evidence import Evidence
@@ -83,6 +83,8 @@ class ScorerSet:
         if case.thresholds and len(scorers) == len(bound):  # A function may name its scores as it likes.
             for name in case.thresholds.keys() - set(names):
                 raise unknown("scorer in thresholds,", name, names)
+        for name, threshold in (case.thresholds or {}).items():
+            check_fraction(f"the threshold of {name}", threshold)
         parts: tuple[TestCase | Turn, ...] = (case, *case.turns)
         for part in parts:
             part.check_keywords()

@@ -42,6 +42,8 @@ class JsonScorer(Scorer):
             actual = whole_output  # The case spells out the very message or state.
         elif isinstance(actual, str) and isinstance(expected, dict) and not _is_conversation(actual):
             expected = expected_answer(expected)
+        if actual is None and expected is UNSET:  # It could be read as JSON's null.
+            return fail("the agent returned nothing")
         data = plain(actual)
         try:
             got = _parse(data)

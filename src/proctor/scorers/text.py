@@ -1,6 +1,7 @@
 """Scorers that read the answer as text."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -84,7 +85,8 @@ class FuzzyScorer(Scorer):
         from rapidfuzz.distance import Levenshtein
 
         expected = expected_answer(expected)
-        value = Levenshtein.normalized_similarity(fold(as_text(actual)), fold(as_text(expected)))
+        got, want = _texts_to_compare(actual, expected)
+        value = Levenshtein.normalized_similarity(fold(got), fold(want))
         return _against(self.threshold, value, actual, expected)
 
 
@@ -101,7 +103,7 @@ class SimilarityScorer(Scorer):
     @reads_answer
     def __call__(self, actual: object, expected: object) -> Score:
         expected = expected_answer(expected)
-        got, want = self._words(as_text(actual)), self._words(as_text(expected))
+        got, want = map(self._words, _texts_to_compare(actual, expected))
         value = 2 * (got & want).total() / max(1, got.total() + want.total())
         return _against(self.threshold, value, actual, expected)
 
@@ -118,6 +120,21 @@ def _stem(word: str) -> str:
     import snowballstemmer
 
     return snowballstemmer.stemmer("porter").stemWord(word) if len(word) > 3 and word.isascii() else word
+
+
+def _texts_to_compare(actual: object, expected: object) -> tuple[str, str]:
+    """Two structures without the keys that they share, since long keys would make any two values look alike."""
+    got, want = plain(actual), plain(expected)
+    if isinstance(got, dict) and isinstance(want, dict) and want:
+        pairs = [(got[key], want[key]) for key in want if key in got]
+        pairs += [("", {key: want[key]}) for key in want if key not in got]
+        pairs += [({key: got[key]}, "") for key in got if key not in want]
+    elif isinstance(got, list) and isinstance(want, list) and want:
+        pairs = list(itertools.zip_longest(got, want, fillvalue=""))
+    else:
+        return as_text(got), as_text(want)
+    got_texts, want_texts = zip(*itertools.starmap(_texts_to_compare, pairs), strict=True)
+    return " ".join(got_texts), " ".join(want_texts)
 
 
 def _against(threshold: float, value: float, actual: object, expected: object) -> Score:
