@@ -21,6 +21,10 @@ from ..model.mocks import checked_mocks
 
 MAX_NESTING = 64
 TOO_DEEP = f"values are nested more than {MAX_NESTING} levels deep. Flatten them."
+_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')(?=(?P<gap>\s*)["']|)""")
+"""A Python string, and the gap between it and a string that follows with no comma."""
+_QUOTED_LIST = re.compile(r"""\s*(\[\s*["'“„‘«\]]|\(["'].*["'],( ["'].*["'])?\)\s*$)""")
+"""With curly quotes it is refused as JSON, and not taken for one long text."""
 
 
 class Notation(enum.IntEnum):
@@ -123,9 +127,17 @@ def _literal(text: str) -> Any:
     import ast
 
     try:
-        return json.loads(json.dumps(ast.literal_eval(text.strip())))
+        source = _QUOTED.sub(_with_missing_comma, text.strip())
+        return json.loads(json.dumps(ast.literal_eval(source)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise problem from None
+
+
+def _with_missing_comma(quoted: re.Match[str]) -> str:
+    """NumPy prints a list as `['a' 'b']`, which Python would join into one text."""
+    if quoted["gap"] == "":
+        raise ValueError("two texts touch, so they may be one text or two")
+    return f"{quoted[0]}," if quoted["gap"] else quoted[0]
 
 
 def parsed(value: Any) -> Any:
@@ -139,7 +151,7 @@ def _listed(value: Any) -> list[Any]:
 @_cached
 def _texts(value: Any, notation: Notation) -> tuple[str, ...]:
     # Commas and brackets occur in prose, so only a list of quoted texts is taken for a list.
-    if notation is not Notation.DATA and re.match(r"\s*\[\s*[\"'\]]", value):
+    if notation is not Notation.DATA and _QUOTED_LIST.match(value):
         value = _literal(value)
     return tuple(map(_text, _listed(value)))
 
@@ -226,12 +238,16 @@ def _route(value: Any, notation: Notation) -> tuple[str, ...]:
     """A node's name may hold spaces and slashes, and a route is often written with arrows."""
     value = parsed(value)
     if isinstance(value, str):
-        value = [name.strip() for name in re.split(r"[,;\n→]|-?>", value) if name.strip()]
+        value = [name.strip() for name in re.split(r"[,;\n→⇒]|[-=]{0,2}>", value) if name.strip()]
     return tuple(map(_text, _listed(value)))
 
 
 def _mocks(value: Any, notation: Notation) -> Any:
-    return checked_mocks(mapping(value, notation))
+    mocks = mapping(value, notation)
+    for mock in mocks.values():
+        if isinstance(mock, dict) and isinstance(mock.get("times"), str | float):
+            mock["times"] = _count(mock["times"], notation)
+    return checked_mocks(mocks)
 
 
 def _scorers(value: Any, notation: Notation) -> tuple[Any, ...]:
@@ -267,7 +283,10 @@ def _call(call: Any) -> ExpectedCall:
             args = None if parts.get("args") is None else mapping(parts["args"], Notation.DATA)
             succeeded = _boolean(parts["succeeded"], Notation.DATA) if "succeeded" in parts else None
             agent = _text(parts["agent"]) if "agent" in parts else None
-            return ExpectedCall(_text(parts["name"]), args, parts.get("index"), succeeded, agent)
+            index = parts.get("index")
+            if isinstance(index, str | float):
+                index = _count(index, Notation.DATA)
+            return ExpectedCall(_text(parts["name"]), args, index, succeeded, agent)
     raise ProctorError(f"{show(call, 60)} is not a tool call. Write a name, or {{name: ..., args: {{...}}}}.")
 
 

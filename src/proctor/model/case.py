@@ -2,8 +2,7 @@
 
 import functools
 import hashlib
-import math
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Self
 
@@ -15,7 +14,7 @@ from .._util.classes import name_of
 from .._util.errors import ProctorError
 from .._util.imports import reference_to
 from .._util.values import as_text, is_plain, plain, scrub, show, to_json
-from .case_fields import NUMBER_KINDS, Field, fields_of
+from .case_fields import NUMBER_KINDS, Field, as_tuple, checked_limit, checked_texts, fields_of
 from .choices import LETTERS, name_of_option, position_of, with_options
 from .mocks import checked_mocks, stored_mocks
 
@@ -59,23 +58,23 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
 
     def __post_init__(self) -> None:
         if type(self.accepted) is not tuple:
-            self.accepted = _values(self.accepted)
+            self.accepted = as_tuple(self.accepted)
         if self.tools is not None:
-            self.tools = tuple(map(_expected_call, _several(self.tools)))
+            self.tools = tuple(map(_expected_call, as_tuple(self.tools)))
         if self.documents != ():
-            names = (str(each) if type(each) is int else each for each in _values(self.documents))
-            self.documents = _texts("documents", list(names))
+            names = [str(each) if type(each) is int else each for each in as_tuple(self.documents)]
+            self.documents = checked_texts("documents", names)
         if self.nodes is not None:
-            self.nodes = _texts("nodes", self.nodes)
+            self.nodes = checked_texts("nodes", self.nodes)
             if not self.nodes:
                 raise ProctorError("nodes is empty, and every graph visits some. Name them, or leave it out.")
-        if self.contains or self.not_contains or self.forbidden_tools:
-            self.contains = _texts("contains", self.contains)
-            self.not_contains = _texts("not_contains", self.not_contains)
-            self.forbidden_tools = _texts("forbidden_tools", self.forbidden_tools)
+        if self.contains != () or self.not_contains != () or self.forbidden_tools != ():
+            self.contains = checked_texts("contains", self.contains)
+            self.not_contains = checked_texts("not_contains", self.not_contains)
+            self.forbidden_tools = checked_texts("forbidden_tools", self.forbidden_tools)
 
     def blank_keywords(self) -> list[str]:
-        return [text for text in (*self.contains, *self.not_contains) if not any(map(str.isprintable, _inked(text)))]
+        return [text for text in (*self.contains, *self.not_contains) if _is_blank(text)]
 
     def check_keywords(self) -> None:
         """Not done when a case is made, since stored runs may hold such a case and must still open."""
@@ -184,8 +183,9 @@ class TestCase(_KeywordFields):
             self.case_id = str(self.case_id)
         if not (isinstance(self.case_id, str) and self.case_id and isinstance(self.category, str)):
             raise ProctorError("the id and the category must be text, and the id cannot be empty.")
+        if self.turns != ():
+            self.turns = tuple(map(_turn, as_tuple(self.turns)))
         if self.turns:
-            self.turns = tuple(map(_turn, self.turns))
             if self.goal or self.input_data is not UNSET:
                 raise ProctorError("turns cannot be combined with an input or a goal. Make the input the first turn.")
         elif self.input_data is UNSET and not self.goal:
@@ -200,12 +200,15 @@ class TestCase(_KeywordFields):
             self._check_fixture_and_state()
         if _limits_of(self) != _NO_LIMITS:
             for name in LIMITS:
-                setattr(self, name, _checked_limit(name, getattr(self, name)))
+                setattr(self, name, checked_limit(CASE_FIELDS[name], getattr(self, name)))
+        if self.scorers != () or self.unchecked != ():
+            self.scorers = as_tuple(self.scorers)
+            self.unchecked = tuple(map(as_text, as_tuple(self.unchecked)))
         if type(self.metadata) is not dict or self.must_pass is not False or self.goal or self.state or self.thresholds:
             self._check_types()
 
     def _check_choices(self) -> None:
-        options = _values(self.choices)
+        options = as_tuple(self.choices)
         if not options:
             self.choices = ()
             return
@@ -339,46 +342,14 @@ def stored_fixture(fixture: object) -> str | None:
     return reference_to(fixture) or f"<{name_of(fixture).strip('<>')}>"
 
 
-def _checked_limit(name: str, limit: object) -> float | None:
-    """As its declared type: a timeout of 5 is read back from disk as 5.0, and must not look edited then."""
-    if limit is None:
-        return None
-    field = CASE_FIELDS[name]
-    is_whole = field.kind == "count"
-    if isinstance(limit, int | float) and not isinstance(limit, bool) and not (is_whole and isinstance(limit, float)):
-        is_in_range = 0 < limit < math.inf or (limit == 0 and not field.is_positive)
-        if is_in_range:
-            return int(limit) if is_whole else float(limit)
-    kind = "a whole number" if is_whole else "a number"
-    floor = "above 0" if field.is_positive else "of 0 or more"
-    raise ProctorError(f"{name} must be {kind} {floor}, not {limit!r}.")
-
-
-def _several(value: object) -> Iterable[Any]:
-    return value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,)
-
-
-def _inked(text: str) -> str:
-    return "".join(text.split())
-
-
-def _values(value: object) -> tuple[Any, ...]:
-    if isinstance(value, Set):  # Sorted, so that the case is the same in every process.
-        return tuple(sorted(value, key=repr))
-    return () if value is None else tuple(_several(value))
+def _is_blank(text: str) -> bool:
+    return not any(char.isprintable() and not char.isspace() for char in text)
 
 
 def _right_answers(part: Turn | TestCase) -> tuple[Any, ...]:
     if part.expected_output is UNSET or any(each is part.expected_output for each in part.accepted):
         return part.accepted
     return part.expected_output, *part.accepted
-
-
-def _texts(name: str, value: object) -> tuple[str, ...]:
-    texts = tuple(_several(value))
-    if not all(isinstance(text, str) and text for text in texts):
-        raise ProctorError(f"{name} must be text or a list of texts, none of them empty, not {value!r}.")
-    return texts
 
 
 def _expected_call(call: object) -> ExpectedCall:
