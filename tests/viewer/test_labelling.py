@@ -94,6 +94,20 @@ def test_each_attempt_and_turn_has_its_own_label(page):
     move(page, ".", "z")
 
 
+def test_text_that_is_left_half_typed_stays_with_its_own_case(page):
+    collect()
+    open_case(page, "a").keyboard.press("n")
+    page.keyboard.type("half")
+    page.click("#next")
+    expect(page.locator("#label-trouble")).to_contain_text("Not saved: a. Open it again to finish this text.half")
+    save(page, "p")
+    page.click("#previous")
+    page.locator("#label-text").press("Enter")
+    expect(page.locator("#label-state")).to_contain_text("Saved")
+    assert labels_of(RUN) == {("b", 0): Label(True)}
+    expect(page.locator("#label")).to_have_text("NOT LABELLEDNotehalf")
+
+
 def test_a_second_tab_replaces_only_a_label_that_it_has_shown(page):
     collect()
     other = open_case(page.context.new_page(), "a")

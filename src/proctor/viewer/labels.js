@@ -11,7 +11,7 @@
   //   theirs   the label that someone else saved first
   const entries = new Map(readKept());
   const saves = new Map();
-  const undoable = [];
+  let undoable = [];
   let lastRead = null;
   let shown = null;
   let shownRow = null;
@@ -100,7 +100,10 @@
   }
 
   function discard(entry) {
-    if (entry.theirs) accept(entry, entry.theirs);
+    if (entry.theirs) {
+      accept(entry, entry.theirs);
+      undoable = undoable.filter((each) => each.entry !== entry); // To undo those would replace theirs after all.
+    }
     delete entry.wanted;
     entry.problem = entry.editor = null;
     draw();
@@ -239,8 +242,7 @@
     if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
     if (event.target.matches("input, select, textarea")) return;
     if (event.key === "r") {
-      // Another tab's label is replaced only from where its answer is in view.
-      for (const entry of troubled()) if (!entry.theirs || (entry === shown && dialog.open)) retry(entry);
+      troubled().filter(retriesByKey).forEach(retry);
     } else if (dialog.open && Object.hasOwn(ACTIONS, event.key)) {
       event.preventDefault();
       act(event.key);
@@ -249,12 +251,16 @@
 
   // Drawing
 
-  const troubled = () => [...entries.values()].filter((entry) => entry.problem);
+  const isInView = (entry) => entry === shown && dialog.open;
+  const troubled = () => [...entries.values()].filter((entry) => entry.problem || (entry.editor?.isChanged && !isInView(entry)));
+  /** A key replaces another tab's label only while its answer is in view. */
+  const retriesByKey = (entry) => entry.problem && (!entry.theirs || isInView(entry));
+  const actions = (...children) => el("div", { className: "actions" }, children);
   const keyed = (key, name, onclick) => button({ onclick, ariaKeyShortcuts: key }, name, key && el("kbd", { ariaHidden: true }, key));
 
   const controls = Object.entries(ACTIONS).map(([key, { name }]) => keyed(key, name, () => act(key)));
   const state = el("span", { id: "label-state", role: "status" });
-  const toolbar = el("div", { className: "actions" }, controls);
+  const toolbar = actions(controls);
   const summary = el("div", { id: "label" });
   const editorBox = el("div", { id: "label-editor" });
   const trouble = el("div", { id: "label-trouble", role: "alert" });
@@ -273,17 +279,15 @@
 
   function troubleWith(entry) {
     const version = (name, label) => el("div", { className: "version" }, el("small", {}, name), described(label));
-    const hasKey = !entry.theirs || (entry === shown && dialog.open);
+    const why = entry.problem ?? "Open it again to finish this text.";
     return el(
       "div",
       {},
-      el("p", { className: "why" }, el("b", {}, `Not saved: ${entry.name}. `), entry.problem),
+      el("p", { className: "why" }, el("b", {}, `Not saved: ${entry.name}. `), why),
       entry.theirs && version("Theirs", entry.theirs.label),
-      version("Yours", entry.wanted),
-      el(
-        "div",
-        { className: "actions" },
-        keyed(hasKey ? "r" : null, entry.theirs ? "Replace theirs" : "Try again", () => retry(entry)),
+      entry.problem ? version("Yours", entry.wanted) : el("pre", { dir: "auto" }, entry.editor.text),
+      actions(
+        entry.problem && keyed(retriesByKey(entry) ? "r" : null, entry.theirs ? "Replace theirs" : "Try again", () => retry(entry)),
         keyed(null, entry.theirs ? "Keep theirs" : "Discard", () => discard(entry)),
       ),
     );
@@ -315,7 +319,7 @@
     };
     const buttons = [keyed("Enter", "Save", () => commit(entry)), keyed("Esc", "Cancel", () => closeEditor(entry))];
     const hint = el("small", {}, "Shift+Enter for a new line");
-    return el("div", { onkeydown }, el("div", { className: "actions" }, el("b", {}, name), turns), text, el("div", { className: "actions" }, buttons, hint));
+    return el("div", { onkeydown }, actions(el("b", {}, name), turns), text, actions(buttons, hint));
   }
 
   let drawnEditor = null;
@@ -327,14 +331,16 @@
     const now = JSON.stringify([troubled(), dialog.open, troubled().indexOf(shown)]);
     if (now !== drawnTrouble) trouble.replaceChildren(...troubled().map(troubleWith));
     drawnTrouble = now;
-    if (trouble.parentNode !== (dialog.open ? bar : document.body)) dialog.open ? bar.prepend(trouble) : document.body.append(trouble);
+    if (dialog.open && !bar.contains(trouble)) bar.prepend(trouble);
+    if (!dialog.open && trouble.parentNode !== document.body) document.body.append(trouble);
     const editor = shown?.editor ?? null;
     if (editor !== drawnEditor) editorBox.replaceChildren(...(editor ? [editorFor(shown)] : []));
     drawnEditor = editor;
+    summary.hidden = Boolean(shown?.theirs); // Both labels are in view already.
     toolbar.hidden = !shown || Boolean(editor);
     if (!shown) return;
 
-    const label = shown.problem ? (shown.theirs ?? shown).label : labelOf(shown);
+    const label = shown.problem && !shown.theirs ? shown.label : labelOf(shown);
     summary.replaceChildren(...described(label));
     Object.values(ACTIONS).forEach(({ isOn, isOff }, index) => {
       if (isOn) controls[index].ariaPressed = isOn(label);
@@ -342,7 +348,7 @@
     });
     const done = [...progress.values()].flat().filter(Boolean).length;
     const total = `${done.toLocaleString("en")} labelled`;
-    state.textContent = shown.problem ? "Not saved" : saves.has(shown) ? "Saving…" : message || (label ? `Saved · ${total}` : total);
+    state.textContent = shown.problem ? "Not saved" : saves.has(shown) ? "Saving…" : message || (label && !editor ? `Saved · ${total}` : total);
   }
 
   document.addEventListener("attemptshown", ({ detail: { row, attempt } }) => {

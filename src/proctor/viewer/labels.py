@@ -67,7 +67,7 @@ def progress(request: Request) -> Response:
     """For each case that has a label, which of its attempts do."""
     run = open_run(request)
     labels = LabelFile(run.folder.path).read()
-    cases = [run.cases()[case_id] for case_id in {key.case_id for key in labels} & run.cases().keys()]
+    cases = [run.cases()[case_id] for case_id in {key.case_id for key in labels} if case_id in run.cases()]
     return json_response([(case.case_id, _progress(case, _results(run, case), labels)) for case in cases])
 
 
