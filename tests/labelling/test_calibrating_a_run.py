@@ -97,6 +97,17 @@ def test_an_attempt_with_no_answer_and_a_note_alone_are_left_out():
     assert result.notes[1:] == ["Left out: 1 label of attempts that gave no answer to score."]
 
 
+def test_a_scorer_gets_no_credit_for_answers_that_it_does_not_apply_to():
+    labelled_run()
+    with pytest.raises(ProctorError, match="that the scorer applies to is a fail"):
+        calibrate("run", score="keyword")
+    cases = [case.expect_output_contains("Paris") if case.case_id == "right" else case for case in CASES]
+    rescore("run", cases=cases, out="again")
+    for result in (calibrate("again", score="keyword"), calibrate("again", "keyword")):
+        assert counts(result) == (1, 0, 0, 1)
+        assert result.notes[1:] == ["Left out: 2 labels of answers that the scorer does not apply to."]
+
+
 def test_no_labels_or_labels_of_one_kind_are_refused_before_any_scorer_runs():
     calls = []
     report = EvalHarness(str).run_suite(CASES, out="run")

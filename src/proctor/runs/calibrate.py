@@ -50,6 +50,7 @@ _FROM_SUITE_FILE = (
     "concurrency",
     "source",
 )
+_DOES_NOT_APPLY = "it does not apply, or gave only a label"
 _GATE_SETTINGS = {"baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth", "push", "fail_fast"}
 _EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer, RetrievalScorer, StateScorer)
 
@@ -132,7 +133,9 @@ def _calibrate_run(report: Report, scorer: object, score: str | None, given: Sui
     labels = RunLabels(report)
     labels.check_any(report)
     attempts = [attempt for attempt in labels.attempts if attempt.result.answered]
-    _check_both_labels(attempts, report)
+    if not attempts:
+        raise ProctorError(f"The labelled attempts of {report.path} gave no answer to score. Label some that did.")
+    _check_both_kinds({bool(attempt.label.passed) for attempt in attempts}, f"of {report.path}")
     if scorer is None:
         if unused := given.model_fields_set - {"processes"}:
             raise ProctorError(f"{min(unused)} cannot change stored scores. Leave it out, or name a --scorer to run.")
@@ -144,7 +147,11 @@ def _calibrate_run(report: Report, scorer: object, score: str | None, given: Sui
         verdicts = _score(attempts, named, written, given, import_paths_of(report.run))
         options = ", with the options that it had in the run" if _among(written.scorers, named) else ""
         notes = [f"Measured: {named.name or 'the scorer'}, run just now{options}."]
+    # As fails, these would count as bad answers that the scorer caught.
+    verdicts = [each for each in verdicts if each.score is not None or each.reason != _DOES_NOT_APPLY]
+    _check_both_kinds({each.label for each in verdicts}, "that the scorer applies to")
     left_out = {
+        "answers that the scorer does not apply to": len(attempts) - len(verdicts),
         "attempts that gave no answer to score": len(labels.attempts) - len(attempts),
         "answers that the run no longer holds": labels.stale,
     }
@@ -152,15 +159,12 @@ def _calibrate_run(report: Report, scorer: object, score: str | None, given: Sui
     return replace(calibration(verdicts), notes=notes)
 
 
-def _check_both_labels(attempts: list[LabelledAttempt], report: Report) -> None:
+def _check_both_kinds(labels: set[bool], which: str) -> None:
     """Against one kind alone, a scorer that always says the same looks perfect."""
-    kinds = {attempt.label.passed for attempt in attempts}
-    if not kinds:
-        raise ProctorError(f"The labelled attempts of {report.path} gave no answer to score. Label some that did.")
-    if len(kinds) == 1:
-        has, lacks = ("pass", "fail") if True in kinds else ("fail", "pass")
+    if len(labels) == 1:
+        has, lacks = ("pass", "fail") if True in labels else ("fail", "pass")
         raise ProctorError(
-            f"Every labelled answer of {report.path} is a {has}, so a scorer that says {has} to anything would look "
+            f"Every labelled answer {which} is a {has}, so a scorer that says {has} to anything would look "
             f"perfect. Label some answers that {lacks} too, with: proctor view"
         )
 
@@ -302,6 +306,6 @@ def _verdict(attempt: LabelledAttempt, scores: list[Score]) -> Labelled:
     """As in a run, an answer passes only if every score of every repeat does. Its score is the lowest."""
     case_id, label, repeat = attempt.case.case_id, bool(attempt.label.passed), attempt.result.repeat
     if not scores:
-        return Labelled(case_id, label, False, None, "it does not apply, or gave only a label", repeat)
+        return Labelled(case_id, label, False, None, _DOES_NOT_APPLY, repeat)
     worst = min(scores, key=lambda score: (score.value is not None, score.passed, score.value or 0.0))
     return Labelled(case_id, label, bool(worst.passed), worst.value, worst.reason, repeat)
