@@ -7,12 +7,13 @@ from .._util.errors import ProctorError, unknown
 from .._util.values import show
 from ..model.case import TestCase
 from .columns import Columns
-from .fields import squeezed, threshold
 from .files import reading
 from .json_text import parse_json
+from .names import normalize_name
 from .rows import CaseList
+from .scalars import checked_threshold
 
-INTERNAL_TOOLS = ("adk_request_confirmation", "adk_request_credential")
+_INTERNAL_TOOLS = ("adk_request_confirmation", "adk_request_credential")
 _TRAJECTORY, _RESPONSE = "tool_trajectory_avg_score", "response_match_score"
 _DEFAULT_CRITERIA = {_TRAJECTORY: 1.0, _RESPONSE: 0.8}
 _MATCH_TYPES = {  # in the order of ADK's numbers for them
@@ -30,11 +31,11 @@ class _Node:
     def __init__(self, value: Any, path: str = "") -> None:
         if not isinstance(value, dict):
             raise ProctorError(f"{path.rstrip('.') or 'it'} must be an object, not {show(value, 60)}.")
-        self._values = {squeezed(key): item for key, item in value.items() if item is not None}
+        self._values = {normalize_name(key): item for key, item in value.items() if item is not None}
         self._path = path
 
     def get(self, key: str, kind: type = object) -> Any:
-        value = self._values.get(squeezed(key))
+        value = self._values.get(normalize_name(key))
         if value is not None and not isinstance(value, kind):
             raise ProctorError(f"{self._path}{key} must be {_KINDS[kind]}, not {show(value, 60)}.")
         return value
@@ -139,18 +140,16 @@ def _text(content: _Node, unchecked: list[str]) -> str:
 
 def _calls(invocation: _Node) -> list[dict[str, Any]]:
     recorded = invocation.child("intermediate_data")
-    parts = [
-        part for event in recorded.children("invocation_events") for part in event.child("content").children("parts")
-    ]
-    calls = recorded.children("tool_uses") + [
-        part.child("function_call") for part in parts if part.get("function_call")
-    ]
+    calls = recorded.children("tool_uses")
+    for event in recorded.children("invocation_events"):
+        parts = event.child("content").children("parts")
+        calls += [part.child("function_call") for part in parts if part.get("function_call")]
     return _expected(calls, "name", "args")
 
 
 def _expected(calls: list[_Node], name_key: str, args_key: str) -> list[dict[str, Any]]:
     expected = [{"name": call.need(name_key, str), "args": call.get(args_key, dict) or {}} for call in calls]
-    return [call for call in expected if call["name"] not in INTERNAL_TOOLS]
+    return [call for call in expected if call["name"] not in _INTERNAL_TOOLS]
 
 
 def _rubrics(node: _Node) -> list[str]:
@@ -205,26 +204,26 @@ def _config(criteria: dict[str, Any], max_turns: int | None) -> _Config:
     for name, given in criteria.items():
         options = given if isinstance(given, dict) else {"threshold": given}
         criterion = _Node(options, f"{name}.")
-        if squeezed(name) == squeezed(_TRAJECTORY):
-            scorer, settings, understood = (
-                "trajectory",
-                _trajectory(criterion),
-                {"threshold", "matchtype", "ignoreargs"},
-            )
-        elif squeezed(name) == squeezed(_RESPONSE):
-            scorer, settings, understood = "similarity", {"stem": True}, {"threshold"}
+        if normalize_name(name) == normalize_name(_TRAJECTORY):
+            scorer, settings = "trajectory", _trajectory(criterion)
+            understood = {"threshold", "matchtype", "ignoreargs"}
+        elif normalize_name(name) == normalize_name(_RESPONSE):
+            scorer, settings = "similarity", {"stem": True}
+            understood = {"threshold"}
         else:
             config.unchecked.append(name)
             continue
-        config.scorers[scorer], config.thresholds[scorer] = settings, threshold(name, criterion.need("threshold"))
-        config.unchecked.extend(f"{name}.{key}" for key in options if options[key] and squeezed(key) not in understood)
+        config.scorers[scorer] = settings
+        config.thresholds[scorer] = checked_threshold(name, criterion.need("threshold"))
+        others = [key for key, value in options.items() if value and normalize_name(key) not in understood]
+        config.unchecked.extend(f"{name}.{key}" for key in others)
     return config
 
 
 def _trajectory(criterion: _Node) -> dict[str, Any]:
     given = criterion.get("match_type") or 0
     for number, name in enumerate(_MATCH_TYPES):
-        if squeezed(given) in (str(number), squeezed(name)):
+        if normalize_name(given) in (str(number), normalize_name(name)):
             return trajectory_options(name, ignore_args=bool(criterion.get("ignore_args", bool)))
     raise unknown("match_type", given, _MATCH_TYPES)
 
@@ -235,5 +234,5 @@ def trajectory_options(match_type: str, *, ignore_args: bool = False) -> dict[st
         **_MATCH_TYPES[match_type],
         "args": "ignore" if ignore_args else "exact",
         "partial_credit": False,
-        "ignore_tools": list(INTERNAL_TOOLS),
+        "ignore_tools": list(_INTERNAL_TOOLS),
     }

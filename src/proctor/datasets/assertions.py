@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from .._util.errors import ProctorError
 from .._util.values import as_text, show
-from .fields import READERS, Notation, Unsupported, as_typed, data
+from .fields import READERS, read_texts
+from .scalars import read_dollars
+from .values import Notation, Unsupported, copy_data, read_value
 
 _CELL = re.compile(r"([a-z][a-z\d_-]*)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
 _ONE_WORD_TYPES = """bleu classifier contains cost equals eval factuality file fn gleu grade guardrails icontains
@@ -33,14 +35,14 @@ def read_cell(cell: Any, notation: Notation) -> list[Assertion]:
     """A cell of promptfoo's `__expected` column, such as `contains: Lima`. Any other text is the answer itself."""
     match = _CELL.fullmatch(cell.strip()) if isinstance(cell, str) else None
     if match is None or not _is_a_type(match[1], has_value=bool(match[2] or match[3])):
-        return [Assertion("equals", as_typed(cell, notation))]
+        return [Assertion("equals", read_value(cell, notation))]
     kind = "llm-rubric" if match[1] == "grade" else match[1]
     value: Any = match[3] and match[3].strip()
     if value and kind.endswith(("-all", "-any")):
         if '"' in value:
             raise Unsupported(f"quoted values of {kind} cannot be read. Give each its own __expected column.")
         value = [part.strip() for part in value.split(",")]
-    threshold = match[2] and READERS["max_cost_usd"](match[2], Notation.CELLS)
+    threshold = match[2] and read_dollars(match[2], Notation.CELLS)
     return [Assertion(kind, value, threshold)]
 
 
@@ -59,7 +61,7 @@ def read_assertions(items: Any, notation: Notation) -> list[Assertion]:
         _refuse_others(item["type"], item, ("type", "value", "threshold", "metric", "weight"))
         if item.get("weight") == 0:
             raise Unsupported("an assertion with a weight of 0 decides nothing. Remove it.")
-        assertions.append(Assertion(item["type"], item.get("value"), data(item.get("threshold"))))
+        assertions.append(Assertion(item["type"], item.get("value"), copy_data(item.get("threshold"))))
     return assertions
 
 
@@ -69,7 +71,7 @@ def read_evaluators(items: Any, notation: Notation) -> list[Assertion]:
     for item in _as_list(items):
         name, given = next(iter(item.items())) if isinstance(item, Mapping) and len(item) == 1 else (item, None)
         if not isinstance(name, str) or name not in _EVALUATORS:
-            raise _lacking("evaluator", name)
+            raise _unsupported("evaluator", name)
         kind, first, harmless = _EVALUATORS[name]
         arguments = dict(given) if isinstance(given, Mapping) else {first: given}
         if kind == "contains" and arguments.pop("case_sensitive", True) is False:
@@ -91,7 +93,7 @@ def _refuse_others(name: str, given: Mapping[str, Any], known: tuple[str, ...]) 
             raise Unsupported(f"Proctor cannot apply the {key!r} of {name}. Remove it, or write a scorer.")
 
 
-def _lacking(what: str, name: object) -> Unsupported:
+def _unsupported(what: str, name: object) -> Unsupported:
     return Unsupported(f"Proctor has no {what} {show(name, 60)}. Remove it, or write it as a scorer of your own.")
 
 
@@ -105,13 +107,14 @@ def apply(assertions: list[Assertion], values: dict[str, Any], variables: Mappin
     for kind, written, threshold in assertions:
         value = written if variables is None else _filled(written, variables)
         if kind == "equals":
-            expected = as_typed(value, Notation.DATA)
+            expected = read_value(value, Notation.DATA)
             if values.setdefault("expected_output", expected) != expected:
                 raise ProctorError("two different answers are expected. Keep one, or list both under `accepted`.")
         elif kind in ("latency", "cost", "duration"):
             field = "max_cost_usd" if kind == "cost" else "max_latency_ms"
             limit = READERS[field](value if threshold is None else threshold, Notation.DATA)
-            limit *= 1000 if kind == "duration" else 1
+            if kind == "duration":  # pydantic-evals counts in seconds.
+                limit *= 1000
             values[field] = min(limit, values[field]) if field in values else limit
         elif kind != "equals-expected":
             scorers.append(_scorer(kind, value, threshold))
@@ -130,8 +133,8 @@ def _scorer(kind: str, value: Any, threshold: Any) -> object:
     if kind == "is-json":
         raise Unsupported("is-json cannot take a schema. Use the json scorer with a pydantic model.")
     if kind != "llm-rubric" and not re.fullmatch(r"i?contains(-all|-any)?|regex|starts-with|equals", name):
-        raise _lacking("assertion", kind)
-    texts = list(READERS["contains"](value, Notation.DATA)) if value is not None else []
+        raise _unsupported("assertion", kind)
+    texts = list(read_texts(value, Notation.DATA)) if value is not None else []
     if not texts or (len(texts) > 1 and not name.endswith(("-all", "-any"))):
         raise ProctorError(f"{kind} needs one text as its value, not {show(value, 60)}.")
     if kind == "llm-rubric":
@@ -153,7 +156,11 @@ def _pattern(name: str, texts: list[str]) -> str:
         return "|".join(literals)
     if name.endswith("-all"):
         return r"\A" + "".join(rf"(?=[\s\S]*{literal})" for literal in literals)
-    return {"regex": texts[0], "starts-with": rf"\A{literals[0]}", "equals": rf"\A\s*{literals[0]}\s*\Z"}[name]
+    if name == "starts-with":
+        return rf"\A{literals[0]}"
+    if name == "equals":
+        return rf"\A\s*{literals[0]}\s*\Z"
+    return texts[0]
 
 
 def _filled(value: Any, variables: Mapping[str, Any]) -> Any:

@@ -10,12 +10,12 @@ from .._util.errors import ProctorError
 from .._util.values import show
 from ..model.case import TestCase
 from .columns import Columns
-from .fields import FIELD_NAMED, data, squeezed
 from .files import check_not_fenced, open_unicode
 from .foreign import share_checks
 from .json_text import add_json_lines, holds_an_array, parse_json
-from .names import field_of_check, holds_a_check
+from .names import FIELDS_BY_NAME, field_of_check, holds_a_check, normalize_name
 from .rows import CaseList
+from .values import copy_data
 
 _LIST_KEYS = ("examples", "data", "rows", "items", "records", "samples", "tests", "testcases", "questions", "goldens")
 _BEGINS_DATA = re.compile(r"\s*([\[{]|- |\w+: )")
@@ -40,7 +40,7 @@ def read_document(path: Path, fields: Mapping[str, str]) -> Document:
 
 
 def _check_not_pasted(path: Path) -> None:
-    """What a chat or a web page leaves in a file is refused by the parsers for some other reason."""
+    """Names a Markdown fence or a no-break space as the cause, which the parsers' own errors do not."""
     with open_unicode(path) as lines:
         check_not_fenced(path, islice(takewhile(lambda line: not _BEGINS_DATA.match(line), lines), 20))
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -74,13 +74,13 @@ def _suite(path: Path, suite: dict[str, Any], fields: Mapping[str, str]) -> Docu
     try:
         if isinstance(suite["cases"], list):
             share_checks(suite, suite["cases"])
-        settings = data({key: value for key, value in suite.items() if key not in ("cases", "fields", "$schema")})
+        settings = copy_data({key: value for key, value in suite.items() if key not in ("cases", "fields", "$schema")})
         own_fields = suite.get("fields") or {}
-        Columns(own_fields)
+        Columns(own_fields)  # To check them here, where the error can name the suite.
     except ProctorError as error:
         raise ProctorError(f"{path}: {error}") from None
-    overridden = {FIELD_NAMED.get(squeezed(field), field) for field in fields}
-    kept = {key: str(name) for key, name in own_fields.items() if FIELD_NAMED.get(squeezed(key), key) not in overridden}
+    overridden = set(map(_field_of, fields))
+    kept = {key: str(name) for key, name in own_fields.items() if _field_of(key) not in overridden}
     fields = {**kept, **fields}
     cases = [] if suite["cases"] is None else suite["cases"]
     if isinstance(cases, list):
@@ -88,6 +88,11 @@ def _suite(path: Path, suite: dict[str, Any], fields: Mapping[str, str]) -> Docu
     if isinstance(cases, str) and cases.strip():
         return Document(settings, str(cases), fields)
     raise ProctorError(f"{path}: cases must be a list of cases or the path of a dataset, not {show(cases, 60)}.")
+
+
+def _field_of(key: str) -> str:
+    """A key of `fields` in one spelling, since `input` and `input_data` are the same field."""
+    return FIELDS_BY_NAME.get(normalize_name(key), key)
 
 
 def _cases(path: Path, document: Any, fields: Mapping[str, str]) -> list[TestCase]:
@@ -111,10 +116,10 @@ def _rows_in(path: Path, document: Any, columns: Columns) -> list[Any]:
     if document is None or document == {}:
         return []
     if isinstance(document, dict):
-        lists = [rows for key, rows in document.items() if squeezed(key) in _LIST_KEYS and isinstance(rows, list)]
+        lists = [rows for key, rows in document.items() if normalize_name(key) in _LIST_KEYS and isinstance(rows, list)]
         if any(map(columns.asks, document)):
             return [document]
-        if len(lists) == 1 and not any(squeezed(key) in ("agent", "scorer", "scorers") for key in document):
+        if len(lists) == 1 and not any(normalize_name(key) in ("agent", "scorer", "scorers") for key in document):
             _share_checks(path, document, lists[0])
             return lists[0]
         if "tests" in document and "prompts" in document:

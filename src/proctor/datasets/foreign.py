@@ -10,10 +10,11 @@ from .._util.errors import ProctorError
 from .._util.values import show
 from ..model.case import Turn
 from . import assertions, options
-from .fields import READERS, Notation, Unsupported, as_typed, mapping, parsed, squeezed
-from .names import NULL_IS_NO_ANSWER, RIGHT_OPTION, field_named, holds_a_check
+from .fields import read_options, read_values
+from .names import NULL_IS_NO_ANSWER, RIGHT_OPTION, field_named, holds_a_check, normalize_name
+from .values import Notation, Unsupported, as_string, parse_json_cell, read_mapping, read_value
 
-# Where columns go that `reshape` then turns into fields.
+# Temporary fields. `reshape` turns what is read into them into real fields of a case.
 ASSERTIONS = "assertions"
 EVALUATORS = "evaluators"
 VARIABLES = "vars"
@@ -34,7 +35,7 @@ class _Conversation(NamedTuple):
 
 
 def read_reference(value: Any, notation: Notation) -> Any:
-    value = as_typed(value, notation)
+    value = read_value(value, notation)
     return _Answers(value, is_any_of=False) if _are_texts(value) else value
 
 
@@ -42,27 +43,27 @@ def read_any_of(value: Any, notation: Notation) -> Any:
     if type(value) is str and "[" not in value:
         return value
     if notation is not Notation.DATA and re.fullmatch(r"""\s*\[\s*["'].*["']\s*\]\s*""", value, re.DOTALL):
-        value = parsed(value)
+        value = parse_json_cell(value)
     if _are_texts(value):
         return _Answers(list(map(str, value)), is_any_of=True)
-    return as_typed(value, notation)
+    return read_value(value, notation)
 
 
 def read_plural(value: Any, notation: Notation) -> Any:
     if notation is not Notation.DATA:
-        value = parsed(value) if re.match(r"\s*[\[{]", value) else value
+        value = parse_json_cell(value)
         if isinstance(value, str) and re.search(r"[;|]", value):
             raise Unsupported('a cell with ; or | may hold one answer or several. Write a list like ["a", "b"].')
     if isinstance(value, dict) and "text" in value:  # SQuAD's, which also say where each is in the passage.
         value = value["text"]
-    return _Answers(list(READERS["accepted"](value, Notation.DATA)), is_any_of=True)
+    return _Answers(list(read_values(value, Notation.DATA)), is_any_of=True)
 
 
 def read_question(value: Any, notation: Notation) -> Any:
     """Messages may be grouped by turn, as in BFCL, or have a `type` for a role, as in Ragas."""
     if type(value) is str:
         return value
-    value = as_typed(value, notation)
+    value = read_value(value, notation)
     if not (isinstance(value, list) and value):
         return value
     if all(_are_messages(turn, "role") for turn in value):
@@ -75,20 +76,20 @@ def read_question(value: Any, notation: Notation) -> Any:
 
 
 def read_option(value: Any, notation: Notation) -> Any:
-    return UNSET if value in (None, "") else READERS["contains"]([value], Notation.DATA)[0].strip()
+    return UNSET if value in (None, "") else as_string(value).strip()
 
 
-def read_options(value: Any, notation: Notation) -> Any:
+def read_options_or_settings(value: Any, notation: Notation) -> Any:
     """A column called `options` may as well hold settings, which `reshape` keeps as metadata."""
     is_list = isinstance(value, list) or (isinstance(value, str) and value.lstrip().startswith("["))
     if is_list or (isinstance(value, dict | str) and re.match(r"""\s*(\{["']A["']|\(?A[.)])""", str(value), re.I)):
-        return READERS["choices"](value, notation)
-    return as_typed(value, notation)
+        return read_options(value, notation)
+    return read_value(value, notation)
 
 
 def read_variables(value: Any, notation: Notation) -> Any:
-    mapping(value, notation)
-    return {name: as_typed(item, Notation.DATA) for name, item in parsed(value).items()}
+    read_mapping(value, notation)  # Only as a check, since its copy turns an unquoted 1.10 into a number.
+    return {name: read_value(item, Notation.DATA) for name, item in parse_json_cell(value).items()}
 
 
 def _are_texts(value: Any) -> bool:
@@ -120,7 +121,7 @@ def reshape(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
         options.check_none_dropped(expected, row)
     if type(expected) is _Answers:
         _place_answers(values.pop("expected_output"), values)
-    elif expected is None and not NULL_IS_NO_ANSWER.isdisjoint(map(squeezed, row)):
+    elif expected is None and not NULL_IS_NO_ANSWER.isdisjoint(map(normalize_name, row)):
         del values["expected_output"]
     if ASSERTIONS in values or VARIABLES in values:
         _apply_promptfoo(values, row)
@@ -130,17 +131,18 @@ def reshape(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
 
 def _use_other_column(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
     """Files that mix kinds of question have a null `answer` beside the `label` of the right option."""
-    names = [
-        name for name in values.get("metadata", ()) if squeezed(name) in RIGHT_OPTION and row.get(name) is not None
-    ]
+    extras = values.get("metadata", ())
+    names = [name for name in extras if normalize_name(name) in RIGHT_OPTION and row.get(name) is not None]
     if names and values.get("expected_output", UNSET) is None:
         expected = values["metadata"].pop(names[0])
         values["expected_output"] = read_any_of(expected, Notation.DATA)
 
 
 def _use_labels(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
+    """ARC gives each option a label, which may be a digit, and names the right one by that."""
     written = row.get("choices")
-    written = parsed(written) if isinstance(written, str) and written.lstrip().startswith("{") else written
+    if isinstance(written, str) and written.lstrip().startswith("{"):
+        written = parse_json_cell(written)
     if isinstance(written, dict) and len(written.get("label") or ()) == len(values["choices"]):
         options.from_labels(written["label"], values)
 
@@ -177,12 +179,8 @@ def _apply_promptfoo(values: dict[str, Any], row: Mapping[Any, Any]) -> None:
     if variables and "input_data" in values:
         raise ProctorError("there are both vars and an input. Keep one.")
     if variables:
-        has_one = len(variables) == 1 and (VARIABLES in row or _count_variables(row) == 1)
+        has_one = len(variables) == 1 and (VARIABLES in row or sum(map(is_variable, row)) == 1)
         values["input_data"] = next(iter(variables.values())) if has_one else variables
-
-
-def _count_variables(row: Mapping[Any, Any]) -> int:
-    return sum(map(is_variable, row))
 
 
 def is_variable(name: object) -> bool:

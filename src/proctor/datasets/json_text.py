@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from .._util.errors import ProctorError
 from .._util.values import show
-from .fields import TOO_DEEP
 from .files import open_unicode
 from .rows import CaseList
+from .values import TOO_DEEP
 
 _SPACE = re.compile(r"\s*")
 
@@ -51,7 +52,7 @@ def add_json_lines(path: Path, cases: CaseList) -> None:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        key = next(key for (key, _), kept in zip(pairs, [*mapping, None], strict=False) if key != kept)
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ProctorError(f"the key {key!r} is given twice in {show(mapping, 80)}. Keep one.")
     return mapping
 

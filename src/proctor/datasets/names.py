@@ -1,14 +1,23 @@
-"""What other tools and public datasets call the parts of a case."""
+"""What Proctor, other tools and public datasets call the fields of a case."""
 
 import re
 
-from ..model.case import LABELS
-from .fields import FIELD_NAMED, squeezed
+from ..model.case import CASE_FIELDS, LABELS
+
+
+def normalize_name(name: object) -> str:
+    """A name without its letter case, spaces and punctuation: `Max steps`, `maxSteps` and `max_steps` are one."""
+    return "".join(filter(str.isalnum, str(name))).casefold()
 
 
 def _by_name(names_by_field: dict[str, str]) -> dict[str, str]:
-    return {squeezed(name): field for field, names in names_by_field.items() for name in names.split()}
+    return {normalize_name(name): field for field, names in names_by_field.items() for name in names.split()}
 
+
+SHORT_NAMES = {name: field.short_name for name, field in CASE_FIELDS.items()}
+"""What files and error messages call each field."""
+FIELDS_BY_NAME = {normalize_name(spelling): name for name in CASE_FIELDS for spelling in (name, SHORT_NAMES[name])}
+"""The field for each normalized spelling of its own name."""
 
 _DOCUMENTS = (
     "expected_docs expected_documents expected_source expected_sources expected_ids expected_doc_ids "
@@ -37,10 +46,9 @@ ALIASES = _by_name(
 )
 """Each stands for its field where the field's own name is absent."""
 
-PLURALS = frozenset(name for name, field in ALIASES.items() if field == "expected_output" and name.endswith("s")) - {
-    "outputs",
-    "referenceoutputs",
-}
+WRAPPERS = frozenset(("inputs", "outputs", "referenceoutputs"))
+"""LangSmith's names. Each holds an object, which often has just one key."""
+PLURALS = {name for name, field in ALIASES.items() if field == "expected_output" and name.endswith("s")} - WRAPPERS
 ANY_OF = PLURALS | {"ideal", "target", "answer"}
 """Under these, a list of texts is several right answers."""
 RIGHT_OPTION = ("answerkey", "correctoption", "correctchoice", "answerindex", "answeridx", "correct", "label")
@@ -78,23 +86,25 @@ _OTHER_CHECKS = re.compile(
 
 
 def field_named(name: object) -> str | None:
-    return FIELD_NAMED.get(squeezed(name)) or ALIASES.get(squeezed(name))
+    return FIELDS_BY_NAME.get(normalize_name(name)) or ALIASES.get(normalize_name(name))
 
 
 def field_of_check(name: object) -> str | None:
+    """The field of this name, unless it only describes a case, as an id or a category does."""
     field = field_named(name)
     return None if field in LABELS else field
 
 
 def check_in_outputs(key: str) -> str | None:
     """The field that a key of LangSmith's `outputs` is meant for, if it cannot be the name of an answer."""
-    return _CHECKS_IN_OUTPUTS.get(squeezed(key))
+    return _CHECKS_IN_OUTPUTS.get(normalize_name(key))
 
 
 def holds_a_check(name: object) -> bool:
-    return squeezed(name) in _LIKELY_FIELDS or bool(_OTHER_CHECKS.fullmatch(str(name)))
+    """Whether a column of this name was meant to be checked, so that it must not become metadata in silence."""
+    return normalize_name(name) in _LIKELY_FIELDS or bool(_OTHER_CHECKS.fullmatch(str(name)))
 
 
 def likely_field(name: object) -> str | None:
     """For a name that holds a check, but may mean something else by it than the field does."""
-    return _LIKELY_FIELDS.get(squeezed(name))
+    return _LIKELY_FIELDS.get(normalize_name(name))

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._util.errors import ProctorError
 from ..model.choices import LETTERS, name_of_option, only_position, readings
-from .fields import Unsupported, squeezed
+from .names import normalize_name
+from .values import Unsupported
 
 _OPTION_COLUMN = re.compile(r"(option|choice|ending|opt|op|answer|)([a-j])|(option|choice|ending|opt)(\d)")
 
@@ -15,7 +16,7 @@ def option_columns(names: Iterable[Any]) -> list[Any]:
     """Those of a series such as A, B, C or option_1, option_2, in order."""
     series: dict[str, dict[str, Any]] = {}
     for name in names:
-        if match := _OPTION_COLUMN.fullmatch(squeezed(name)):
+        if match := _OPTION_COLUMN.fullmatch(normalize_name(name)):
             series.setdefault(match[3] or match[1], {})[match[4] or match[2]] = name
     for prefix, columns in series.items():
         marks = "".join(sorted(columns))
@@ -28,7 +29,7 @@ def option_columns(names: Iterable[Any]) -> list[Any]:
 
 def check_none_dropped(expected: str, names: Iterable[Any]) -> None:
     """Columns a, b and c may hold operands, but hardly where the right answer is one of those letters."""
-    if expected.isalpha() and {"a", "b", expected.lower()} <= set(map(squeezed, names)):
+    if expected.isalpha() and {"a", "b", expected.lower()} <= set(map(normalize_name, names)):
         raise Unsupported("the columns a and b seem to hold options. Head them A, B and so on, or else metadata.a.")
 
 
@@ -47,7 +48,7 @@ def from_labels(labels: Sequence[Any], values: dict[str, Any]) -> None:
         values["expected_output"] = name_of_option(names.index(expected), values["choices"])
 
 
-class Convention:
+class OptionNaming:
     """How a file names its right options. A 2 alone may be the second, the third, or the one that reads 2."""
 
     def __init__(self, cases: Iterable[dict[str, Any]]) -> None:
@@ -55,7 +56,8 @@ class Convention:
         """Those that fit every case."""
         for values in cases:
             for expected in _right_answers(values):
-                self._ways &= readings(expected, values["choices"]).keys() or self._ways
+                if ways := readings(expected, values["choices"]).keys():  # A value with none is refused later.
+                    self._ways &= ways
 
     def apply(self, values: dict[str, Any]) -> None:
         if not _right_answers(values):

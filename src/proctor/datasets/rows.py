@@ -14,18 +14,19 @@ from .._util.errors import ProctorError
 from .._util.values import plain, show
 from ..model.case import LABELS, TestCase
 from .columns import Column, Columns, Mismatch
-from .fields import NULLABLE, Notation, Unsupported, mapping
+from .fields import NULLABLE
 from .foreign import reshape
 from .frames import without_frame_values
 from .loaded import LoadedCases
-from .options import Convention
+from .options import OptionNaming
+from .values import Notation, Unsupported, read_mapping
 
 MAX_PROBLEMS = 20
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def cases_from_rows(rows: Iterable[object], source: str, fields: Mapping[str, str] | None = None) -> list[TestCase]:
-    """A case for each mapping in `rows`, where cases may stand too. `source` is what errors call them all."""
+    """`rows` may mix mappings and ready-made cases. `source` is what error messages call the list."""
     cases = CaseList(source, "row", Columns(fields or {}))
     for number, row in enumerate(without_frame_values(list(rows)), 1):
         if isinstance(row, TestCase):
@@ -49,7 +50,7 @@ class CaseList:
         self._copies: dict[str, int] = {}
         self._unsupported: set[tuple[Any, str]] = set()
         self._waiting: list[tuple[int, dict[str, Any] | TestCase]] = []
-        """From the first row with choices on, since only all of them tell how the right option is named."""
+        """Every row from the first with choices on. It takes all of them to tell whether indexes count from 0."""
         self.notes: list[str] = []
 
     def add(self, number: int, row: Any) -> None:
@@ -108,13 +109,13 @@ class CaseList:
 
     def _keep_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []
-        convention = Convention(values for _, values in waiting if isinstance(values, dict))
+        naming = OptionNaming(values for _, values in waiting if isinstance(values, dict))
         for number, values in waiting:
             if isinstance(values, TestCase):
                 self.add_case(number, values)
                 continue
             try:
-                convention.apply(values)
+                naming.apply(values)
             except ProctorError as error:
                 self.refuse(number, str(error))
             else:
@@ -127,12 +128,13 @@ class CaseList:
             self._unsupported.add((column, str(error)))
 
     def _error(self, heading: str) -> ProctorError:
-        several = len(self._problems) > 1
-        return ProctorError("\n  ".join([f"{heading} in {self._source}:"] * several + self._problems))
+        if len(self._problems) == 1:
+            return ProctorError(self._problems[0])
+        return ProctorError("\n  ".join([f"{heading} in {self._source}:", *self._problems]))
 
     def _read(self, number: int, row: Mapping[Any, Any], columns: list[Column]) -> dict[str, Any] | None:
         values: dict[str, Any] = {}
-        is_whole = True
+        is_valid = True
         in_cells = self._notation is not Notation.DATA
         for column in columns:
             name, field, read, key, path = column
@@ -150,7 +152,7 @@ class CaseList:
                 value = read(value, Notation.DATA if path else notation)
             except ProctorError as error:
                 self._report(number, error, name)
-                is_whole = False
+                is_valid = False
                 continue
             if value is UNSET:
                 continue
@@ -160,11 +162,11 @@ class CaseList:
                 values[field] = value
                 if field == "input_data" and name != "input" and (dropped := column.dropped_key(row[name], notation)):
                     values.setdefault("key_of_input", dropped)
-        return values if is_whole else None
+        return values if is_valid else None
 
     def _inside(self, value: Any, column: Column) -> Any:
         if self._notation is not Notation.DATA:
-            value = mapping(value, self._notation)
+            value = read_mapping(value, self._notation)
         for step in column.path:
             if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
                 value = value[int(step)]

@@ -12,8 +12,9 @@ from .._util.cells import JSON_CELL, could_be_formula
 from .._util.errors import ProctorError
 from ..model.case import CASE_FIELDS
 from .columns import Column, Columns
-from .fields import FIELD_NAMED, Notation, squeezed
-from .tables import HEADER_SEARCH_ROWS, find_layout
+from .names import FIELDS_BY_NAME, normalize_name
+from .tables import HEADER_SEARCH_ROWS, column_names, find_layout, notation_for
+from .values import Notation
 
 _MAY_BE_OMITTED = ("case_id", "category", "metadata")
 
@@ -26,13 +27,13 @@ class TableWriter:
         self._columns = Columns(fields)
         opening = list(islice(io.StringIO(text.removeprefix("\ufeff"), newline=""), HEADER_SEARCH_ROWS))
         self._separator, _, self._headings = find_layout(path, opening, self._columns)
-        self._notation = Notation.DECIMAL_COMMA_CELLS if self._separator == ";" else Notation.CELLS
+        self._notation = notation_for(self._separator)
         self.omitted: list[str] = []
         """The labels for which the file has no column."""
 
     def with_rows(self, rows: list[dict[str, Any]]) -> str:
         keys = dict.fromkeys(key for row in rows for key in row)
-        names = [heading.strip() or f"column {number}" for number, heading in enumerate(self._headings, 1)]
+        names = column_names(self._headings)
         lines = []
         if not names:  # With room for the expected values that a person will add.
             names = list(dict.fromkeys([*(key for key in keys if key != "metadata"), "expected", "metadata"]))
@@ -47,8 +48,9 @@ class TableWriter:
 
     def _check_columns(self, keys: list[str], columns: list[Column]) -> None:
         filled = {column.field for column in columns if column.field != "metadata" or column.key in (None, "origin")}
-        self.omitted = [key for key in keys if FIELD_NAMED[squeezed(key)] not in filled]
-        if needed := [key for key in self.omitted if FIELD_NAMED[squeezed(key)] not in _MAY_BE_OMITTED]:
+        fields = {key: FIELDS_BY_NAME[normalize_name(key)] for key in keys}
+        self.omitted = [key for key in keys if fields[key] not in filled]
+        if needed := [key for key in self.omitted if fields[key] not in _MAY_BE_OMITTED]:
             raise ProctorError(f"{self._path} has no column for {', '.join(needed)}. Add that, or name a new file.")
 
     def _cell(self, row: dict[str, Any], column: Column) -> str:

@@ -13,16 +13,18 @@ from typing import NamedTuple
 from .._util.values import show
 from ..model.case import TestCase
 from .columns import Columns
-from .fields import Notation
 from .files import MAX_MEGABYTES, check_not_fenced, code_page_note, open_any_encoding
 from .rows import CaseList
+from .values import Notation
 
 HEADER_SEARCH_ROWS = 50
 
 
 class Header(NamedTuple):
     recognised: int
+    """How many of its cells name a field."""
     width: int
+    """How many are filled in."""
     position: int
 
 
@@ -36,9 +38,7 @@ def read_csv(path: Path, fields: Mapping[str, str], encoding: str | None = None)
         # A space after every separator of the header is layout, there and in the rows below.
         spaced = header.width > 1 and all(name[:1] in " " for name in headings[1:])
         rows = csv.reader(chain(opening, file), delimiter=separator, skipinitialspace=spaced, strict=True)
-        cases = CaseList(
-            str(path), "row", columns, Notation.DECIMAL_COMMA_CELLS if separator == ";" else Notation.CELLS
-        )
+        cases = CaseList(str(path), "row", columns, notation_for(separator))
         if encoding is None and (note := code_page_note(path, file.encoding)):
             print(note, file=sys.stderr)  # Now, since a wrong guess may be why the rows are refused.
             cases.notes.append(note)
@@ -55,6 +55,15 @@ def find_layout(path: Path, opening: list[str], columns: Columns) -> tuple[str, 
     separator = max(headers, key=lambda separator: headers[separator][:2])
     header = headers[separator]
     return separator, header, samples[separator][header.position] if header.width else []
+
+
+def notation_for(separator: str) -> Notation:
+    """Spreadsheets separate cells with semicolons in the countries that write a decimal comma."""
+    return Notation.DECIMAL_COMMA_CELLS if separator == ";" else Notation.CELLS
+
+
+def column_names(headings: list[str]) -> list[str]:
+    return [heading.strip() or f"column {number}" for number, heading in enumerate(headings, 1)]
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
@@ -90,9 +99,9 @@ def find_header(rows: list[list[str]], columns: Columns) -> Header:
         if header.recognised and stands_out and rivals_sure:
             return header
         widest = max(widest, header.width)
-    return sure or next(
-        (header._replace(recognised=0) for header in headers if header.width == widest), Header(0, 0, 0)
-    )
+    if sure:
+        return sure
+    return next((header._replace(recognised=0) for header in headers if header.width == widest), Header(0, 0, 0))
 
 
 def read_table(rows: Iterable[list[str]], header: Header, cases: CaseList) -> list[TestCase]:
@@ -103,7 +112,7 @@ def read_table(rows: Iterable[list[str]], header: Header, cases: CaseList) -> li
     number, headings = next(numbered, (0, []))
     if not headings:
         return cases.finish()
-    names = tuple(heading.strip() or f"column {position}" for position, heading in enumerate(headings, 1))
+    names = column_names(headings)
     if not header.recognised:
         cases.refuse(number, "no cell names a field. If the file has no header row, add one such as input,expected.")
     for name in [name for name, count in Counter(names).items() if count > 1]:

@@ -16,10 +16,10 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 from .._util.errors import ProctorError, unknown
 from ..model.case import TestCase
 from .columns import Columns
-from .fields import Notation
 from .files import check_size
 from .rows import CaseList
 from .tables import HEADER_SEARCH_ROWS, find_header, read_table
+from .values import Notation
 
 MAX_CELLS = 20_000_000
 _BUILT_IN_FORMATS = {"2": "0.00", "9": "0%", "10": "0.00%"}
@@ -59,10 +59,11 @@ def _tables(path: Path, wanted: str) -> dict[str, list[list[str]]]:
                 raise ProctorError(f"{path}: {unknown('sheet', wanted, workbook.sheet_names)}")
             names = [wanted] if wanted else [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
             parts, formats = _sheet_parts(archive), _number_formats(archive)
-            return {
-                name: _table(workbook, name, _survey(f"{path}#{name}", archive.read(parts[name]), formats))
-                for name in names
-            }
+            tables = {}
+            for name in names:
+                cell_formats = _cell_formats(f"{path}#{name}", archive.read(parts[name]), formats)
+                tables[name] = _table(workbook, name, cell_formats)
+            return tables
 
 
 def _table(workbook: CalamineWorkbook, name: str, formats: dict[tuple[int, int], str]) -> list[list[str]]:
@@ -92,14 +93,15 @@ def _shown(cell: Any, number_format: str) -> str:
 def _number(value: float, number_format: str) -> str:
     """Pads as the format does (`007`, `1.10`, `50%`) and never rounds beyond the 15 digits that Excel keeps."""
     integer, _, decimals = number_format.removesuffix("%").partition(".")
-    percent = "%" * number_format.endswith("%")
+    percent = "%" if number_format.endswith("%") else ""
     number = Decimal(f"{abs(value):.15g}").scaleb(2 if percent else 0).normalize()
     whole, _, fraction = f"{number:f}".partition(".")
     digits = f"{whole.zfill(len(integer))}.{fraction.ljust(len(decimals), '0')}".removesuffix(".")
-    return f"{'-' * (value < 0)}{digits}{percent}"
+    sign = "-" if value < 0 else ""
+    return f"{sign}{digits}{percent}"
 
 
-def _survey(source: str, xml: bytes, formats: dict[bytes, str]) -> dict[tuple[int, int], str]:
+def _cell_formats(source: str, xml: bytes, formats: dict[bytes, str]) -> dict[tuple[int, int], str]:
     """The number format of each cell that has one, which calamine does not give. Refuses what it would misread."""
     if formula := _UNCALCULATED.search(xml):
         raise ProctorError(

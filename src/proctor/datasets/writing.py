@@ -14,8 +14,8 @@ from .._util.values import plain, to_json
 from ..model.case import TestCase
 from ..store.atomic import write_atomically
 from . import read_file
-from .fields import SHORT_NAMES
 from .files import open_any_encoding, open_unicode
+from .names import SHORT_NAMES
 
 Row = dict[str, Any]
 _SUFFIXES = (".yaml", ".yml", ".jsonl", ".ndjson", ".csv", ".tsv")

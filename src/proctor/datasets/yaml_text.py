@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from .._util.errors import ProctorError
-from .fields import MAX_NESTING, TOO_DEEP, Unquoted
 from .files import check_size, open_unicode
+from .values import MAX_NESTING, TOO_DEEP, Unquoted
 
 MAX_MEGABYTES = 64
 MAX_GROWTH = 100
@@ -29,6 +29,8 @@ _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "fl
 
 
 class Located(dict[str, Any]):
+    """A mapping that knows its line, for error messages."""
+
     __slots__ = ("line",)
     line: int
 

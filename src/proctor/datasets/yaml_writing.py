@@ -58,7 +58,8 @@ def _split(path: Path, text: str) -> tuple[str, int, str]:
                 end = comments.start() if comments else end
     if not cases.value:  # `[]`, or nothing at all.
         before = text[: cases.start_mark.index].rstrip(" ") + text[cases.end_mark.index : end]
-        return before, 2 * (cases is not documents[-1]), text[end:]
+        indent = 0 if cases is documents[-1] else 2
+        return before, indent, text[end:]
     if not isinstance(cases, yaml.SequenceNode) or cases.flow_style:
         raise ProctorError(f"Cases can only be added to a list in which each begins with '- '. Rewrite {path} so.")
     return text[:end], cases.start_mark.column, text[end:]
