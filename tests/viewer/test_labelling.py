@@ -7,7 +7,7 @@ import pytest
 from proctor import EvalHarness, TestCase, compare_agents
 from proctor.model.label import Label
 
-from support import PROCTOR
+from support import PROCTOR, write
 from support.labels import label, labels_of
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -135,6 +135,7 @@ def test_a_second_tab_replaces_only_a_label_that_it_has_shown(page):
 
 def test_labels_and_unsaved_text_survive_a_killed_server(browser):
     collect()
+    write(".env", "SHOP_API_KEY=sk-9f8e7d6c5b4a39281706")
     servers = []
 
     def serve(port):
@@ -147,22 +148,27 @@ def test_labels_and_unsaved_text_survive_a_killed_server(browser):
     try:
         url = serve(0)
         save(open_case(page, "a", url), "p")
+        save(page, "n", "sk-9f8e7d6c5b4a39281706")
+        first = {("a", 0): Label(True, "[secret:SHOP_API_KEY]")}
         move(page, ".", "b")
         servers[0].kill()
         servers[0].wait()
         save(page, "c", "a long correction")
         expect(page.locator("#label-state")).to_have_text("Not saved")
         expect(page.locator("#label")).to_have_text("NOT LABELLED")
+        page.keyboard.press("j")
+        expect(page.locator("#case-body")).to_contain_text("cannot be read")
+        expect(page.locator("#label")).to_be_empty()
         page.keyboard.press("Escape")
         expect(page.locator("body > #label-trouble")).to_contain_text("Not saved: b. The viewer does not answer")
-        assert labels_of(RUN) == {("a", 0): Label(True)}
+        assert labels_of(RUN) == first
 
         serve(url.rpartition(":")[2])
         page.reload()
         expect(page.locator("#label-trouble")).to_contain_text("a long correction")
         page.keyboard.press("r")
         expect(page.locator("#filters [value=Labelled]")).to_have_text("Labelled2")
-        assert labels_of(RUN) == {("a", 0): Label(True), ("b", 0): Label(False, correction="a long correction")}
+        assert labels_of(RUN) == first | {("b", 0): Label(False, correction="a long correction")}
     finally:
         page.close()
         for server in servers:

@@ -12,9 +12,10 @@
   const entries = new Map(readKept());
   const saves = new Map();
   let undoable = [];
-  let lastRead = null;
+  const taken = new WeakSet();
   let shown = null;
   let shownRow = null;
+  let shownBody = null;
   let message = "";
 
   const labelOf = (entry) => (entry.wanted === undefined ? entry.label : entry.wanted);
@@ -142,17 +143,13 @@
 
   // Moving
 
-  async function moveTo(row, position) {
-    if (row !== shownRow || current !== row) await openCase(row);
-    if (position !== undefined && shown?.position !== position) $$("#case .attempts button")[position]?.click();
-    $("#case-body").focus();
-  }
-
   /** Labelling keys do nothing meanwhile, since they would land on an answer that is about to be hidden. */
   async function moving(move) {
     bar.ariaBusy = true;
     try {
       await move();
+    } catch (error) {
+      message = error.message;
     } finally {
       bar.ariaBusy = false;
       draw();
@@ -160,26 +157,34 @@
   }
 
   async function nextUnlabelled() {
-    const from = shown;
+    const [from, row] = [shown, shownRow];
     if (saves.has(from)) {
       await saves.get(from);
-      if (from.problem) return;
+      if (from.problem || current !== row) return;
     }
-    const sibling = flagsOf(shownRow).findIndex((isLabelled, position) => !isLabelled && position > from.position);
-    if (sibling >= 0) return moveTo(shownRow, sibling);
-    const list = listedCases();
-    const start = list.findIndex((row) => row.id === shownRow.id && runOf(row) === from.run) + 1;
-    for (const row of [...list.slice(start), ...list.slice(0, start)]) {
-      if (!flagsOf(row).includes(false)) continue;
-      await moveTo(row); // This reads its labels again, and another tab may have got there first.
-      if (shownRow !== row || !dialog.open) return;
-      const position = flagsOf(row).indexOf(false);
-      if (position < 0) continue;
-      await moveTo(row, position);
-      if (shown === from) message = "This is the last unlabelled answer in the list.";
-      return;
+    const sibling = flagsOf(row).indexOf(false, from.position + 1);
+    if (sibling >= 0) return openCase(row, sibling);
+    let isFound = await openUnlabelled();
+    if (!isFound) {
+      await readProgress(); // A run that is going may have more attempts by now.
+      isFound = !current || (await openUnlabelled());
     }
-    message = "Every answer in the list is labelled.";
+    if (!isFound) message = "Every answer in the list is labelled.";
+    else if (shown === from) message = "This is the last unlabelled answer in the list.";
+  }
+
+  /** The first after the open case, going round the end of the list. False if there is none. */
+  async function openUnlabelled() {
+    const cases = listedCases();
+    const after = indexIn(cases, current) + 1;
+    for (const row of [...cases.slice(after), ...cases.slice(0, after)]) {
+      // Opening a case reads its labels again, and another tab may have got there first.
+      for (let position; (position = flagsOf(row).indexOf(false)) >= 0; ) {
+        await openCase(row, position);
+        if (current !== row || !shown || !flagsOf(row)[position]) return true;
+      }
+    }
+    return false;
   }
 
   async function undo() {
@@ -187,7 +192,7 @@
     if (!last) return void (message = "There is nothing to undo.");
     want(last.entry, last.label);
     await saves.get(last.entry);
-    await moveTo(last.row, last.entry.position);
+    if (current && shown !== last.entry) await openCase(last.row, last.entry.position);
   }
 
   // Editing
@@ -234,7 +239,7 @@
   };
 
   function act(key) {
-    const isLoading = current?.id !== shownRow?.id || runOf(current) !== shown?.run;
+    const isLoading = current !== shownRow;
     if (shown && bar.ariaBusy !== "true" && !isLoading && !ACTIONS[key].isOff?.()) ACTIONS[key].run();
   }
 
@@ -252,11 +257,13 @@
   // Drawing
 
   const isInView = (entry) => entry === shown && dialog.open;
-  const troubled = () => [...entries.values()].filter((entry) => entry.problem || (entry.editor?.isChanged && !isInView(entry)));
+  const isLeftBehind = (entry) => entry.editor?.isChanged && !isInView(entry);
+  const troubled = () => [...entries.values()].filter((entry) => entry.problem || isLeftBehind(entry));
   /** A key replaces another tab's label only while its answer is in view. */
   const retriesByKey = (entry) => entry.problem && (!entry.theirs || isInView(entry));
   const actions = (...children) => el("div", { className: "actions" }, children);
-  const keyed = (key, name, onclick) => button({ onclick, ariaKeyShortcuts: key }, name, key && el("kbd", { ariaHidden: true }, key));
+  const keyed = (key, name, onclick) =>
+    button({ onclick, ariaKeyShortcuts: key }, name, key && el("kbd", { ariaHidden: true }, key));
 
   const controls = Object.entries(ACTIONS).map(([key, { name }]) => keyed(key, name, () => act(key)));
   const state = el("span", { id: "label-state", role: "status" });
@@ -264,7 +271,8 @@
   const summary = el("div", { id: "label" });
   const editorBox = el("div", { id: "label-editor" });
   const trouble = el("div", { id: "label-trouble", role: "alert" });
-  const bar = el("section", { id: "labelling", ariaLabel: "Label" }, el("div", { className: "now" }, summary, state), editorBox, toolbar);
+  const head = el("div", { className: "now" }, summary, state);
+  const bar = el("section", { id: "labelling", ariaLabel: "Label" }, head, editorBox, toolbar);
   $("#case-slot").append(bar);
 
   function described(label) {
@@ -338,7 +346,8 @@
     drawnEditor = editor;
     summary.hidden = Boolean(shown?.theirs); // Both labels are in view already.
     toolbar.hidden = !shown || Boolean(editor);
-    if (!shown) return;
+    if (!shownBody) summary.replaceChildren();
+    if (!shown) return state.replaceChildren();
 
     const label = shown.problem && !shown.theirs ? shown.label : labelOf(shown);
     summary.replaceChildren(...described(label));
@@ -348,30 +357,37 @@
     });
     const done = [...progress.values()].flat().filter(Boolean).length;
     const total = `${done.toLocaleString("en")} labelled`;
-    state.textContent = shown.problem ? "Not saved" : saves.has(shown) ? "Saving…" : message || (label && !editor ? `Saved · ${total}` : total);
+    if (shown.problem) state.textContent = "Not saved";
+    else if (saves.has(shown)) state.textContent = "Saving…";
+    else state.textContent = message || (label && !editor ? `Saved · ${total}` : total);
   }
 
-  document.addEventListener("attemptshown", ({ detail: { row, attempt } }) => {
+  document.addEventListener("attemptshown", ({ detail: { row, attempt, details } }) => {
     const { labelling } = attempt;
-    [shown, shownRow, message] = [null, row, ""];
+    [shown, shownRow, shownBody, message] = [null, row, $("#case-body > div"), ""];
     if (labelling.problem) {
-      summary.replaceChildren(el("p", { className: "problem failed" }, labelling.problem));
-      state.textContent = "";
-      return draw();
+      draw();
+      return summary.replaceChildren(el("p", { className: "problem failed" }, labelling.problem));
     }
-    const { label, version, readAt, progress: flags, ...facts } = labelling;
+    const { label, version, progress: flags, ...facts } = labelling;
     const run = runOf(row);
     const id = JSON.stringify([run, facts.attempt]);
     if (!entries.has(id)) entries.set(id, { run, label, version });
     const name = flags.length > 1 ? `${row.name}, ${attempt.name.toLowerCase()}` : row.name;
     shown = Object.assign(entries.get(id), facts, { name, attempts: flags.length });
     // The tabs of attempts show the same details again, and by then those are older than what this tab knows.
-    if (readAt !== lastRead) progress.set(caseKey(run, row.id), flags);
-    if (readAt !== shown.readAt && shown.wanted === undefined && !shown.editor) Object.assign(shown, { label, version });
-    lastRead = shown.readAt = readAt;
+    if (!taken.has(details)) progress.set(caseKey(run, row.id), flags);
+    if (!taken.has(attempt) && shown.wanted === undefined && !shown.editor) Object.assign(shown, { label, version });
+    taken.add(details).add(attempt);
     draw();
-    queueMicrotask(draw); // The panel opens after this event.
   });
+
+  // A case that cannot be read fills the panel with no event, and must not stand over the last one's label.
+  new MutationObserver(() => {
+    if (!shownBody || shownBody.isConnected) return;
+    shown = shownBody = null;
+    draw();
+  }).observe($("#case-body"), { childList: true });
 
   dialog.addEventListener("close", () => {
     relist();

@@ -1,7 +1,6 @@
 """The routes that read and write labels, and a label as the page edits it: with its corrected answer as text."""
 
 import json
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,7 +50,6 @@ def add_to(attempts: list[Data], run: OpenRun, case: TestCase, results: list[Cas
             attempt["labelling"] = {"problem": str(error)}
         return
     shared = {
-        "readAt": time.time(),
         "progress": _progress(case, results, labels),
         "turns": len(case.turns),
         "canCorrect": not case.goal,
