@@ -69,6 +69,14 @@ def test_an_answer_that_was_replaced_since_it_was_shown_is_not_labelled(client):
     assert labels_of(RUN) == {}
 
 
+def test_a_conversation_that_crashed_offers_the_failing_turn_for_correction(client):
+    shutil.rmtree(RUN)
+    answers = ["one"]
+    EvalHarness(lambda _: answers.pop(), collect=True).run_suite([TestCase("chat", turns=["a", "b", "c"])], out=RUN)
+    seen = shown(client, "chat")
+    assert (seen["answers"], seen["lastTurn"]) == (["one"], 2)
+
+
 def test_another_site_cannot_write_a_label(client):
     response = post(client, shown(client, "text"), {"passed": True}, headers={"Origin": "http://other.test"})
     assert (response.status_code, labels_of(RUN)) == (403, {})

@@ -204,8 +204,7 @@
 
   function edit(field) {
     const label = labelOf(shown);
-    const lastTurn = Math.min(shown.turns, shown.answers.length || 1) || null;
-    const turn = label?.turn ?? lastTurn;
+    const turn = shown.turns ? (label?.turn ?? shown.lastTurn) : null;
     const text = label?.[field] ?? (field === "note" ? "" : answerAt(turn));
     shown.editor ??= { field, text, turn };
     draw();

@@ -57,7 +57,8 @@ def add_to(attempts: list[Data], run: OpenRun, case: TestCase, results: list[Cas
     for position, (attempt, result) in enumerate(zip(attempts, results, strict=True)):
         key = AttemptKey.of(case, result)
         answers = ["" if each is None else _as_text(each, takes_text=True) for each in answers_of(case, result)]
-        own = {"attempt": key, "position": position, "answers": answers}
+        last_turn = result.failed_turn.number if result.failed_turn else len(answers) or 1
+        own = {"attempt": key, "position": position, "answers": answers, "lastTurn": last_turn}
         attempt["labelling"] = shared | own | _shown(labels.get(key), case, result)
 
 
