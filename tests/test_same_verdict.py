@@ -20,7 +20,7 @@ from support.runs import lines_in
 SECRET = "sk-made-up-4711"
 AGENTS = ["graph", "function", "coroutine", "project"]
 SOURCE = """
-import contextlib, time
+import contextlib, subprocess, sys, time
 from typing import TypedDict
 from langgraph.graph import StateGraph
 from langchain.agents import create_agent
@@ -31,6 +31,8 @@ def lookup(kind: str) -> str:
     "Look an order up."
     record_retrieval(kind, [kind])
     time.sleep(5 * (kind == "hangs"))
+    if kind == "runs":
+        subprocess.run([sys.executable, "-c", "import os; os.system('ls')"], capture_output=True, check=True)
     if kind == "acts":
         current_fixture()["lookups"] += 1
     return str(1 / (kind not in ("raises", "mocked")))
@@ -67,6 +69,7 @@ KINDS = {
     "choice": (0, "The answer is (B).", {"choices": ["Monday", "Friday"], "expected": "Friday"}, True),
     "echo": (0, "No idea.", {"contains": "echo"}, False),
     "tools": (2, "Friday", {"tools": ["lookup", "lookup"], "max_steps": 5}, True),
+    "runs": (1, "Friday", {"forbidden_tools": ["refund"], "max_tokens": 1000}, True),
     "forbidden": (1, "Friday", {"expected": "Friday", "forbidden_tools": ["lookup"]}, False),
     "mocked": (1, "Friday", {"tools": [SUCCEEDS], "mock_tools": {"lookup": {"returns": "late"}}}, True),
     "mock fails": (1, "Friday", {"expected": "Friday", "mock_tools": {"lookup": {"raises": "KeyError"}}}, False),

@@ -65,7 +65,7 @@ def running(*words, **options):
 def assert_unverifiable_and_not_replayed(provider, agent):
     result = EvalHarness(agent, record="calls.db").run_case(STRICT)
     assert (result.passed, result.tokens_used, result.trace.tools_hidden) == (False, None, True)
-    assert "`harmless`" in result.error
+    assert "`harmless`" in result.error or "called a model" in result.error
     provider.requests.clear()
     replayed = EvalHarness(agent, replay="calls.db").run_case(CASE)
     assert (replayed.status, "must reach no provider" in replayed.error, provider.requests) == ("error", True, [])

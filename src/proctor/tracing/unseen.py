@@ -89,12 +89,14 @@ def is_in_model(recorder: Recorder) -> bool:
     return bool(claim and claim.is_open) and not (recorder.playback and recorder.playback.is_offline)
 
 
-def suspect(recorder: Recorder | None, name: str, reason: str, outside: Outside | None = None) -> None:
+def suspect(
+    recorder: Recorder | None, name: str, reason: str, outside: Outside | None = None, remedy: str = ""
+) -> None:
     """`name` may call a model unseen, unless the user has declared it harmless. In a replay this raises Stop."""
     outside = outside or (recorder.outside if recorder else None)
     if outside is None or outside.is_harmless(name):
         return
-    reason = f"{reason} {declare(name)}"
+    reason = f"{reason} {remedy or declare(name)}"
     refusal = f"Stopped, since a replay must reach no provider. {reason}"
     if recorder is None or recorder.is_closed:
         strays.add()

@@ -20,6 +20,7 @@ from .commands import CommandReader, Program
 from .watching import Judge, Question, variables_for
 
 _SENDS_A_BODY = re.compile(r"-[dF]|-[a-zA-Z]*[dF]$|--(data|json|form|post-)|(-X)?POST$")
+_USE_SDK = "Call the model from the agent's own process."
 _judges: "WeakKeyDictionary[Outside, list[Judge]]" = WeakKeyDictionary()
 """They last as long as their run, since a program may outlive its attempt."""
 
@@ -75,7 +76,7 @@ class Launch:
             for outgoing in requests:
                 self._weigh_request(name, outgoing)
             if kind == "model":
-                self._suspect(name, f"The agent used the program {name}, which calls a model.")
+                self._suspect(name, f"The agent used the program {name}, which calls a model.", _USE_SDK)
             elif kind == "unwatched" or (kind == "client" and not requests):
                 self._suspect(name, f"The agent used the program {name}, which Proctor cannot watch.")
             else:
@@ -84,12 +85,12 @@ class Launch:
 
     def _weigh_request(self, name: str, outgoing: Outgoing, *, is_websocket: bool = False) -> None:
         if is_model_request(outgoing) or (is_websocket and is_model_service(outgoing.path)):
-            self._suspect(name, f"The program {name} called a model, which Proctor cannot read or replay.")
+            self._suspect(name, f"The program {name} called a model, which Proctor cannot read or replay.", _USE_SDK)
         else:
             services.weigh_unread(self._recorder, outgoing, self._outside)
 
-    def _suspect(self, name: str, reason: str) -> None:
-        suspect(self._recorder, name, reason, self._outside)
+    def _suspect(self, name: str, reason: str, remedy: str = "") -> None:
+        suspect(self._recorder, name, reason, self._outside, remedy)
 
 
 def _judge(name: str, recorder: "ref[Recorder] | None", outside: "ref[Outside]", question: Question) -> None:

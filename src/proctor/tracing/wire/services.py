@@ -92,6 +92,10 @@ class Service:
         texts = {key: text for key, text in _texts_in(reply, "text") if not self._says_nothing(text)}
         is_answer = any(map(_ANSWERS.fullmatch, texts))
         is_text = is_answer or any(key in _TEXTS for key in texts)
+        if not (self._is_in_tool or texts.keys().isdisjoint(("answer", "reply"))):
+            return "gave an answer in words"
+        if is_text and not self._fields.keys().isdisjoint(("question", "prompt")):
+            return "was asked a question, and replied in words"
         if self._has_question and (is_text or (not self._is_in_tool and any(map(is_sentence, texts.values())))):
             return "was sent the user's question, and replied in words"
         if self._has_prompt and (is_answer or (is_text and not self._is_in_tool)):
@@ -217,7 +221,8 @@ def _holds_question(recorder: Recorder, outgoing: Outgoing, fields: dict[str, An
 
 
 def _holds_prompt(fields: dict[str, Any], other_keys: tuple[str, ...] = ()) -> bool:
-    return any((_PROMPTS.fullmatch(key) or key in other_keys) and is_sentence(text) for key, text in _texts_in(fields))
+    texts = _texts_in(fields)
+    return any((_PROMPTS.fullmatch(key) and text) or (key in other_keys and is_sentence(text)) for key, text in texts)
 
 
 def is_sentence(text: str) -> bool:
