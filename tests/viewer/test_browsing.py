@@ -57,6 +57,7 @@ def test_runs_are_found_compared_and_ranked_from_the_keyboard(page):
     expect(page.locator("#grid th")).to_have_text(["Case", "first", "second", "third"])
     page.locator("#grid tbody tr", has_text="one").get_by_role("button", name="FAIL").first.click()
     expect(page.locator("#case-title")).to_contain_text("second")
+    expect(page.locator("#grid th a").last).to_have_attribute("href", "/runs/third")
 
     page.goto("/")
     page.keyboard.press("/")
@@ -119,6 +120,18 @@ def test_a_large_run_is_true_before_its_cases_are_read(page):
     expect(page.locator("#table td button").first).to_have_text("w3997")
     expect(page.locator("#filters button", has_text="All")).to_contain_text("4,000")
     expect(page.locator("#cost .bins")).to_have_attribute("data-top", "4000")
+
+
+def test_a_slow_comparison_says_so_and_then_takes_that_page_s_place(page, client, monkeypatch):
+    monkeypatch.setattr("proctor.viewer.reports._SLOW_BYTES", 0)
+    make_run("first")
+    make_run("second", ["one"])
+    assert "Reading every result" in client.get("/compare?base=first&run=second").text
+    page.goto("/")
+    page.goto("/compare?base=first&run=second#filter=Broke")
+    expect(page.locator("#table td button")).to_have_text(["one"])
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Runs")
 
 
 def test_a_run_of_the_first_format_opens(page):

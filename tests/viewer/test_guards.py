@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import httpx
@@ -145,6 +146,26 @@ def test_a_busy_port_is_refused_only_if_it_was_asked_for(monkeypatch):
         monkeypatch.setattr("proctor.viewer.server.USUAL_PORT", port)
         with listen(None) as other:
             assert other.getsockname()[1] != port
+
+
+def test_ctrl_c_does_not_wait_for_a_slow_page():
+    make_run("good")
+    script = """
+        import os, signal, time
+        from proctor.cli import main
+        from proctor.viewer import opened
+
+        opened.load_run = lambda path: os.kill(os.getpid(), signal.SIGINT) or time.sleep(600)
+        main()
+    """
+    command = [sys.executable, write("slow.py", script), "view", "--port", "0", "--no-open"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with pytest.raises(httpx.RemoteProtocolError):
+                httpx.get(process.stdout.readline().strip() + "runs/good", trust_env=False, verify=False, timeout=60)
+            assert process.wait(60) == 0 and "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
 
 
 def test_the_command_opens_a_browser_listens_on_loopback_and_ends_at_ctrl_c():

@@ -53,3 +53,4 @@ document.addEventListener("keydown", (event) => {
 
 refresh();
 if ("stamp" in served) follow([], () => updatePage().then(refresh));
+if (served.next) addEventListener("load", () => setTimeout(() => location.replace(served.next + location.hash), 50));

@@ -16,7 +16,7 @@ from .runs_folder import NoSuchRun, RunsFolder
 from .web import folder_stamp, is_quick, own_page, parameter, runs_of
 
 MOST_ROWS = 200
-MOST_SUITES = 6
+MOST_SUITES = 3
 _MANY_CASES = 50_000
 
 
@@ -28,7 +28,8 @@ def all_runs(request: Request) -> Response:
     for run in runs:
         if run.suite is not None:
             suites.setdefault(run.suite, []).append(run)
-    recent = dict(list(suites.items())[:MOST_SUITES])
+    plotted = [(name, own) for name, own in suites.items() if any(map(charts.is_whole, own))]
+    recent = dict(plotted[:MOST_SUITES])
     return own_page("runs.html", {"stamp": stamp}, folder=folder, suites=recent, **_table(request, runs))
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -23,6 +23,7 @@ from ..render.html import grid
 from ..render.html.data import Entries
 from ..render.html.plots import Plots
 from ..runs.listing import is_running
+from ..runs.overview import source_sizes
 from ..runs.ranking import Ranking, load_ranking
 from ..store.group import find_group
 from . import labels
@@ -33,6 +34,7 @@ from .web import (
     is_quick,
     json_response,
     open_run,
+    own_page,
     page_response,
     parameter,
     run_url,
@@ -48,6 +50,7 @@ STYLES = ["viewer.css", "labels.css"]
 _FIRST_ROWS = 100
 _FIRST_SECONDS = 0.2
 _BATCH_SECONDS = 1.5
+_SLOW_BYTES = 20_000_000
 
 
 def run_page(request: Request) -> Response:
@@ -55,6 +58,8 @@ def run_page(request: Request) -> Response:
     runs = runs_of(request)
     if find_group(runs.find(key)):
         variants = runs.variants_of(key)
+        if notice := _notice_of_wait(request, variants.values()):
+            return notice
         stamp = stamp_of_runs(runs, variants.values())
         return _grid_page(request, load_ranking(runs.find(key)), variants, stamp)
     run = open_run(request, key)
@@ -65,12 +70,13 @@ def run_page(request: Request) -> Response:
     if report.has_verdict and not report.partial and report.run.left_out is None:
         links["Compare with previous"] = "/compare?" + urlencode({"run": key})
     if not run.is_running:
-        return _report_page(request, key, report, links)
+        return _report_page(request, key, run, report, links)
     planned = figures.count(report.attempts + report.missing_attempts, "attempt")
     progress = f"The run is going: {report.attempts:,} of {planned} are made. The figures are of those alone."
     if not report.partial:
         progress = "The run is going: every case has been tried, and its verdict is not settled yet."
-    return _report_page(request, key, dataclasses.replace(report, gate_failures=[progress]), {}, outcome="running")
+    report = dataclasses.replace(report, gate_failures=[progress])
+    return _report_page(request, key, run, report, {}, outcome="running")
 
 
 def comparison_page(request: Request) -> Response:
@@ -78,11 +84,13 @@ def comparison_page(request: Request) -> Response:
     if "base" not in request.query_params:
         return RedirectResponse("/compare?" + urlencode({"base": previous_run(runs_of(request), key), "run": key}))
     base = parameter(request, "base")
+    if notice := _notice_of_wait(request, [base, key]):
+        return notice
     run = open_run(request)
     comparison = run.compared_with(open_run(request, base), base)
     report = dataclasses.replace(run.overview(), comparison=comparison, gate_failures=[])  # It had another gate.
     links = {"Baseline": run_url(base), "This run": run_url(key), "Swap": "?" + urlencode({"base": key, "run": base})}
-    return _report_page(request, key, report, links, outcome=summary.verdict(comparison), base=base)
+    return _report_page(request, key, run, report, links, outcome=summary.verdict(comparison))
 
 
 def ranking_page(request: Request) -> Response:
@@ -90,6 +98,8 @@ def ranking_page(request: Request) -> Response:
     keys = {runs.find(key): key for key in request.query_params.getlist("run")}
     if len(keys) < 2:
         raise ProctorError("A ranking needs at least two runs. Tick them in the list of runs.")
+    if notice := _notice_of_wait(request, keys.values()):
+        return notice
     stamp = stamp_of_runs(runs, keys.values())
     ranking = load_ranking(*keys)
     variants = {name: keys[Path(str(report.path))] for name, report in ranking.reports.items()}
@@ -124,10 +134,18 @@ def details(request: Request) -> Response:
     return json_response(shown)
 
 
+def _notice_of_wait(request: Request, keys: Iterable[str]) -> Response | None:
+    """To compare runs takes all their results. The browser shows this page while it waits for the real one."""
+    size = sum(sum(source_sizes(runs_of(request).find(key))) for key in keys)
+    if size < _SLOW_BYTES or "wait" in request.query_params or not is_quick(request):
+        return None
+    query = urlencode([*request.query_params.multi_items(), ("wait", "")])
+    return own_page("wait.html", {"next": f"?{query}"}, megabytes=size // 10**6)
+
+
 def _report_page(
-    request: Request, key: str, report: Report, links: dict[str, str], outcome: str | None = None, base: str = ""
+    request: Request, key: str, run: OpenRun, report: Report, links: dict[str, str], outcome: str | None = None
 ) -> Response:
-    run = open_run(request, key)
     lacks_plots = run.is_large and is_quick(request) and run.plots.value is None
     plots = _unread_plots() if lacks_plots else run.plots()
     if "/" in key:
@@ -136,7 +154,7 @@ def _report_page(
     facts = {
         "run": key,
         "runId": report.run.id,
-        "base": base,
+        "base": request.query_params.get("base", ""),
         "suites": {key: report.run.name},
         "stamp": run.stamp,
         "lacksPlots": lacks_plots,
@@ -146,8 +164,9 @@ def _report_page(
 
 def _grid_page(request: Request, ranking: Ranking, variants: dict[str, str], stamp: str) -> Response:
     suites = {variants[name]: report.run.name for name, report in ranking.reports.items()}
-    links = {figures.one_line(name, 24): run_url(key) for name, key in variants.items()}
-    served = _served("grid.js", {"variants": variants, "suites": suites, "stamp": stamp}, links)
+    columns = [run_url(variants[name]) for name in ranking.reports]
+    facts = {"variants": variants, "columns": columns, "suites": suites, "stamp": stamp}
+    served = _served("grid.js", facts, {"Suite history": suite_url(next(iter(suites.values())))})
     if any(is_running(runs_of(request).find(key)) for key in variants.values()):
         served = served._replace(outcome="running")
     return page_response(grid.chunks(ranking, served))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import socket
 import threading
+import time
 import webbrowser
 
 import uvicorn
@@ -39,12 +40,19 @@ def create_server(runs: RunsFolder) -> uvicorn.Server:
         lifespan="off",
         ws="none",
         proxy_headers=False,
-        timeout_graceful_shutdown=1,
     )
     return uvicorn.Server(config)
 
 
 def serve(runs: RunsFolder, listener: socket.socket) -> None:
     """Until Ctrl-C, which is how it is meant to end."""
+    server = create_server(runs)
+    # A daemon, as its workers then are, so that one which is reading a large run does not hold up the exit.
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
     with contextlib.suppress(KeyboardInterrupt):
-        create_server(runs).run([listener])
+        while thread.is_alive():
+            time.sleep(0.2)
+        raise ProctorError("The viewer's server has stopped. Start it again.")
+    server.should_exit = True
+    thread.join(1)
