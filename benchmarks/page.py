@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import long_traces
+import psutil
 import workloads
 from measure import print_header, print_row
 from msgspec.structs import replace
@@ -57,36 +58,43 @@ def viewer(runs):
             process.terminate()
 
 
-def time_the_viewer(browser, runs):
-    def show(what, selector):
-        page.wait_for_function("(selector) => document.querySelector(selector)", arg=selector, timeout=300_000)
-        print_row(what, f"{time.perf_counter() - began:.2f} s")
+def clocks():
+    """The time, and the CPU time of the viewer and of the browser, which a busy machine changes far less."""
+    children = psutil.Process().children(recursive=True)
+    server = sum(sum(each.cpu_times()[:2]) for each in children if "python" in each.name())
+    browser = sum(sum(each.cpu_times()[:2]) for each in children if "chrom" in each.name())
+    return time.perf_counter(), server, browser
 
-    print_header("In a viewer that has not read the run before", "From the click")
+
+def time_the_viewer(browser, runs):
+    def show(what, selector, began):
+        page.wait_for_function("(selector) => document.querySelector(selector)", arg=selector, timeout=300_000)
+        print_row(what, *(f"{now - then:.2f} s" for now, then in zip(clocks(), began, strict=True)))
+
+    def visit(path):
+        page.goto("/")
+        page.wait_for_timeout(2000)  # For the browser to settle.
+        began = clocks()
+        page.goto(path, wait_until="commit")
+        return began
+
+    print_header("Until the viewer shows", "Time", "Viewer's CPU", "Browser's CPU")
     with viewer(runs) as url:
         page = browser.new_page(base_url=url)
-        page.goto("/")
+        show("A trace of 301 steps, with 3 MB of text", "dialog[open] .span", visit("/runs/long#case=long"))
 
-        began = time.perf_counter()
-        page.goto("/runs/long#case=long", wait_until="commit")
-        show("A trace of 301 steps, with 3 MB of text", "dialog[open] .span")
-
-        began = time.perf_counter()
-        page.goto("/runs/large", wait_until="commit")
-        show(f"{LARGE:,} traced cases: the whole run's figures", "#outcome")
-        show("The first rows of the table", "#table td button")
+        began = visit("/runs/large")
+        show(f"{LARGE:,} traced cases: the whole run's figures", "#outcome", began)
+        show("Their first rows", "#table td button", began)
         assert f"{LARGE * 19 // 20:,} of {LARGE:,} cases passed" in page.inner_text(".headline")
-        opened, began = began, time.perf_counter()
-        page.evaluate("document.querySelector('#table td button').click()")
-        show("One of its cases, while the rest are being read", "dialog[open] .span")
-        began = opened
-        show("Every row, for searching and sorting", "#note:empty")
+        show("Every row, to search and sort", "#note:empty", began)
         assert page.evaluate("rows.size") == LARGE
 
-        began = time.perf_counter()
-        page.goto("/runs/large", wait_until="commit")
-        show("The first rows, on a second visit", "#table td button")
-        show("Every row, on a second visit", "#note:empty")
+        began = visit("/runs/large")
+        show("Every row, on a second visit", "#note:empty", began)
+        began = clocks()
+        page.evaluate("document.querySelector('#table td button').click()")
+        show("One of its cases, from the click", "dialog[open] .span", began)
 
 
 if __name__ == "__main__":
