@@ -1,5 +1,6 @@
 """Questions about users' objects that can be answered without importing the libraries they come from."""
 
+import dataclasses
 import functools
 import inspect
 
@@ -17,3 +18,13 @@ def name_of(function: object) -> str:
     if isinstance(function, functools.partial):
         function = function.func
     return getattr(function, "__name__", type(function).__name__)
+
+
+def placeholder_for(value: object) -> str:
+    """`<its name>`, which is stored in place of an object that could not be imported again."""
+    return f"<{name_of(value).strip('<>')}>"
+
+
+def is_record_class(kind: type) -> bool:
+    """A pydantic model or a dataclass."""
+    return hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)

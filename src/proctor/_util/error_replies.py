@@ -33,7 +33,7 @@ class ErrorReply(NamedTuple):
     body: object
 
 
-class Complaint(NamedTuple):
+class ErrorSummary(NamedTuple):
     """What a failed reply says."""
 
     status: int
@@ -42,7 +42,7 @@ class Complaint(NamedTuple):
     """In lower case."""
 
     @classmethod
-    def read(cls, status: int, headers: Mapping[str, str], body: object) -> "Complaint":
+    def read(cls, status: int, headers: Mapping[str, str], body: object) -> "ErrorSummary":
         error = _error_in(body, is_certain=status >= 400)
         codes = [headers.get("x-amzn-errortype", "").partition(":")[0], *_codes(error)]
         codes = [code.lower() for code in codes if code not in ("", "error")]

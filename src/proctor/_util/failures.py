@@ -9,9 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from .classes import class_names
-from .error_replies import Complaint, causes, http_status, message_of, reply_in
-
-__all__ = ["MAX_RETRY_AFTER", "Failure", "classify", "classify_reply", "http_status"]
+from .error_replies import ErrorSummary, causes, message_of, reply_in
 
 Kind = Literal["rate_limit", "server", "connection", "set_up"]
 
@@ -96,8 +94,8 @@ def classify_reply(status: int, headers: Mapping[str, str], body: object) -> Fai
     `headers` have lower-case names, and `body` is parsed JSON or text. With a status of 200, it is the reply or the
     event of a stream that holds the error.
     """
-    complaint = Complaint.read(status, headers, body)
-    status, text = complaint.status, complaint.text
+    summary = ErrorSummary.read(status, headers, body)
+    status, text = summary.status, summary.text
     if status < 400 or re.search(_TOO_LONG, text):
         return None
     if status in (401, 402, 403) or (status == 404 and "model" in text) or re.search(_BROKEN_SET_UP, text):

@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 
 from . import secrets
+from .classes import is_record_class
 
 CUT_MARK = "more characters cut]"
 MAX_DEPTH = 100
-MAX_REVISITS = 200_000
+_MAX_REVISITS = 200_000
 _CUT = re.compile(rf"… \[([0-9][0-9,]*) {re.escape(CUT_MARK)}\Z")
 _ONLY_TEXT = frozenset([str])
 _encode = msgspec.json.Encoder().encode
@@ -60,7 +61,7 @@ class _Walk:
             return "<nested too deeply>"
         if key in self._seen:  # A few objects that all point at each other have more paths than can be written out.
             self._revisits += 1
-            if self._revisits > MAX_REVISITS:
+            if self._revisits > _MAX_REVISITS:
                 return "<repeated too often>"
         self._seen[key] = value
         self._path.add(key)
@@ -119,8 +120,7 @@ def _pattern_text(pattern: re.Pattern[str]) -> str:
 def structured_type(value: object) -> str | None:
     """`module:name` for an instance of a pydantic model or a dataclass, which can be rebuilt from its plain form."""
     kind = type(value)
-    is_structured = hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)
-    return f"{kind.__module__}:{kind.__qualname__}" if is_structured else None
+    return f"{kind.__module__}:{kind.__qualname__}" if is_record_class(kind) else None
 
 
 def scrub(data: object) -> Any:

@@ -22,14 +22,15 @@ def read_env_file(file: Path, *, expand: bool = True) -> dict[str, str]:
     """`expand` replaces each `${NAME}`."""
     from dotenv.main import DotEnv
 
+    not_text = ProctorError(f"{file} is not text in UTF-8. Save it as that.")
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeError:
-        raise ProctorError(f"{file} is not text in UTF-8. Save it as that.") from None
+        raise not_text from None
     except OSError as error:
         raise ProctorError(f"{file} cannot be read: {error.strerror}.") from None
-    if "\0" in text:
-        raise ProctorError(f"{file} is not text in UTF-8. Save it as that.")
+    if "\0" in text:  # UTF-16 with no byte order mark.
+        raise not_text
     values = DotEnv(None, io.StringIO(text), interpolate=expand, override=False).dict()
     return {name: value for name, value in values.items() if value is not None}
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from .._util.classes import name_of
+from .._util.classes import placeholder_for
 from .._util.errors import ProctorError, unknown
 from .._util.imports import reference_to
 from .._util.values import show
@@ -28,7 +28,7 @@ def stored_metric(metric: object) -> str:
     if isinstance(metric, str):
         return metric
     if not (inspect.isfunction(metric) and (reference := reference_to(metric))):
-        return f"<{name_of(metric).strip('<>')}>"
+        return placeholder_for(metric)
     file = getattr(inspect.getmodule(metric), "__file__", None) or ""
     return f"{file}:{metric.__qualname__}" if file.endswith(".py") else reference
 

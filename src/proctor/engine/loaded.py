@@ -128,7 +128,7 @@ class LoadedRun:
     def check(self, cases: Iterable[TestCase]) -> None:
         """Raise ProctorError for the first case that cannot be run or scored."""
         if not self.checks_every_case():
-            cases = filter(TestCase.has_options, cases)
+            cases = filter(TestCase.needs_preflight, cases)
         with _placeholder_keys(self.spec):
             for case in cases:
                 try:

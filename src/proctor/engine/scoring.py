@@ -13,7 +13,7 @@ from .._util.failures import classify
 from .._util.values import describe_error
 from ..model.result import NOTHING, CaseResult, Score
 from ..scorers.accepted import best_of, expecting, is_perfect
-from ..scorers.asking import asks_in_text
+from ..scorers.asking import replays_format_1
 from ..scorers.base import Scorer, given_answer
 from ..scorers.evidence import Evidence
 from ..scorers.judge import JudgeScorer
@@ -148,7 +148,7 @@ class Scoring:
             helper.context.run(given_answer.set, function.keywords.get("actual"))
         if self._run.is_recording and isinstance(call.scorer.scorer, JudgeScorer):
             playback = self._run.playback(self._job, call.role)
-            helper.context.run(asks_in_text.set, bool(playback and playback.format_1_calls))
+            helper.context.run(replays_format_1.set, bool(playback and playback.format_1_calls))
         self._in_progress = call, helper
         try:
             if call.scorer.is_async:

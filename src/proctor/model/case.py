@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
-from .._util.classes import name_of
+from .._util.classes import name_of, placeholder_for
 from .._util.errors import ProctorError
 from .._util.imports import reference_to
 from .._util.values import as_text, is_plain, plain, scrub, show, to_json
@@ -73,6 +73,11 @@ class Expectations(Struct, kw_only=True, gc=False, omit_defaults=True, repr_omit
             self.not_contains = checked_texts("not_contains", self.not_contains)
             self.forbidden_tools = checked_texts("forbidden_tools", self.forbidden_tools)
 
+    def has_expectations(self) -> bool:
+        """Whether it checks anything other than the answer's value."""
+        checks_calls = self.tools is not None or self.forbidden_tools
+        return bool(checks_calls or self.nodes or self.documents or self.contains or self.not_contains)
+
     def blank_keywords(self) -> list[str]:
         return [text for text in (*self.contains, *self.not_contains) if _is_blank(text)]
 
@@ -124,6 +129,8 @@ class Turn(Expectations):
 
 
 class _KeywordFields(Expectations, kw_only=True):
+    """A class of its own, because msgspec makes either all of a class's fields keyword-only or none."""
+
     choices: Annotated[tuple[str, ...], Field("options", "Options to put to the agent, lettered from A.")] = ()
     rubric: Annotated[str | None, Field("text", "A criterion for the judge model, beside the suite's scorers.")] = None
     baseline_steps: Annotated[int | None, Field("count", "The steps that an efficient agent needs.")] = None
@@ -275,26 +282,19 @@ class TestCase(_KeywordFields):
 
     def has_checks(self, counting_expected: bool) -> bool:
         """Whether it brings anything to check. Expected values count only if some scorer reads them."""
-        if self.rubric or (self.choices and self.right_answers):
+        if self.rubric or self.scorers or self.expected_state or (self.choices and self.right_answers):
             return True
         budgets = self.max_steps, self.max_tool_calls, self.max_tokens, self.max_cost_usd, self.max_latency_ms
-        if self.scorers or self.expected_state or any(budget is not None for budget in budgets):
+        if any(budget is not None for budget in budgets):
             return True
         parts: tuple[TestCase | Turn, ...] = (self, *self.turns)
-        if any(part.nodes for part in parts):
-            return True
         if counting_expected and any(part.right_answers for part in parts):
             return True
-        return any(
-            part.tools is not None or part.forbidden_tools or part.contains or part.not_contains or part.documents
-            for part in parts
-        )
+        return any(part.has_expectations() for part in parts)
 
-    def has_options(self) -> bool:
-        """Whether it asks for something that not every agent or set of scorers can do."""
-        if self.mock_tools or self.forbidden_tools or self.nodes:
-            return True
-        if self.fixture or self.expected_state:
+    def needs_preflight(self) -> bool:
+        """Whether it asks for something that not every agent or set of scorers can do, which is checked up front."""
+        if self.mock_tools or self.forbidden_tools or self.nodes or self.fixture or self.expected_state:
             return True
         if self.rubric or ((self.contains or self.not_contains) and self.blank_keywords()):
             return True
@@ -339,7 +339,7 @@ def stored_fixture(fixture: object) -> str | None:
     if isinstance(fixture, functools.partial):
         arguments = [each for each in (*fixture.args, *fixture.keywords.values()) if is_plain(each)]
         return f"<{name_of(fixture)} with {show(arguments)}>"
-    return reference_to(fixture) or f"<{name_of(fixture).strip('<>')}>"
+    return reference_to(fixture) or placeholder_for(fixture)
 
 
 def _is_blank(text: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._util.classes import name_of
+from .._util.classes import placeholder_for
 from .._util.errors import ProctorError, unknown
 from .._util.imports import reference_to, relative_to
 from .._util.values import plain, show
@@ -72,7 +72,7 @@ def _stored(key: str, value: object) -> object:
         return plain(value)
     if isinstance(value, Exception):
         return f"{_stored(key, type(value))}: {value}"
-    return (reference_to(value) or f"<{name_of(value).strip('<>')}>").removeprefix("builtins:")
+    return (reference_to(value) or placeholder_for(value)).removeprefix("builtins:")
 
 
 def _located(folder: Path, key: str, value: object) -> object:

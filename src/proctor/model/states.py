@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -23,6 +23,7 @@ from .answers import (
     structured_field,
     text_of,
 )
+from .texts import texts_in
 
 Fields = tuple[str, ...]
 """Places in a state: the names of its fields, or paths such as `messages.-1`."""
@@ -96,7 +97,7 @@ def answer_fields(
     unwritten = [name for name in _plainly_named(declared) if name not in started_with]
     if unwritten and fields.keys().isdisjoint(unwritten):  # What led up to the answer does not stand in for it.
         return *(name for name in names if name not in QUESTION_NAMES), unwritten[0]
-    return _within(fields, names, given)
+    return _nested_answers(fields, names, given)
 
 
 @functools.lru_cache(maxsize=256)
@@ -153,21 +154,6 @@ def pick(output: object, path: str) -> object:
     return reply_in(value)
 
 
-def texts_in(answer: object) -> list[str]:
-    """What an answer says: each value of a structured one, without the names of its fields."""
-    if type(answer) is str:
-        return [answer]
-    return [as_text(value) for value, is_key in _leaves(plain(answer)) if not is_key]
-
-
-def data_keys_in(answer: object) -> list[str]:
-    """The keys that do not look like the names of fields, such as people's names or addresses."""
-    if type(answer) is str:
-        return []
-    keys = (as_text(value) for value, is_key in _leaves(plain(answer)) if is_key)
-    return [key for key in keys if not (key.isidentifier() and key.lstrip("_")[:1].islower())]
-
-
 def _value_at(state: object, place: str) -> object:
     if place in (fields := fields_in(state)):
         return reply_in(fields[place])
@@ -188,19 +174,6 @@ def _as_data(value: object) -> object:
         return value
 
 
-def _leaves(data: object) -> Iterator[tuple[object, bool]]:
-    """Each with whether it is a key."""
-    if isinstance(data, dict):
-        for key, value in data.items():
-            yield key, True
-            yield from _leaves(value)
-    elif isinstance(data, list):
-        for value in data:
-            yield from _leaves(value)
-    else:
-        yield data, False
-
-
 def _named_answers(names: Collection[str]) -> list[str]:
     named = [name for name in names if name in _RANKS]
     if len(named) < 2:
@@ -219,7 +192,7 @@ def _answers_in_list(items: Sequence[object], direct_tools: Collection[str]) -> 
         return ("0",)
     if items and all(has_conversation(fields_in(item)) for item in items):
         return tuple(f"{index}.messages" for index in range(-len(items), 0))
-    if len(items) > 1 and _is_chat(items) and _is_unmeant_tool_output(items[-1], direct_tools):
+    if len(items) > 1 and _is_chat(items) and _is_indirect_tool_output(items[-1], direct_tools):
         return "-2", "-1"
     return None
 
@@ -233,7 +206,7 @@ def _answers_beside_messages(fields: Mapping[str, Any], own: list[str], direct_t
             return tuple(named)
         has_reply = len(messages) > 1 and speaker(messages[-2]) == "assistant"
         return *likely_answers(filled), *(["messages.-2"] if has_reply else []), _LAST_MESSAGE
-    if _is_unmeant_tool_output(messages[-1], direct_tools):
+    if _is_indirect_tool_output(messages[-1], direct_tools):
         others = likely_answers(filled)
         return (_LAST_MESSAGE, *others) if others else ("messages.-2", _LAST_MESSAGE)
     # A field that only repeats the reply, or a part of it, leaves no doubt.
@@ -242,7 +215,8 @@ def _answers_beside_messages(fields: Mapping[str, Any], own: list[str], direct_t
     return (_LAST_MESSAGE, *rivals) if rivals else None
 
 
-def _is_unmeant_tool_output(message: object, direct_tools: Collection[str]) -> bool:
+def _is_indirect_tool_output(message: object, direct_tools: Collection[str]) -> bool:
+    """From a tool without `return_direct`, whose output is meant for the model and not for the user."""
     return speaker(message) == "tool" and str(fields_in(message).get("name")) not in direct_tools
 
 
@@ -252,7 +226,7 @@ def _ends_with_input(messages: Sequence[object], given: object) -> bool:
     return len(messages) == 1 or text_of(messages[-1]) in (as_text(given), *texts_in(given))
 
 
-def _within(fields: Mapping[str, object], names: Fields, given: object) -> Fields:
+def _nested_answers(fields: Mapping[str, object], names: Fields, given: object) -> Fields:
     """A node may put the whole result of a chain or of another graph in the answer's field."""
     if len(names) != 1 or "." in names[0]:
         return names

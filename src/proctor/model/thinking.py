@@ -1,9 +1,10 @@
 """Takes a model's inline thinking out of its answer, so that what it only considered is not scored."""
 
 import copy
-import dataclasses
 import re
 from typing import Any
+
+from .._util.classes import is_record_class
 
 _NAMES = "think|thinking|thought|reasoning|scratchpad|seed:think"
 _OPEN = (
@@ -52,7 +53,8 @@ def _answer_in(text: str) -> str:
     is_cut_off = opened and not text[start : opened.start()].rpartition("\n")[2].strip()
     if not (start or is_cut_off):
         return text
-    kept.append(text[start : opened.start() if opened and is_cut_off else None])
+    end = opened.start() if opened and is_cut_off else len(text)
+    kept.append(text[start:end])
     return "".join(kept).strip()
 
 
@@ -74,13 +76,13 @@ def _parts(value: Any) -> Any:
         return value.items()
     if type(value) in (list, tuple):
         return enumerate(value)
-    is_record = hasattr(type(value), "model_fields") or dataclasses.is_dataclass(type(value))
-    return getattr(value, "__dict__", {}).items() if is_record else ()
+    return getattr(value, "__dict__", {}).items() if is_record_class(type(value)) else ()
 
 
 def _changed(value: Any, changes: dict[Any, Any]) -> Any:
     if type(value) in (list, tuple):
         return type(value)(changes.get(index, item) for index, item in enumerate(value))
     other = copy.copy(value)
-    (other if isinstance(other, dict) else vars(other)).update(changes)
+    fields = other if isinstance(other, dict) else vars(other)
+    fields.update(changes)
     return other

@@ -1,4 +1,4 @@
-"""Puts a record of an agent's work to a judge model."""
+"""Sends a record of an agent's work to a judge model, with retries."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from ..model.answers import extract_answer
 
 _TRIES = 3
 _REJECTED = (400, 422)
-asks_in_text: ContextVar[bool] = ContextVar("asks_in_text", default=False)
+replays_format_1: ContextVar[bool] = ContextVar("replays_format_1", default=False)
 """Set where the recording is from Proctor 0.1, so that a judge asks as it did then and its requests still match."""
 
 
@@ -30,7 +30,7 @@ async def ask(model: Any, instructions: str, record: Mapping[str, object], schem
 
 
 def _structured(model: Any, schema: Mapping[str, object]) -> object:
-    if asks_in_text.get() or "BaseChatModel" not in class_names(model):
+    if replays_format_1.get() or "BaseChatModel" not in class_names(model):
         return None
     if not (getattr(model, "profile", None) or {}).get("structured_output"):
         return None

@@ -37,7 +37,7 @@ _SCORER_PARAMETERS: dict[str, _Getter] = {
     "accepted": lambda evidence: evidence.case.right_answers if evidence.case.accepted else UNSET,
 }
 _NOT_COPIED = ("fixture", "final_state")
-"""The first is the live object, and the second is a copy already."""
+"""`fixture` must be the live object, and `final_state` is a copy already."""
 _REQUIRED = inspect.Parameter.empty
 _POSITIONAL = ("actual", "expected")
 _EXPECTED_VALUES = ("expected", "reference_outputs")
@@ -145,9 +145,8 @@ def _bind(function: Callable[..., object], name: str, offered: Mapping[str, _Get
     bindings = []
     for each in named:
         if source := sources.get(each.name):
-            bindings.append(
-                _Binding(each.name, source, offered[source], each.default, each.kind is each.POSITIONAL_ONLY)
-            )
+            is_positional = each.kind is each.POSITIONAL_ONLY
+            bindings.append(_Binding(each.name, source, offered[source], each.default, is_positional))
     return bindings
 
 

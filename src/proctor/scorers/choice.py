@@ -80,6 +80,8 @@ def chosen(answer: object, choices: Sequence[str]) -> int | None:
 
 
 class _Mention(NamedTuple):
+    """The option at `position` is named by the text that ends at `end`."""
+
     position: int
     end: int
 
@@ -168,7 +170,8 @@ class _Reader:
             return label
         if self._names[name.position].casefold() != self._names[label.position].casefold():
             return None
-        return _Mention(label.position, name.end + self._text.startswith(")", name.end))
+        has_closing_bracket = self._text.startswith(")", name.end)
+        return _Mention(label.position, name.end + 1 if has_closing_bracket else name.end)
 
     def _after_a_word(self, at: int) -> _Mention | None:
         """An option after its bare letter, or after an article."""
@@ -180,8 +183,10 @@ class _Reader:
 
     def _label(self, at: int) -> _Mention | None:
         match = _LABEL.match(self._text, at) or _LETTER_IN_A_SENTENCE.match(self._text, at)
-        position = LETTERS.index(match[match.lastindex or 0].upper()) if match else len(self._names)
-        return _Mention(position, match.end()) if match and position < len(self._names) else None
+        if match is None:
+            return None
+        position = LETTERS.index(match[match.lastindex or 0].upper())
+        return _Mention(position, match.end()) if position < len(self._names) else None
 
     def _name(self, at: int) -> _Mention | None:
         """The longest option that begins here."""
@@ -204,7 +209,8 @@ class _Reader:
         return bool(_DOUBT.search(clause))
 
     def _is_one_of_several(self, mention: _Mention) -> bool:
-        start = mention.end - self._text.endswith((",", ";"), 0, mention.end)
+        ends_in_separator = self._text.endswith((",", ";"), 0, mention.end)
+        start = mention.end - 1 if ends_in_separator else mention.end
         link = _AND_ANOTHER.match(self._text, start)
         return self._is_another(link.end() if link else mention.end, mention, is_linked=bool(link))
 
@@ -215,12 +221,11 @@ class _Reader:
 
     def _is_another(self, start: int, mention: _Mention, is_linked: bool = True) -> bool:
         at = self._skip_lead_in(start)
-        other = self._label(at) or self._name(at)
         if not is_linked:  # The next sentence may well say what is wrong with another option.
             other = self._mention(at)
             is_bare = other and re.match(r"\.? ?(?:\n|$|\(?[A-Z][.)])", self._text[other.end : other.end + 5])
             return bool(other and is_bare and other.position != mention.position)
-        if other:
+        if other := self._label(at) or self._name(at):
             return other.position != mention.position
         letter = re.match(r"([B-HJ-Z])\b|(A) (?:and|or)\b", self._text[at : at + 6])
         return bool(letter and letter[0][0] != LETTERS[mention.position])

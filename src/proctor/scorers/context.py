@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._util.values import as_text, plain, show_call
 from ..model.answers import content_text
 from ..model.case import TestCase
-from ..model.states import texts_in
+from ..model.texts import texts_in
 from ..model.trace import Retrieval, ToolCall, Trace
 from .folding import fold
 

@@ -45,10 +45,8 @@ def _differences(path: StatePath, got: object, want: object) -> Iterator[str]:
             if key in got:
                 yield from _differences((*path, key), got[key], item)
             else:
-                there = (
-                    f"{path_text(path)} has the keys {show(list(got), 100)}" if got else f"{path_text(path)} is empty"
-                )
-                yield f"{path_text((*path, key))} is missing: {there}"
+                contents = f"has the keys {show(list(got), 100)}" if got else "is empty"
+                yield f"{path_text((*path, key))} is missing: {path_text(path)} {contents}"
     elif isinstance(got, list) and isinstance(want, list):
         if len(got) != len(want):
             yield f"at {path_text(path)}, expected a list of {len(want):,}, got one of {len(got):,}: {show(got)}"
@@ -78,4 +76,5 @@ PARAMETERS: dict[str, Callable[[Evidence], object]] = {
     "expected_state": _expected_state,
     "fixture": _fixture,
 }
-"""Evidence with no result only asks whether a scorer applies to any case, as one that takes the first or last does."""
+"""Blank evidence, with no result, is used to ask whether a scorer applies to every case. One that takes `final_state`
+or `fixture` does, so those two are None there and not UNSET."""

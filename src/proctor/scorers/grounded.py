@@ -12,13 +12,12 @@ from .._util.errors import ProctorError
 from .._util.values import CUT_MARK, plain, show
 from ..model.case import TestCase
 from ..model.result import Score
-from ..model.states import texts_in
-from ..model.thinking import without_thinking
+from ..model.texts import texts_in
 from ..model.trace import Trace
 from .asking import ask
 from .base import Scorer, check_flag, check_threshold, fail
 from .context import passages_of
-from .verdicts import UnclearVerdict, squeezed
+from .verdicts import UnclearVerdict, alphanumeric, trimmed_reply
 
 _INSTRUCTIONS = """You check whether an AI agent's answer is supported by the passages that the agent was given.
 
@@ -72,7 +71,7 @@ class GroundedScorer(Scorer):
 
     def __init__(self, model: object = None, *, threshold: float = 1.0, structured_output: bool = True) -> None:
         if model is None:
-            raise ProctorError("It needs a model. Pass --judge-model openai:gpt-4o-mini, or set its `model`.")
+            raise ProctorError("The judge needs a model. Pass --judge-model openai:gpt-4o-mini, or set its `model`.")
         self.model = load_chat_model(model, "judge model")
         self.threshold = check_threshold(threshold)
         self.structured_output = check_flag("structured_output", structured_output)
@@ -106,13 +105,13 @@ class GroundedScorer(Scorer):
 
 def _read_claims(reply: str, record: Mapping[str, object]) -> list[_Claim]:
     """From the object that ends the reply, unless the agent's work holds that very object."""
-    text = without_thinking(reply).strip().removesuffix("```").strip()
+    text = trimmed_reply(reply)
     unclear = UnclearVerdict(f"the judge gave no clear list of claims of its own: {show(reply, 300)}")
     openings = list(_OPENING.finditer(text))
     if not (openings and re.search(r"\]\s*,?\s*\}$", text)):
         raise unclear
     source = text[openings[-1].start() :]
-    if any(squeezed(source) in squeezed(each) for each in texts_in(record) if _OPENING.search(each)):
+    if any(alphanumeric(source) in alphanumeric(each) for each in texts_in(record) if _OPENING.search(each)):
         raise unclear
     try:
         return msgspec.convert(_parsed(source), _Verdict, strict=False).claims

@@ -10,7 +10,7 @@ from .._util.errors import ProctorError, unknown
 from .._util.values import as_text, plain, shorten
 from ..model.result import Score
 from ..model.trace import Retrieval, ToolCall, Trace
-from .asking import ask, asks_in_text
+from .asking import ask, replays_format_1
 from .base import Scorer, check_flag, check_threshold
 from .verdicts import read_verdict
 
@@ -55,7 +55,9 @@ class JudgeScorer(Scorer):
             raise ProctorError("The judge needs a model. Pass --judge-model openai:gpt-4o-mini, or set its `model`.")
         self.model = load_chat_model(model, "judge model")
         self.rubric = rubric or RUBRICS[subject]
-        self.subject, self.threshold, self.name = subject, check_threshold(threshold), name
+        self.subject = subject
+        self.threshold = check_threshold(threshold)
+        self.name = name
         self.structured_output = check_flag("structured_output", structured_output)
 
     async def __call__(
@@ -75,20 +77,20 @@ class JudgeScorer(Scorer):
         if others := [each for each in plain(accepted) if each != record.get("reference")]:
             record["other_accepted_answers"] = others
         if self.subject == "trajectory":
-            record["tool_calls"] = list(map(_called, trace.tool_calls))
-            if (retrievals := trace.retrievals) and not asks_in_text.get():
-                record["retrievals"] = list(map(_retrieved, retrievals))
+            record["tool_calls"] = list(map(_call_record, trace.tool_calls))
+            if (retrievals := trace.retrievals) and not replays_format_1.get():
+                record["retrievals"] = list(map(_retrieval_record, retrievals))
         instructions = _INSTRUCTIONS.format(subject=self.subject, rubric=self.rubric)
         reply = await ask(self.model, instructions, record, _VERDICT_SCHEMA if self.structured_output else None)
         value, reason = read_verdict(reply, record)
         return Score(value, value >= self.threshold, reason)
 
 
-def _called(call: ToolCall) -> dict[str, object]:
+def _call_record(call: ToolCall) -> dict[str, object]:
     return {"name": call.name, "args": call.args, "result": shorten(call.error or as_text(call.output), _MAX_RESULT)}
 
 
-def _retrieved(retrieval: Retrieval) -> dict[str, object]:
+def _retrieval_record(retrieval: Retrieval) -> dict[str, object]:
     documents = [
         {"id": each.id, "source": each.source, "text": shorten(each.text, _MAX_RESULT)} for each in retrieval.documents
     ]

@@ -102,7 +102,8 @@ class Labels:
         if self._is_strict and isinstance(answer, str):  # Two texts that are equal have the same key.
             names = [name for name in names if not isinstance(self._values[name], str)]
         fits = {name: fit for name in names if (fit := self._fit(answer, self._values[name]))}
-        best = [name for name, fit in fits.items() if fit == max(fits.values())]
+        best_fit = max(fits.values(), default=0.0)
+        best = [name for name, fit in fits.items() if fit == best_fit]
         longest = max(best, key=len, default=NO_LABEL)
         return longest if all(name in longest for name in best) else NO_LABEL  # "not spam" holds "spam".
 
@@ -113,7 +114,7 @@ class Labels:
                 return 0.0  # A real pattern could take for ever, and here there is no timeout.
             try:
                 score = comparer(answer, label)
-            except Exception:  # The case's own score tells of it.
+            except Exception:  # The case's own score reports the error.
                 return 0.0
             if not (score and score.passed):
                 return 0.0

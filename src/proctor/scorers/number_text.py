@@ -2,6 +2,7 @@
 
 import decimal
 import re
+import unicodedata
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from .._util.numbers import plain_digits
 
 _SAME_SIGNS = str.maketrans("−－–‑＋．٫٬\u00a0\u202f\u2009’⁄", "----+..,''''/")
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
-_FRACTIONS = dict(zip("½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞", "12 13 23 14 34 15 25 35 45 16 56 18 38 58 78".split(), strict=True))  # noqa: SIM905
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -57,6 +57,7 @@ _EQUALS = re.compile(r"(?<![<>!])=|≈|\\approx|####")
 _OR = re.compile(r"[\d}π]\W{0,3},? or (?:maybe |perhaps |possibly )?[-$€£¥₹]{0,2}$")
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2}")
 _OPERATION = re.compile(r"[<>≤≥≠±]|\w ?[-+]\s*[\d\\√π]|\\(?:pm|[lg]eq?|neq?|log|ln|sin|cos|tan)(?![a-z])")
+_BRACKETS = {"{": "}", "(": ")"}
 _PI = Decimal("3.141592653589793238462643383279503")
 _UNREADABLE = Decimal("NaN")
 _CONTEXT = decimal.Context(prec=34, Emax=10_000, Emin=-10_000, traps=[])
@@ -95,20 +96,31 @@ def _plain(text: str) -> str:
     if not text.isascii():
         text = text.translate(_SAME_SIGNS)
         text = re.sub("[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda raised: f"^{{{raised[0].translate(_RAISED)}}}", text)
-        text = re.sub(f"[{''.join(_FRACTIONS)}]", lambda sign: f"\\frac{_FRACTIONS[sign[0]]}", text)
+        text = re.sub("[½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞]", _as_latex_fraction, text)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return text
 
 
+def _as_latex_fraction(sign: re.Match[str]) -> str:
+    numerator, denominator = unicodedata.normalize("NFKC", sign[0]).split("⁄")
+    return f"\\frac{numerator}{denominator}"
+
+
 def _closing(text: str, start: int) -> int | None:
     """Where the bracket that opens at `start` closes."""
     opening = text[start : start + 1]
+    closing = _BRACKETS.get(opening)
+    if closing is None:
+        return None
     depth = 0
-    for at, char in enumerate(text[start : start + _LONGEST_GROUP] if opening in ("{", "(") else "", start):
-        depth += (char == opening) - (char == ("}" if opening == "{" else ")"))
-        if not depth:
-            return at
+    for at, char in enumerate(text[start : start + _LONGEST_GROUP], start):
+        if char == opening:
+            depth += 1
+        elif char == closing:
+            depth -= 1
+            if not depth:
+                return at
     return None
 
 
@@ -236,5 +248,6 @@ class _Reader:
 
     def _skip(self, text: str) -> bool:
         is_there = self._text.startswith(text, self._at)
-        self._at += len(text) * is_there
+        if is_there:
+            self._at += len(text)
         return is_there

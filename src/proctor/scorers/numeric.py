@@ -9,7 +9,7 @@ from .._util.errors import ProctorError, unknown
 from .._util.values import as_text, show
 from ..model.answers import expected_answer
 from ..model.result import Score
-from ..model.states import texts_in
+from ..model.texts import texts_in
 from .base import PASS, Scorer, fail, reads_answer
 from .number_text import Number, last_number
 
@@ -31,7 +31,9 @@ class NumericScorer(Scorer):
                 raise ProctorError(f"A tolerance must be a finite number of 0 or more, not {value!r}.")
         if decimal_mark not in (".", ","):
             raise unknown("decimal mark", decimal_mark, ".,")
-        self.tolerance, self.relative_tolerance, self.decimal_mark = tolerance, relative_tolerance, decimal_mark
+        self.tolerance = tolerance
+        self.relative_tolerance = relative_tolerance
+        self.decimal_mark = decimal_mark
 
     def check(self, expected: object) -> None:
         self._expected(expected)

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from .._util.classes import is_record_class
 from .._util.imports import import_object
 from ..model.shared_values import VALUE, NotRebuilt, packed_classes
 
@@ -54,7 +55,7 @@ def _validator(kind: type) -> Callable[..., object]:
 
 @functools.lru_cache(maxsize=256)
 def _constructor(kind: type | None) -> Callable[[dict[str, Any]], object] | None:
-    if kind is None or not (hasattr(kind, "model_fields") or dataclasses.is_dataclass(kind)):
+    if kind is None or not is_record_class(kind):
         return None
     try:  # Validation turns text back into the dates and enums that the fields declare.
         return functools.partial(_validator(kind), by_name=True)

@@ -1,4 +1,4 @@
-"""Holds a case's forbidden names against the tools that the model was offered. A misspelt one could never fail."""
+"""Compares a case's forbidden names with the tools that the model was offered. A misspelt one could never fail."""
 
 import functools
 import re
@@ -13,7 +13,7 @@ _TOOLS = ("function", "custom", "toolSpec")
 
 
 def misspelt_name(case: TestCase, trace: Trace) -> str | None:
-    """What to tell the user, if a forbidden name is no tool's, and nearly is one that the case says nothing about."""
+    """An error message if a forbidden name is not a tool, but is close to one that the case does not mention."""
     if not case.forbidden_tools:
         return None
     return misspelling(case, offered_names(trace))
@@ -70,7 +70,7 @@ def _tools_in(value: object, is_tool: bool = False) -> Iterator[dict[str, Any]]:
 
 @functools.lru_cache(maxsize=4096)
 def is_near(name: str, tool: str) -> bool:
-    """One has all the words of the other, or they are a slip or two apart."""
+    """One has all the words of the other, or they are a typing mistake or two apart."""
     from rapidfuzz.distance import OSA
 
     words, tools_words = _words(name), _words(tool)

@@ -28,12 +28,12 @@ def with_rejections(calls: list[ToolCall], trace: Trace) -> list[ToolCall]:
     if not any(call.is_unobserved for call in calls):
         return calls
     required = required_arguments(trace)
-    return [
-        replace(call, is_rejected=True)
-        if call.is_unobserved and not call.provider_side and required.get(call.name, set()) - call.args.keys()
-        else call
-        for call in calls
-    ]
+
+    def lacks_an_argument(call: ToolCall) -> bool:
+        missing = required.get(call.name, set()) - call.args.keys()
+        return bool(missing) and call.is_unobserved and not call.provider_side
+
+    return [replace(call, is_rejected=True) if lacks_an_argument(call) else call for call in calls]
 
 
 def had_no_tool(call: ToolCall) -> bool:
@@ -63,7 +63,8 @@ def makers_of(call: ToolCall, spans: Mapping[int | None, AnySpan]) -> list[str]:
     while isinstance(span, Node):
         places.append(span.name)
         span = spans.get(span.parent)
-    is_in_tool = isinstance(span, ToolCall)
-    if call.agent and not (span and is_in_tool and span.agent == call.agent):  # LangChain hands a name down.
+    tool = span if isinstance(span, ToolCall) else None
+    is_inherited = tool is not None and tool.agent == call.agent  # LangChain hands a name down to a sub-agent.
+    if call.agent and not is_inherited:
         return [call.agent]
-    return [*places, span.name] if span and is_in_tool else places
+    return [*places, tool.name] if tool else places

@@ -1,4 +1,4 @@
-"""Tells the regular expressions that match every text."""
+"""Detects a regular expression that matches every text, and so checks nothing."""
 
 import re
 

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._util.classes import name_of
+from .._util.classes import placeholder_for
 from .._util.errors import ProctorError, unknown
 from .._util.imports import import_object, reference_to, relative_to
 from .._util.values import is_plain, plain, scrub, show
@@ -102,7 +102,7 @@ def stored_form(scorer: object) -> str | dict[str, object]:
         return spec
     if isinstance(scorer, str | Mapping):
         return f"<{split_spec(scorer)[0]}>"
-    return join_spec(f"<{name_of(scorer).strip('<>')}>", options_of(scorer))
+    return join_spec(placeholder_for(scorer), options_of(scorer))
 
 
 def stored_form_of_variable(spec: object, scorer: object) -> object:

@@ -61,7 +61,8 @@ def follow(fits: Sequence[list[int]], visits: Sequence[Visit]) -> dict[int, int]
     """A pairing of every wanted node that lets parallel subgraphs interleave, which one list of groups cannot."""
     reached: dict[int | None, int] = {}
     entered: set[object] = set()
-    left = {id(each): deque(each) for each in {id(each): each for each in fits}.values()}
+    distinct = {id(accepted): accepted for accepted in fits}  # A node that is wanted twice has the same list twice.
+    left = {key: deque(accepted) for key, accepted in distinct.items()}
     pairs: dict[int, int] = {}
     for expected, accepted in enumerate(fits):
         candidates = left[id(accepted)]

@@ -29,6 +29,7 @@ from .trajectory import TrajectoryScorer
 
 _TEXT_COMPARISONS = (ExactScorer, FuzzyScorer, SimilarityScorer, NumericScorer)
 _TUNABLE = (*_TEXT_COMPARISONS, JsonScorer, TrajectoryScorer, RetrievalScorer)
+"""A case's own scorer of one of these kinds replaces the suite's."""
 
 
 class ScorerCall(Struct):
@@ -56,12 +57,13 @@ class ScorerSet:
         self._judge_model = judge_model
         self._listed = self._bind(specs)
         self._default = self._listed or self._bind([ExactScorer()])
-        self._trajectory, self._keyword = self._bind([TrajectoryScorer(), KeywordScorer()])
-        [self._choice] = self._bind([ChoiceScorer()])
-        self._by_rubric: dict[str, BoundScorer] = {}
-        [self._retrieval] = self._bind([RetrievalScorer()])
-        [self._state] = self._bind([StateScorer()])
+        self._trajectory = BoundScorer(TrajectoryScorer(), pass_threshold)
+        self._keyword = BoundScorer(KeywordScorer(), pass_threshold)
+        self._choice = BoundScorer(ChoiceScorer(), pass_threshold)
+        self._retrieval = BoundScorer(RetrievalScorer(), pass_threshold)
+        self._state = BoundScorer(StateScorer(), pass_threshold)
         self.reads_state = any(each.reads_state for each in self._listed)
+        self._by_rubric: dict[str, BoundScorer] = {}
         self._by_case_specs: dict[str, list[BoundScorer]] = {}
 
     def checks_expected_values(self) -> bool:
@@ -142,7 +144,7 @@ class ScorerSet:
         if key not in self._by_case_specs:
             folder = Path(case.scorers_folder or "")
             own = [self._build_own(spec_relative_to(folder, spec)) for spec in case.scorers]
-            kept = [each for each in self._listed if not any(_stands_in_for(each.scorer, other) for other in own)]
+            kept = [each for each in self._listed if not any(_is_replaced_by(each.scorer, other) for other in own)]
             self._by_case_specs[key] = self._bind(own, beside=kept) + kept
         return self._by_case_specs[key]
 
@@ -157,7 +159,7 @@ class ScorerSet:
             if self._model_for_cases is None:
                 raise ProctorError("it has a rubric, which needs a model. Set judge_model, or pass --judge-model.")
             judge = JudgeScorer(self._model_for_cases, case.rubric, name="rubric")
-            [self._by_rubric[case.rubric]] = self._bind([judge])
+            self._by_rubric[case.rubric] = BoundScorer(judge, self._pass_threshold)
         return [*scorers, self._by_rubric[case.rubric]]
 
     @functools.cached_property
@@ -202,7 +204,7 @@ def _compares_text(scorer: object) -> bool:
     return type(scorer) in _TEXT_COMPARISONS or (type(scorer) is RegexScorer and scorer.pattern is None)
 
 
-def _stands_in_for(listed: object, own: object) -> bool:
+def _is_replaced_by(listed: object, own: object) -> bool:
     """A case may tune how its own expectations are compared. It never drops a criterion of the suite's."""
     return own is listed or (type(own) is type(listed) and type(own) in _TUNABLE)
 

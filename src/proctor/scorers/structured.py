@@ -39,7 +39,7 @@ class JsonScorer(Scorer):
     @reads_answer
     def __call__(self, actual: object, expected: object = UNSET, whole_output: object = UNSET) -> Score:
         if isinstance(expected, dict) and whole_output is not actual and same(plain(whole_output), plain(expected)):
-            actual = whole_output  # The case spells out the very message or state.
+            actual = whole_output  # The expected value is the whole message or state.
         elif isinstance(actual, str) and isinstance(expected, dict) and not _is_conversation(actual):
             expected = expected_answer(expected)
         if actual is None and expected is UNSET:  # It could be read as JSON's null.
@@ -49,8 +49,8 @@ class JsonScorer(Scorer):
             got = _parse(data)
         except ValueError as error:
             return fail(f"not JSON ({error}): {show(data)}")
-        if self.model is not None and not isinstance(actual, self.model) and (misfit := self._misfit(got)):
-            return fail(misfit)
+        if self.model is not None and not isinstance(actual, self.model) and (reason := self._validation_error(got)):
+            return fail(reason)
         if expected is UNSET:
             return PASS
         try:
@@ -60,7 +60,7 @@ class JsonScorer(Scorer):
         difference = self._difference("$", got, want)
         return fail(difference) if difference else PASS
 
-    def _misfit(self, data: object) -> str | None:
+    def _validation_error(self, data: object) -> str | None:
         from pydantic import ValidationError
 
         try:

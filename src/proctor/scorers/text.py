@@ -15,7 +15,7 @@ from .._util.values import as_text, plain, scrub, show
 from ..model.answers import expected_answer
 from ..model.case import Expectations, TestCase
 from ..model.result import Score
-from ..model.states import data_keys_in, texts_in
+from ..model.texts import data_keys_in, texts_in
 from ..model.thinking import names_thinking, without_thinking
 from .base import PASS, Scorer, check_flag, check_threshold, fail, reads_answer, same
 from .folding import fold, plain_forms
@@ -44,7 +44,7 @@ class ExactScorer(Scorer):
         if not is_equal and isinstance(want, str) and names_thinking(want):  # A reference that a model wrote.
             is_equal = _equal(got, without_thinking(want))
         if not is_equal and isinstance(want, dict | list) and whole_output is not UNSET:
-            is_equal = same(plain(whole_output), want)  # The case spells out the very message or state.
+            is_equal = same(plain(whole_output), want)  # The expected value is the whole message or state.
         if not is_equal and (reply := expected_answer(want)) is not want:
             want = reply
             is_equal = _equal(got, want)
@@ -87,7 +87,7 @@ class FuzzyScorer(Scorer):
         expected = expected_answer(expected)
         got, want = _texts_to_compare(actual, expected)
         value = Levenshtein.normalized_similarity(fold(got), fold(want))
-        return _against(self.threshold, value, actual, expected)
+        return _score_at_threshold(self.threshold, value, actual, expected)
 
 
 class SimilarityScorer(Scorer):
@@ -105,7 +105,7 @@ class SimilarityScorer(Scorer):
         expected = expected_answer(expected)
         got, want = map(self._words, _texts_to_compare(actual, expected))
         value = 2 * (got & want).total() / max(1, got.total() + want.total())
-        return _against(self.threshold, value, actual, expected)
+        return _score_at_threshold(self.threshold, value, actual, expected)
 
     def _words(self, text: str) -> Counter[str]:
         text = fold(text)
@@ -137,7 +137,7 @@ def _texts_to_compare(actual: object, expected: object) -> tuple[str, str]:
     return " ".join(got_texts), " ".join(want_texts)
 
 
-def _against(threshold: float, value: float, actual: object, expected: object) -> Score:
+def _score_at_threshold(threshold: float, value: float, actual: object, expected: object) -> Score:
     if round(value, 12) >= threshold:
         return Score(value, True)
     difference = _difference(as_text(actual), plain(expected))
@@ -205,10 +205,10 @@ class KeywordScorer(Scorer):
         with_case = (*self.contains, *self.not_contains) if self.match_case else ()
         texts = texts_in(actual)
         whole = texts if whole_output is UNSET else whole_output
-        answer = _Searched(texts, whole, with_case)
+        answer = _SearchableAnswer(texts, whole, with_case)
         faults = [f"missing {show(text)}" for text in wanted if text not in answer]
         if keys := data_keys_in(actual):
-            answer = _Searched([*texts, *keys], whole, with_case)
+            answer = _SearchableAnswer([*texts, *keys], whole, with_case)
         faults += [f"has unwanted {show(text)}" for text in unwanted if text in answer]
         if isinstance(actual, dict) and len(actual) > 1:
             faults += [f"only the question has {show(text)}" for text in _only_in_echo(wanted, actual, case)]
@@ -218,7 +218,7 @@ class KeywordScorer(Scorer):
         return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, reason)
 
 
-class _Searched:
+class _SearchableAnswer:
     """An answer's texts. `whole` still has its thinking, and the texts `with_case` are sought in their letter case."""
 
     def __init__(self, texts: list[str], whole: object, with_case: Sequence[str]) -> None:
@@ -230,7 +230,7 @@ class _Searched:
     def __contains__(self, sought: str) -> bool:
         if names_thinking(sought):
             return fold(sought) in _folded_texts(texts_in(self._whole))
-        if not sought.isascii() and not any(map(str.isalnum, sought)):  # A ban on — is none on the hyphen.
+        if not sought.isascii() and not any(map(str.isalnum, sought)):  # Folded, — would match a hyphen.
             return any(sought.strip() in text for text in self._texts)
         if sought in self._with_case:
             return any(fold(sought, keep_case=True) in fold(text, keep_case=True) for text in self._texts)

@@ -65,7 +65,7 @@ class TrajectoryScorer(Scorer):
         if mistake := misspelt_name(case, trace):
             raise BadScore(mistake)
         made = with_rejections([call for call in made if call.name not in self.ignore_tools], trace)
-        no_others = case.tools is not None and (not self.extra_calls or (not case.tools and self.partial_credit))
+        no_others = self._forbids_others(case)
         if case.tools == () and no_others and made:
             return fail(f"expected no tools, but called {_listed(made)}")
         if trace.tools_hidden and (no_others or case.forbidden_tools):
@@ -78,7 +78,7 @@ class TrajectoryScorer(Scorer):
             return PASS
         total = len(wanted) + len(case.nodes or ()) + len(calls.unexpected) + len(nodes.unexpected)
         value = 1 - len(faults) / total if self.partial_credit else 0.0
-        if _NO_GRAPH in faults:
+        if _NO_GRAPH in faults:  # It counts for each node, and is said once.
             faults = [fault for fault in faults if fault != _NO_GRAPH] + [_NO_GRAPH]
         if calls.missing and not (trace.spans or trace.tools_hidden):
             faults.append("no calls were seen at all; a tool that no model asks for needs proctor.record_tool_call")
@@ -87,6 +87,12 @@ class TrajectoryScorer(Scorer):
             taken = " > ".join("/".join(visit.path) for visit in route.visits_of(trace, case.nodes))
             reason += f". The route was {shorten(taken, 300)}"
         return Score(value, False, _with_cause(reason, trace))
+
+    def _forbids_others(self, case: TestCase) -> bool:
+        """In ADK, whose verdicts `partial_credit=False` gives, an empty list forbids nothing by itself."""
+        if case.tools is None:
+            return False
+        return not self.extra_calls or (not case.tools and self.partial_credit)
 
     def _pair(self, fits: list[list[int]], groups: list[int]) -> Pairs:
         return match_in_order(fits, groups) if self.ordered else match_unordered(fits)
@@ -103,13 +109,14 @@ class TrajectoryScorer(Scorer):
         placed = match_unordered(self._places(pinned, made, groups, spans))
         spare = {at: call for at, call in enumerate(made) if at not in pairs and at not in placed}
         nearest = {call.name: call for call in reversed(spare.values())}
-        is_late = _has_spare(fits, spare)
-        missing = [
-            f"{_describe(listed[at])} was called out of order"
-            if is_late[at]
-            else self._missing(listed[at], nearest.get(listed[at].name), spans)
-            for at in _unpaired(len(listed), pairs)
-        ]
+        out_of_order = _has_spare(fits, spare)
+        missing = []
+        for at in _unpaired(len(listed), pairs):
+            call = listed[at]
+            if out_of_order[at]:
+                missing.append(f"{_describe(call)} was called out of order")
+            else:
+                missing.append(self._missing(call, nearest.get(call.name), spans))
         missing += [_misplaced(pinned[at], made) for at in _unpaired(len(pinned), placed)]
         unexpected = [f"unexpected {show_call(call.name, call.args)}" for call in spare.values()] if no_others else []
         return _Faults(missing, unexpected)
@@ -121,9 +128,9 @@ class TrajectoryScorer(Scorer):
         fits = route.fits_of(wanted, visits)
         pairs = route.follow(fits, visits) or self._pair(fits, route.groups_of(visits))
         spare = {at: visit for at, visit in enumerate(visits) if at not in pairs}
-        is_late = _has_spare(fits, spare)
+        out_of_order = _has_spare(fits, spare)
         missing = [
-            f"the node {wanted[at]} was visited out of order" if is_late[at] else f"missing the node {wanted[at]}"
+            f"the node {wanted[at]} was visited out of order" if out_of_order[at] else f"missing the node {wanted[at]}"
             for at in _unpaired(len(wanted), pairs)
         ]
         if self.extra_calls:
@@ -136,7 +143,7 @@ class TrajectoryScorer(Scorer):
         return _Faults(missing, others)
 
     def _follows(self, wanted: list[ExpectedCall], made: list[ToolCall], spans: _Spans) -> bool:
-        """The usual pass, told in one sweep: the calls were made as listed. It needs no search for a pairing."""
+        """Whether the calls were made as listed. That is the usual pass, and it needs no search for a pairing."""
         left = iter(made)
         return all(each.index is None and any(self._accepts(each, call, spans) for call in left) for each in wanted)
 
@@ -168,6 +175,7 @@ class TrajectoryScorer(Scorer):
         ]
 
     def _traits(self, call: ExpectedCall | ToolCall) -> list[tuple[Any, ...]]:
+        """The keys that `_fits` indexes a call by: its name, and its name with each hashable argument."""
         args = {} if self.args == "ignore" else call.args or {}
         return [(call.name,), *((call.name, *pair) for pair in args.items() if not isinstance(pair[1], dict | list))]
 

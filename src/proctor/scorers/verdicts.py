@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._util.values import as_text, shorten, show
+from ..model.texts import texts_in
 from ..model.thinking import without_thinking
 
 _OPENING = re.compile(r"""\{\s*(?:["'“]|\w+\s*:)""")
@@ -29,14 +30,14 @@ class _Found(NamedTuple):
 
 def read_verdict(reply: str, material: object) -> tuple[float, str]:
     """The judge's own grade: not one that it quotes from `material`, tries out, or mentions in passing."""
-    text = without_thinking(reply).strip().removesuffix("```").strip()
+    text = trimmed_reply(reply)
     own = [found for found in _verdicts(text) if not _is_quoted(found, material)]
     closing = [found for found in own if not text[found.end :].strip(" .")]
-    apart = [found for found in own if text[: found.start].rpartition("\n")[2].strip() in ("", "```json")]
+    on_own_line = [found for found in own if text[: found.start].rpartition("\n")[2].strip() in ("", "```json")]
     agreed = all(found.verdict["score"] == own[0].verdict["score"] for found in own)
-    if not (closing or (apart and agreed)):
+    if not (closing or (on_own_line and agreed)):
         raise UnclearVerdict(f"the judge gave no clear verdict of its own: {show(reply, 300)}")
-    verdict = (closing or apart)[-1].verdict
+    verdict = (closing or on_own_line)[-1].verdict
     score = verdict["score"]
     if isinstance(score, str) and re.fullmatch(r"[01](\.\d+)?", score):
         score = float(score)
@@ -45,21 +46,27 @@ def read_verdict(reply: str, material: object) -> tuple[float, str]:
     return float(score), shorten(as_text(verdict.get("reason", "")), 2000)
 
 
+def trimmed_reply(reply: str) -> str:
+    """Without its thinking or a closing Markdown fence, so that a verdict at its end is the very last thing in it."""
+    text: str = without_thinking(reply)
+    return text.strip().removesuffix("```").strip()
+
+
 def _is_quoted(found: _Found, material: object) -> bool:
     """A quotation may leave keys out, but a verdict with a reason of its own is no quotation."""
-    if any(_letters(found.verdict).items() <= _letters(other).items() for other in _verdicts_within(material)):
+    if any(_normalized(found.verdict).items() <= _normalized(other).items() for other in _verdicts_within(material)):
         return True
     # A repair cannot tell where a reason ends, so a score that the agent wrote may have come along inside it.
-    texts = _texts_within(material) if found.repaired_score else ()
-    return any(found.repaired_score in squeezed(text) for text in texts if _SCORE_KEY.search(text))
+    texts = texts_in(material) if found.repaired_score else ()
+    return any(found.repaired_score in alphanumeric(text) for text in texts if _SCORE_KEY.search(text))
 
 
-def _letters(verdict: dict[str, Any]) -> dict[str, Any]:
+def _normalized(verdict: dict[str, Any]) -> dict[str, Any]:
     """A quotation may differ in its escapes and its quote marks."""
-    return {key: squeezed(value) if isinstance(value, str) else value for key, value in verdict.items()}
+    return {key: alphanumeric(value) if isinstance(value, str) else value for key, value in verdict.items()}
 
 
-def squeezed(text: str) -> str:
+def alphanumeric(text: str) -> str:
     return "".join(filter(str.isalnum, text))
 
 
@@ -108,7 +115,7 @@ def _repaired(text: str, start: int) -> _Found | None:
         return None
     if not (isinstance(value, dict) and "score" in value):
         return None
-    return _Found(value, start, start + len(source), squeezed(f"score{score[0]}"))
+    return _Found(value, start, start + len(source), alphanumeric(f"score{score[0]}"))
 
 
 def _verdicts_within(data: object) -> Iterator[dict[str, Any]]:
@@ -119,11 +126,3 @@ def _verdicts_within(data: object) -> Iterator[dict[str, Any]]:
             yield data
         for item in data.values() if isinstance(data, dict) else data:
             yield from _verdicts_within(item)
-
-
-def _texts_within(data: object) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _texts_within(item)

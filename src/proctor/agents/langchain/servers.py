@@ -8,8 +8,8 @@ from typing import Any
 from langgraph.pregel.remote import RemoteGraph
 
 from ..._util import secrets
+from ..._util.error_replies import http_status
 from ..._util.errors import ProctorError, unknown
-from ..._util.failures import http_status
 from ..._util.loop import shared_loop
 from ..._util.values import describe_error
 from ...tracing.remote.schemas import Schemas, aread_schemas, read_schemas

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
 from ..._util.classes import class_names
-from ..._util.failures import http_status
+from ..._util.error_replies import http_status
 from ..._util.values import plain
 from ...model.trace import Message, ModelCall, Usage
 from ..claims import Claim, Seen

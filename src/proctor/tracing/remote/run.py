@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ..._util.classes import class_names
-from ..._util.failures import http_status
+from ..._util.error_replies import http_status
 from ..._util.values import describe_error, show
 from ..outside import declare
 from ..recorder import Recorder, Stop

@@ -199,7 +199,7 @@ class ProcessExecutor(Executor):
     def _send_for_checking(self, child: ChildHandle, *, every_case: bool) -> None:
         cases: Iterable[TestCase] = self._unchecked
         self._unchecked = ()
-        remaining = iter(cases) if every_case else filter(TestCase.has_options, cases)
+        remaining = iter(cases) if every_case else filter(TestCase.needs_preflight, cases)
         while batch := list(itertools.islice(remaining, _CASES_PER_MESSAGE)):
             child.send(pack(batch))
         child.send(pack(None))
