@@ -115,14 +115,14 @@ def test_a_trace_can_be_read_on_a_phone(visit, support):
 
 
 def test_every_message_of_a_long_prompt_is_shown_with_the_word_that_changed(visit):
-    rules = "Be kind. " * 2700 + "We close on {}. " + "Be brief. " * 3600
+    rules = "Today is {0}. " + "Be very kind. " * 1800 + "We close on {0}. " + "Be brief. " * 3600
     asking(rules.format("Monday"), out="base")
     asking(rules.format("Friday"), out="new", baseline="base")
     case = opened(visit(load_run("new"), "#case=a"), "a")
     (role, system), user = prompt(case)
     assert (role, user) == ("systemchanged", ("user", "Is it open?"))
     assert system.endswith(f"[{len(rules.format('Friday')) - 50_000:,} more characters cut]")
-    assert case.locator(".message :is(del, ins)").all_text_contents() == ["Monday", "Friday"]
+    assert case.locator(".message :is(del, ins)").all_text_contents() == ["Monday", "Friday"] * 2
 
 
 @pytest.mark.parametrize("baseline", ["file", "replaced", "moved"])

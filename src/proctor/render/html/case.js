@@ -26,7 +26,7 @@ function showAttempt(row, details, attempt) {
     el("dl", { className: "facts" }, attempt.facts.map(([name, value]) => el("div", {}, term(name, value)))),
     attempt.error && el("p", { className: `problem ${attempt.status}` }, attempt.error),
     section("Scores", attempt.scores.map(scoreLine)),
-    attempt.exchanges.map(exchange),
+    attempt.exchanges.map((each) => exchange(each, !isFine(attempt))),
     attempt.state && exchange(attempt.state),
     attempt.against && against(attempt),
     section("Trace", traceOf(details, attempt)),
@@ -57,11 +57,11 @@ function scoreLine({ name, value, status, reason }) {
   return el("div", { className: "score" }, pill(status, value), el("b", {}, name), el("span", {}, reason));
 }
 
-function exchange({ title, problem, input, expected, actual }) {
+function exchange({ title, problem, input, expected, actual }, marksDifferences) {
   const side = (name, parts) => el("div", {}, el("h4", {}, name), parts.length ? blocks(parts) : muted("Nothing"));
   const [wanted, got] = [new Map(expected), new Map(actual)];
   for (const [label, text] of wanted) {
-    if (!differsLate(text, got.get(label))) continue;
+    if (!marksDifferences || !differsLate(text, got.get(label))) continue;
     const runs = diffWords(text, got.get(label));
     wanted.set(label, markedText(runs.filter(([, where]) => where !== "new")));
     got.set(label, markedText(runs.filter(([, where]) => where !== "old")));
@@ -93,9 +93,7 @@ function against({ status, against: { step, outlines, baseline_status } }) {
 
 function linkToStep(step) {
   const onclick = () => {
-    const marked = $(".span.marked");
-    const opened = $$("details.span[open]").findLast((span) => span.compareDocumentPosition(marked) !== Node.DOCUMENT_POSITION_PRECEDING);
-    const target = opened ?? marked;
+    const target = $(".span.deciding") ?? $(".span.marked");
     target.scrollIntoView();
     (target.querySelector("summary") ?? target).focus({ preventScroll: true });
   };

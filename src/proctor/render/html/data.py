@@ -151,7 +151,7 @@ def attempt_details(number: int, result: CaseResult, case: TestCase | None, text
         "state": _state(result, case),
         "spans": timeline(result, texts),
         "calls": model_calls(result.trace, texts) if texts else [],
-        "ending": ending(result),
+        "ending": ending(result) if result.trace.spans else None,
         "notes": [visible(note) for note in result.trace.notes]
         + ["Calls were replayed, so the timeline shows their order and not their times."] * result.replayed,
     }

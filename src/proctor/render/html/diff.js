@@ -37,15 +37,27 @@ function align(old, now) {
   return [...merged, ...found(old.slice(i), "old"), ...found(now.slice(j), "new")];
 }
 
-/** Two texts as one, in runs of words: `[text, where]`. */
-function diffWords(old, now) {
-  const words = (text) => text.match(/[\p{L}\p{N}]{1,40}\s*|\s+|[^]/gu) ?? [];
-  const runs = [];
-  for (const [word, where] of diff(words(old), words(now))) {
-    if (runs.at(-1)?.[1] === where) runs.at(-1)[0] += word;
-    else runs.push([word, where]);
+/** The items of a diff, with each stretch that differs as one group of its `old` and its `now`. */
+function grouped(merged) {
+  const groups = [];
+  for (const [item, where] of merged) {
+    const isSame = where === "both";
+    if (groups.at(-1)?.isSame !== isSame) groups.push({ isSame, old: [], now: [] });
+    groups.at(-1)[where === "old" ? "old" : "now"].push(item);
   }
-  return runs;
+  return groups;
+}
+
+/** Two texts as one, in runs: `[text, where]`. Sentences go first, since a long text has too many words to align. */
+function diffWords(old, now) {
+  const sentences = (text) => text.split(/(?<=\n|[.!?] )/);
+  const words = (parts) => parts.join("").match(/[\p{L}\p{N}]{1,40}\s*|\s+|[^]/gu) ?? [];
+  const runs = (group) =>
+    group.isSame ? [[group.now.join(""), "both"]] : [[group.old.join(""), "old"], [group.now.join(""), "new"]];
+  return grouped(diff(sentences(old), sentences(now)))
+    .flatMap((group) => (group.isSame ? group : grouped(diff(words(group.old), words(group.now)))))
+    .flatMap(runs)
+    .filter(([text]) => text);
 }
 
 /** A block of those runs, scrolled to the first that differs. */

@@ -40,7 +40,7 @@ function turnHeading(number, exchange) {
   return el("h4", { className: "turn" }, `Turn ${number}`, el("span", { dir: "auto" }, exchange?.input?.slice(0, 300)));
 }
 
-function spanLine(details, { kind, name, step, problem, depth, bar, time, parts }, call, marked, isOpen) {
+function spanLine(details, { kind, name, step, problem, depth, bar, time, parts }, call, marked, isDeciding) {
   const isMarked = Boolean(step) && step === marked;
   const cells = [
     el("span", { className: "number" }, step && String(step)),
@@ -48,7 +48,7 @@ function spanLine(details, { kind, name, step, problem, depth, bar, time, parts 
       "span",
       { className: "name", style: `--depth: ${Math.min(depth, 8)}` },
       el("small", {}, kind),
-      isMarked && pill("failed", "parts here"),
+      isMarked && pill("failed", "parts from the baseline"),
       problem && pill("failed", problem),
       call?.baseline && !isSentTheSame(call, call.baseline) && pill("differs", "prompt differs"),
       el("bdi", {}, name),
@@ -59,14 +59,15 @@ function spanLine(details, { kind, name, step, problem, depth, bar, time, parts 
   const className = `span ${bar ? kind : "ending"} ${problem ? "failed" : ""} ${isMarked ? "marked" : ""}`;
   if (!parts.length) return el("div", { className, tabIndex: -1 }, el("div", { className: "head" }, cells));
 
-  const line = el("details", { className, open: Boolean(isOpen) }, el("summary", { className: "head" }, cells));
+  const line = el("details", { className, open: Boolean(isDeciding) }, el("summary", { className: "head" }, cells));
   // Filled when it opens: the prompts of a long trace come to the square of its length.
   const fill = () => {
     const texts = blocks(parts.map(([label, number]) => [label, details.texts[number]]));
     if (line.children.length === 1) line.append(el("div", {}, call && modelCall(details, call), texts));
   };
   line.firstChild.onclick = line.ontoggle = fill;
-  if (isOpen) fill();
+  if (isDeciding) fill();
+  line.classList.toggle("deciding", Boolean(isDeciding));
   return line;
 }
 
@@ -76,12 +77,10 @@ function isSentTheSame(call, other) {
 }
 
 function modelCall(details, { prompt, settings, reply, baseline }) {
-  const read = (id) => ({ role: details.messages[id][0], text: details.texts[details.messages[id][1]] });
-  const messages = (old, now) => withChanges(diff(old, now).map(([id, where]) => ({ ...read(id), where })));
   // A call whose prompt was not recorded tells nothing about what was left out of it.
   const isCompared = baseline?.prompt.length > 0 && prompt.length > 0;
-  const sent = messages(isCompared ? baseline.prompt : prompt, prompt);
-  const [offered] = settings === null ? [] : messages([baseline?.settings ?? settings], [settings]);
+  const sent = diffMessages(details, isCompared ? baseline.prompt : prompt, prompt);
+  const [offered] = settings === null ? [] : diffMessages(details, [baseline?.settings ?? settings], [settings]);
   const label = `Parameters and tools${offered?.where === "changed" ? ", which differ from the baseline's" : ""}`;
   return [
     el("h5", {}, prompt.length ? `Prompt, ${counted(prompt.length, "message")}` : "No prompt was recorded"),
@@ -89,24 +88,22 @@ function modelCall(details, { prompt, settings, reply, baseline }) {
     isCompared && el("p", { className: "verdict" }, promptVerdict(sent, baseline.step)),
     el("div", { className: "prompt" }, sent.map(messageLine)),
     offered && el("details", { open: offered.where === "changed" }, el("summary", {}, label), messageText(offered)),
-    reply !== null && blocks([["Reply", read(reply).text]]),
+    reply !== null && blocks([["Reply", messageOf(details, reply).text]]),
   ];
 }
 
 /** Where as many messages went as came, with the same roles, each pair is one message that changed. */
-function withChanges(messages) {
-  const lines = [];
-  for (let at = 0; at < messages.length; ) {
-    let end = at + 1;
-    while (messages[at].where !== "both" && end < messages.length && messages[end].where !== "both") end++;
-    const group = messages.slice(at, end);
-    const [old, now] = ["old", "new"].map((side) => group.filter(({ where }) => where === side));
-    const isEdit = old.length > 0 && old.length === now.length && old.every(({ role }, i) => role === now[i].role);
-    lines.push(...(isEdit ? now.map((each, i) => ({ ...each, where: "changed", before: old[i].text })) : group));
-    at = end;
-  }
-  return lines;
+function diffMessages(details, oldIds, newIds) {
+  const read = (ids, where) => ids.map((id) => ({ ...messageOf(details, id), where }));
+  return grouped(diff(oldIds, newIds)).flatMap((group) => {
+    if (group.isSame) return read(group.now, "both");
+    const [old, now] = [read(group.old, "old"), read(group.now, "new")];
+    const isEdit = old.length === now.length && old.every(({ role }, at) => role === now[at].role);
+    return isEdit ? now.map((each, at) => ({ ...each, where: "changed", before: old[at].text })) : [...old, ...now];
+  });
 }
+
+const messageOf = ({ messages, texts }, id) => ({ role: messages[id][0], text: texts[messages[id][1]] });
 
 const CHANGES = { old: "missing", new: "added", changed: "changed" };
 
