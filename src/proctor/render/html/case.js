@@ -84,10 +84,12 @@ function against({ status, against: { step, outlines, baseline_status } }) {
     item.dataset.step = step ?? "";
     return item;
   };
-  const side = (title, tone, lines) => el("div", { className: `outline ${tone}` }, el("h4", {}, title), el("ol", {}, lines.map(line)));
+  const side = (title, tone, lines) =>
+    el("div", { className: `outline ${tone}` }, el("h4", {}, title), el("ol", {}, lines.map(line)));
+  const sides = [side("Baseline", baseline_status, outlines[0]), side("This attempt", status, outlines[1])];
   return section("Against the baseline", [
     !step && muted("It took the same steps, and ended in the same way."),
-    el("div", { className: "pair" }, side("Baseline", baseline_status, outlines[0]), side("This attempt", status, outlines[1])),
+    el("div", { className: "pair" }, sides),
   ]);
 }
 
@@ -97,5 +99,6 @@ function linkToStep(step) {
     target.scrollIntoView();
     (target.querySelector("summary") ?? target).focus({ preventScroll: true });
   };
-  return el("p", {}, `It parts from the baseline at step ${step}. `, button({ className: "link", onclick }, "Show it in the trace"));
+  const link = button({ className: "link", onclick }, "Show it in the trace");
+  return el("p", {}, `It parts from the baseline at step ${step}. `, link);
 }

@@ -140,7 +140,10 @@ function say(text) {
 // The address, which holds the state of the list and the open case
 
 const STATE = {
-  filter: { get: () => (view.filter === "All" ? "" : view.filter), set: (name) => (view.filter = Object.hasOwn(FILTERS, name) ? name : "All") },
+  filter: {
+    get: () => (view.filter === "All" ? "" : view.filter),
+    set: (name) => (view.filter = Object.hasOwn(FILTERS, name) ? name : "All"),
+  },
   search: { get: () => $("#search").value, set: (text) => ($("#search").value = text) },
   ...CONTROLS,
 };

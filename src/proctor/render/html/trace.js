@@ -1,7 +1,8 @@
 // An attempt's trace: its steps by turn, and what each model call was sent, beside what the baseline's was.
 
 const muted = (text) => el("p", { className: "muted" }, text);
-const blocks = (parts) => parts.flatMap(([label, text]) => [el("h5", {}, label), text.nodeType ? text : el("pre", {}, text)]);
+const blocks = (parts) =>
+  parts.flatMap(([label, text]) => [el("h5", {}, label), text.nodeType ? text : el("pre", {}, text)]);
 
 function traceOf(details, attempt) {
   const calls = withWholePrompts(attempt.calls);
@@ -72,8 +73,8 @@ function spanLine(details, { kind, name, step, problem, depth, bar, time, parts 
 }
 
 function isSentTheSame(call, other) {
-  const [first, second] = [call.prompt, other.prompt];
-  return call.settings === other.settings && first.length === second.length && first.every((id, at) => id === second[at]);
+  const isAlike = call.settings === other.settings && call.prompt.length === other.prompt.length;
+  return isAlike && call.prompt.every((id, at) => id === other.prompt[at]);
 }
 
 function modelCall(details, { prompt, settings, reply, baseline }) {
@@ -117,7 +118,8 @@ function promptVerdict(messages, step) {
   return `Against the baseline's step ${step}: ${changes.join(", ") || same}.`;
 }
 
-const messageText = ({ text, where, before }) => (where === "changed" ? markedText(diffWords(before, text)) : el("pre", {}, text));
+const messageText = ({ text, where, before }) =>
+  where === "changed" ? markedText(diffWords(before, text)) : el("pre", {}, text);
 
 function messageLine(message) {
   const remark = { old: "only in the baseline", new: "only in this run", changed: "changed" }[message.where];
