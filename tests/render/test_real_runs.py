@@ -80,7 +80,8 @@ def test_a_regression_on_the_page(regressed, visit):
     page.click(".flip .link")
     page.click(".span.tool summary")
     assert page.locator(".span.tool pre").all_text_contents() == ['{\n  "order_id": 188\n}', "shipped"]
-    assert page.locator(".span small").all_text_contents() == ["node", "model", "node", "tool", "node", "model"]
+    kinds = page.locator(".span .name small").all_text_contents()
+    assert kinds == ["node", "model", "node", "tool", "node", "model", "answer"]
     assert 'assistant: calls get_order {"order_id": 188}' in page.locator(".span.model").first.text_content()
 
 
