@@ -9,7 +9,7 @@ from ..model.result import ERROR_STATUSES, CaseResult
 from . import chance
 from .grading import find_other_grading
 from .outline import StepLines, parting
-from .pairs import Pair
+from .pairs import Pair, Pairing
 from .snapshot import is_crash, is_replay_miss, violations
 from .worlds import find_other_world
 
@@ -31,13 +31,14 @@ class Findings(NamedTuple):
 
 
 def find(
-    base: Baseline, new: Baseline, pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change, remedy: str
+    base: Baseline, new: Baseline, pairing: Pairing, confirmations: Sequence[CaseResult], rate: Change, remedy: str
 ) -> Findings:
     """`remedy` tells the user how to get the attempts that would settle a doubt."""
+    pairs = pairing.pairs
     findings = weigh(base, pairs, confirmations, rate, remedy)
-    unexcused = findings.unexcused | _find_unknown_failures(new, pairs)
+    unexcused = findings.unexcused | _find_unknown_failures(pairing)
     if base.grading:  # A file without it records neither.
-        unexcused = _find_new_violations(pairs, confirmations) | _find_crashes(base, new, confirmations) | unexcused
+        unexcused = _find_new_violations(pairs, confirmations) | _find_crashes(base, pairing, confirmations) | unexcused
     findings = findings._replace(unexcused=unexcused)
     if difference := find_other_grading(base, new, pairs):
         advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
@@ -227,27 +228,28 @@ def _find_new_violations(pairs: list[Pair], confirmations: Sequence[CaseResult])
     return found
 
 
-def _find_crashes(base: Baseline, new: Baseline, confirmations: Sequence[CaseResult]) -> dict[str, str]:
+def _find_crashes(base: Baseline, pairing: Pairing, confirmations: Sequence[CaseResult]) -> dict[str, str]:
     """A crash can be counted against any case that ran beside its cause, so the baseline is taken as a whole."""
-    if any(record.crashes for record in base.cases):
-        return {}
-    crashed = [record.id for record in new.cases if record.crashes]
+    crashed = [record.id for record in pairing.failing if record.crashes]
     crashed += [result.case_id for result in confirmations if is_crash(result)]
+    if crashed and any(record.crashes for record in base.records()):
+        return {}
     return dict.fromkeys(crashed, _CRASHED)
 
 
-def _find_unknown_failures(new: Baseline, pairs: list[Pair]) -> dict[str, str]:
-    if all(record.is_unchecked for record in new.cases):
-        return {record.id: _UNCHECKED for record in new.cases if not record.is_unrecorded} | _find_misses(new, pairs)
-    paired = {pair.id for pair in pairs}
-    unknown = [record.id for record in new.cases if record.id not in paired and record.passes < record.attempts]
-    return dict.fromkeys(unknown, _NEW) | _find_misses(new, pairs)
+def _find_unknown_failures(pairing: Pairing) -> dict[str, str]:
+    failing = pairing.failing
+    if sum(record.is_unchecked for record in failing) == pairing.total:
+        return {record.id: _UNCHECKED for record in failing if not record.is_unrecorded} | _find_misses(pairing)
+    unpaired = {*pairing.added, *pairing.edited}
+    return {record.id: _NEW for record in failing if record.id in unpaired} | _find_misses(pairing)
 
 
-def _find_misses(new: Baseline, pairs: list[Pair]) -> dict[str, str]:
+def _find_misses(pairing: Pairing) -> dict[str, str]:
     """One on a case that used to pass is a break instead."""
-    had_passed = {pair.id for pair in pairs if pair.base.passes}
-    return {record.id: _UNRECORDED for record in new.cases if record.is_unrecorded and record.id not in had_passed}
+    had_passed = {pair.id for pair in pairing.pairs if pair.base.passes}
+    misses = (record.id for record in pairing.failing if record.is_unrecorded)
+    return {case_id: _UNRECORDED for case_id in misses if case_id not in had_passed}
 
 
 def _with_doubt(findings: Findings, doubt: str) -> Findings:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from ..model.comparison import Baseline, Change
 from . import stats
 from .classification import Confusion
-from .pairs import Pair
+from .pairs import Pair, Pairing
 
 GROUPS = 20
 _MOST_LABELS = 10
@@ -24,14 +24,14 @@ def groups_of(case_ids: Iterable[str]) -> dict[str, int]:
     return {case_id: position % GROUPS for position, case_id in enumerate(shuffled)}
 
 
-def metric_changes(base: Baseline, new: Baseline, pairs: Sequence[Pair]) -> dict[str, Change]:
-    changes = _classification_changes([pair for pair in pairs if pair.base.labels and pair.new.labels])
+def metric_changes(base: Baseline, new: Baseline, pairing: Pairing) -> dict[str, Change]:
+    changes = _classification_changes([pair for pair in pairing.pairs if pair.base.labels and pair.new.labels])
     # The user's own functions were given whole runs, and figures of different cases cannot be set side by side.
-    if len(pairs) == len(base.cases) == len(new.cases):
+    if pairing.paired == pairing.total == len(base.cases):
         for name, now in new.metrics.items():
             before = base.metrics.get(name)
             if before and before.value is not None and now.value is not None:
-                changes[name] = _change(before.value, now.value, before.left_out, now.left_out, len(pairs))
+                changes[name] = _change(before.value, now.value, before.left_out, now.left_out, pairing.paired)
     return {f"metric:{name}": change for name, change in changes.items()}
 
 

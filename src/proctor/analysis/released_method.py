@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from ..model.comparison import Change, Flip, Verdict
 from ..model.result import CaseResult
 from .findings import Findings, count_cases, describe_move, flip_of
-from .pairs import Pair
+from .pairs import Pairing
 
 _ALPHA = 0.05
 _ERROR_BUDGET = 0.03
 _MOST_FAILURES = 10
 
 
-def find(pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change) -> Findings:
+def find(pairing: Pairing, confirmations: Sequence[CaseResult], rate: Change) -> Findings:
     recovered = {result.case_id for result in confirmations if result.passed}
     extra = Counter(result.case_id for result in confirmations)
     flips = []
-    for pair in pairs:
+    for pair in pairing.pairs:
         if pair.has_flipped and pair.id not in recovered:
-            needed = failures_needed(pair.base.attempts, len(pairs))
+            needed = failures_needed(pair.base.attempts, pairing.paired)
             flips.append(flip_of(pair, [False] * extra[pair.id], needed))
 
     has_dropped = rate.p_value < _ALPHA and rate.difference < 0

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from .._util.values import to_json
 from ..model.case import TestCase
@@ -16,17 +16,40 @@ _CRASH = re.compile(r"(?:The agent's|scorer: its) process (?!hung|stalled)|The D
 _UNWANTED_TEXT = re.compile(r"""has unwanted ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.*?(?=, | in ))""")
 
 
-def snapshot(cases: Sequence[TestCase], results: Iterable[CaseResult], *, has_recording: bool) -> list[CaseRecord]:
-    by_id = {case.case_id: case for case in cases}
-    records = []
+def snapshot(
+    cases: Iterable[TestCase], results: Iterable[CaseResult], *, has_recording: bool, outlines_passes: bool
+) -> Iterator[CaseRecord]:
+    """Only a baseline needs the outline of a case that passed every attempt."""
     starts = Starts()
-    for attempts in group_by_case(results):
-        record = _record(by_id[attempts[0].case_id], attempts)
-        record.starts = starts.of(attempts)
-        if has_recording or any(result.rescored and result.replayed for result in attempts):
+    for case, attempts in _with_cases(cases, results):
+        record = CaseRecord(case.case_id, case.digest(), case.category, _metrics(attempts))
+        has_failures = 0 in record.metrics["pass_rate"]
+        if has_failures:
+            _add_failures(record, case, attempts)
+        if has_failures or outlines_passes:
+            record.outline, record.long_steps = outline(usual_attempt(attempts))
+        is_replayed = has_recording
+        for result in attempts:
+            is_replayed = is_replayed or (result.rescored and result.replayed)
+            if result.state and not record.starts:
+                record.starts = starts.of(attempts)
+        if is_replayed:
             record.replies = [_digest_replies(result) for result in attempts]
-        records.append(record)
-    return records
+        yield record
+
+
+def _with_cases(
+    cases: Iterable[TestCase], results: Iterable[CaseResult]
+) -> Iterator[tuple[TestCase, list[CaseResult]]]:
+    """Reads no further ahead in the cases than it must, which is not at all unless the results have been sorted."""
+    unread = iter(cases)
+    ahead: dict[str, TestCase] = {}
+    for attempts in group_by_case(results):
+        case_id = attempts[0].case_id
+        while case_id not in ahead:
+            case = next(unread)
+            ahead[case.case_id] = case
+        yield ahead.pop(case_id), attempts
 
 
 def is_replay_miss(result: CaseResult) -> bool:
@@ -50,28 +73,18 @@ def violations(result: CaseResult, forbidden_tools: Iterable[str] = ()) -> list[
     return tools + [f"has the unwanted {text}" for text in _UNWANTED_TEXT.findall(reasons)]
 
 
-def _record(case: TestCase, attempts: list[CaseResult]) -> CaseRecord:
-    rows = [_metrics(result) for result in attempts]
-    names = dict.fromkeys(name for row in rows for name in row)
-    metrics = {name: [row.get(name) for row in rows] for name in names}
-    lines, long_steps = outline(usual_attempt(attempts))
-    return CaseRecord(
-        case.case_id,
-        case.digest(),
-        case.category,
-        metrics,
-        lines,
-        long_steps=long_steps,
-        errors=sum(result.status in ERROR_STATUSES for result in attempts),
-        crashes=sum(map(is_crash, attempts)),
-        violations=sorted({each for result in attempts for each in violations(result, case.forbidden_tools)}),
-        is_unchecked=not any(map(was_checked, attempts)),
-        is_unrecorded=any(map(is_replay_miss, attempts)),
-    )
+def _add_failures(record: CaseRecord, case: TestCase, attempts: list[CaseResult]) -> None:
+    record.errors = sum(result.status in ERROR_STATUSES for result in attempts)
+    record.crashes = sum(map(is_crash, attempts))
+    record.violations = sorted({each for result in attempts for each in violations(result, case.forbidden_tools)})
+    record.is_unchecked = not any(map(was_checked, attempts))
+    record.is_unrecorded = any(map(is_replay_miss, attempts))
 
 
 def usual_attempt(attempts: Sequence[CaseResult]) -> CaseResult:
     """The first that went as most of them did."""
+    if len(attempts) == 1:
+        return attempts[0]
     mostly_passed = 2 * sum(result.passed for result in attempts) > len(attempts)
     return next(result for result in attempts if result.passed == mostly_passed)
 
@@ -91,16 +104,25 @@ def _digest_replies(result: CaseResult) -> str:
     return "".join(hashlib.sha256(reply).hexdigest()[:8] for reply in replies)
 
 
-def _metrics(result: CaseResult) -> dict[str, float]:
-    """Those that are known. Tries that a provider threw away say nothing about the agent, so they are left out."""
-    metrics: dict[str, float] = {"pass_rate": int(result.passed)}
-    metrics |= {f"score:{name}": round(each.value, 6) for name, each in result.scores.items() if each.value is not None}
+def _metrics(attempts: list[CaseResult]) -> dict[str, list[float | None]]:
+    if len(attempts) == 1:
+        return {name: [value] for name, value in _known_metrics(attempts[0])}
+    rows = [dict(_known_metrics(result)) for result in attempts]
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _known_metrics(result: CaseResult) -> Iterator[tuple[str, float]]:
+    """Tries that a provider threw away say nothing about the agent, so they are left out."""
+    yield "pass_rate", int(result.passed)
+    for name, score in result.scores.items():
+        if score.value is not None:
+            yield f"score:{name}", round(score.value, 6)
     if result.steps_known:
-        metrics["steps"] = result.steps_taken
+        yield "steps", result.steps_taken
     if result.tokens_used is not None:
-        metrics["tokens"] = result.tokens_used - result.retry_spend.tokens
+        yield "tokens", result.tokens_used - result.retry_spend.tokens
     if result.cost_usd is not None:
-        metrics["cost_usd"] = round(result.cost_usd - result.retry_spend.cost_usd, 10)
+        yield "cost_usd", round(result.cost_usd - result.retry_spend.cost_usd, 10)
     if not result.why_no_latency:
-        metrics["latency_ms"] = result.latency_ms
-    return metrics
+        yield "latency_ms", result.latency_ms

@@ -1,8 +1,9 @@
 """A run boiled down to what a comparison needs, and the comparison itself."""
 
+from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
 from .metrics import Labelled, Measurement
 
@@ -21,7 +22,7 @@ class LongStep(Struct, array_like=True, frozen=True):
     """Of all of it."""
 
 
-class CaseRecord(Struct, omit_defaults=True):
+class CaseRecord(Struct, omit_defaults=True, gc=False):
     """How one case went in one run."""
 
     id: str
@@ -59,6 +60,9 @@ class CaseRecord(Struct, omit_defaults=True):
         return self.metrics["pass_rate"].count(1)
 
 
+read_record = json.Decoder(CaseRecord).decode
+
+
 class ScorerRecord(Struct, omit_defaults=True):
     name: str
     """A built-in scorer's, or that of a function or class."""
@@ -89,7 +93,8 @@ class Grading(Struct, omit_defaults=True):
 
 
 class Baseline(Struct, omit_defaults=True):
-    cases: list[CaseRecord]
+    cases: list[Raw]
+    """The JSON of each `CaseRecord`, which takes a sixth of the memory."""
     grading: Grading | None = None
     """None in a file from Proctor 0.1, which does not count errors either."""
     source: str | None = None
@@ -100,6 +105,9 @@ class Baseline(Struct, omit_defaults=True):
     """The user's own."""
     run_id: str | None = None
     """Of the run at `source`, by which to tell it from a later one in the same folder."""
+
+    def records(self) -> Iterator[CaseRecord]:
+        return map(read_record, self.cases)
 
 
 class Change(Struct):

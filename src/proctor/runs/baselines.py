@@ -21,4 +21,4 @@ def resolve_baseline(baseline: RunLike, suite: Suite, cases: list[TestCase], tes
 
 def check_baseline(baseline: Baseline, suite: Suite, cases: list[TestCase]) -> None:
     """Raise ProctorError if a run of these cases could not be compared with it."""
-    check_overlap(baseline, ((case.case_id, case.digest()) for case in cases))
+    check_overlap(baseline, cases)

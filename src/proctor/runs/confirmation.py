@@ -5,28 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..analysis.compare import PairedRuns
-from ..analysis.snapshot import is_replay_miss, snapshot
+from ..analysis.snapshot import is_replay_miss
 from ..engine.jobs import Job
 from ..engine.spec import RunSpec
 from ..model.case import TestCase
-from ..model.comparison import Baseline
 from ..store.recording import Recording
 from ..store.results import ResultStore
 
 
 def confirmation_rounds(
-    baseline: Baseline, cases: list[TestCase], store: ResultStore, spec: RunSpec
+    runs: PairedRuns, cases: list[TestCase], store: ResultStore, spec: RunSpec
 ) -> Iterator[list[Job]]:
     """Each round's jobs. Their results must be in `store` before the next round is asked for."""
-    results = store.results()
-    if all(result.passed for result in results):
+    if not runs.suspects(store.confirmations):
         return
-    records = snapshot(cases, results, has_recording=bool(spec.record or spec.replay))
-    runs = PairedRuns(baseline, Baseline(records), baseline.method)
     by_id = {case.case_id: case for case in cases}
     calls_a_model = set()
     if spec.replay:
-        calls_a_model = {result.case_id for result in results if result.replayed}
+        calls_a_model = {result.case_id for result in store.results() if result.replayed}
 
     while suspects := runs.suspects(store.confirmations):
         done = Counter(result.case_id for result in store.confirmations)

@@ -14,6 +14,7 @@ from pathlib import Path
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..agents.langchain.project import find_project
+from ..analysis.compare import PairedRuns
 from ..config.suite import Suite
 from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor, RunsJobs
@@ -34,6 +35,7 @@ from .data_files import data_digests, digest_of_file
 from .listing import keep_tally
 from .measuring import RunMetrics
 from .publishing import Publisher
+from .records import ComparedRun
 from .report import EvalReport, RunLike, build_report
 
 _INTERRUPTED = "It was interrupted."
@@ -112,6 +114,7 @@ class Run:
         self._folder_in_use: RunFolder | None = None
         self._publisher = Publisher(suite)
         self._exit_stack = contextlib.ExitStack()
+        self._paired: PairedRuns | None = None
         self._report: EvalReport | None = None
 
     def execute(self, executor: Executor | None = None, observer: Observer | None = None) -> EvalReport:
@@ -234,7 +237,9 @@ class Run:
         """Run each case that flipped against the baseline again, until it passes once or chance is ruled out."""
         if not self.baseline or self._answers is not None or self._results.missing():
             return
-        for jobs in confirmation_rounds(self.baseline, self.cases, self._results, self.spec):
+        run = ComparedRun(self.info, lambda: self.cases, self._results.results())
+        self._paired = run.paired_with(self.baseline, self.baseline.method)
+        for jobs in confirmation_rounds(self._paired, self.cases, self._results, self.spec):
             if self.guards.stopped:
                 return
             self._run_jobs(executor, jobs, len(jobs), self._store)
@@ -246,7 +251,7 @@ class Run:
             if self.suite.metrics and not self._results.missing():
                 with contextlib.chdir(self._directory):
                     self._keep_metrics(self._metrics.measure(self._results.results()))
-        report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped)
+        report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped, self._paired)
         if self._folder_in_use:
             keep_tally(Path(self._directory, self._folder_in_use.path), report)
         if self.guards.is_set_up_fault:  # Also when it struck the last case, and nothing is missing.

@@ -1,14 +1,15 @@
 """Puts a run's metrics into its report. This runs none of the user's code."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._util.classes import name_of
 from ..analysis.classification import Confusion
-from ..model.comparison import CaseRecord
-from ..model.metrics import CLASSIFICATION, NO_LABEL, OVERALL, Measurement
-from ..model.report import Report
+from ..model.case import TestCase
+from ..model.metrics import CLASSIFICATION, NO_LABEL, OVERALL, Labelled, Measurement
+from ..model.report import Report, RunInfo
+from ..model.result import CaseResult
 from ..scorers.labels import Labels
 
 AMBIGUOUS = Measurement(error="two metrics have this name. Rename one")
@@ -40,17 +41,19 @@ def add_metrics(report: Report) -> list[str]:
     return notes
 
 
-def add_labels(records: Sequence[CaseRecord], report: Report) -> None:
+def labels_by_case(
+    info: RunInfo, cases: Iterable[TestCase], results: Iterable[CaseResult]
+) -> dict[str, list[Labelled]]:
     """What a comparison needs in order to classify the cases that two runs share."""
-    if CLASSIFICATION not in report.run.settings.get("metrics", ()):
-        return
-    by_id = {record.id: record for record in records}
-    for case_id, attempt in _labels(report).of(report.case_results):
-        by_id[case_id].labels.append(attempt)
+    labels: dict[str, list[Labelled]] = {}
+    if CLASSIFICATION in info.settings.get("metrics", ()):
+        for case_id, attempt in _labels(info, list(cases)).of(results):
+            labels.setdefault(case_id, []).append(attempt)
+    return labels
 
 
 def _add_classification(report: Report) -> list[str]:
-    attempts = Counter(attempt for _, attempt in _labels(report).of(report.case_results))
+    attempts = Counter(attempt for _, attempt in _labels(report.run, report.cases).of(report.case_results))
     if not attempts:
         report.metrics |= dict.fromkeys(OVERALL)
         return []
@@ -65,6 +68,6 @@ def _add_classification(report: Report) -> list[str]:
     return notes
 
 
-def _labels(report: Report) -> Labels:
-    scorers: list[Any] = report.run.settings.get("scorers", [])
-    return Labels(report.cases, scorers)
+def _labels(info: RunInfo, cases: Sequence[TestCase]) -> Labels:
+    scorers: list[Any] = info.settings.get("scorers", [])
+    return Labels(cases, scorers)

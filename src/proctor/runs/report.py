@@ -13,18 +13,17 @@ from .._util.errors import ProctorError
 from ..analysis.aggregate import Totals
 from ..analysis.compare import PairedRuns
 from ..analysis.gate import apply_gate
-from ..analysis.snapshot import snapshot
 from ..model.case import TestCase
 from ..model.comparison import METHOD, Baseline, Comparison
 from ..model.report import CategorySummary, Report, RunInfo
 from ..model.result import UNSEEN, group_by_case
 from ..store.atomic import write_atomically
-from ..store.baseline import dump_baseline, read_baseline, without_latency
+from ..store.baseline import dump_baseline, read_baseline, to_commit
 from ..store.folder import RunFolder
 from ..store.latest import check_started
 from ..store.results import ResultStore
-from .grading import grading_of
-from .metrics import add_labels, add_metrics
+from .metrics import add_metrics
+from .records import ComparedRun
 
 if TYPE_CHECKING:
     import pandas
@@ -80,8 +79,7 @@ class EvalReport(Report):
 
     def save_baseline(self, path: str | os.PathLike[str]) -> None:
         """One small file to commit, and to pass as `baseline` later."""
-        baseline = replace(without_latency(as_baseline(self)), source=None, run_id=None)
-        write_atomically(Path(path), [dump_baseline(baseline)])
+        write_atomically(Path(path), dump_baseline(to_commit(as_baseline(self))))
 
     def push(
         self,
@@ -104,7 +102,7 @@ class RunComparison(Comparison):
         return comparison_text(self)
 
 
-def _compare(base: Baseline, new: Report, method: int, *, was_gated: bool) -> Comparison:
+def _compare(runs: PairedRuns, new: Report, *, was_gated: bool) -> Comparison:
     """`was_gated` is whether the new run had this baseline, and so could run its flips again."""
     if new.run.settings.get("replay"):
         remedy = "The recording has no further attempt. To add some, run with --record and this baseline."
@@ -112,13 +110,19 @@ def _compare(base: Baseline, new: Report, method: int, *, was_gated: bool) -> Co
         remedy = "The run ended before that was settled. To go on, use `proctor resume`."
     else:
         remedy = _RUN_WITH_BASELINE
-    found = PairedRuns(base, as_baseline(new), method).compare(new.confirmations, remedy)
+    found = runs.compare(ComparedRun.of_report(new).without_cases(), new.confirmations, remedy)
     return RunComparison(*astuple(found))
 
 
 def build_report(
-    cases: Sequence[TestCase], store: ResultStore, info: RunInfo, baseline: Baseline | None, stopped: str | None = None
+    cases: Sequence[TestCase],
+    store: ResultStore,
+    info: RunInfo,
+    baseline: Baseline | None,
+    stopped: str | None = None,
+    paired: PairedRuns | None = None,
 ) -> EvalReport:
+    """`paired` is these results beside the baseline, if they have been paired already."""
     results = store.results()
     must_pass = {case.case_id for case in cases if case.must_pass}
     totals: dict[str, Totals] = {}
@@ -156,7 +160,8 @@ def build_report(
         for summary in (report, *report.by_category.values()):
             summary.withhold_verdict()
     if baseline and not missing:
-        report.comparison = _compare(baseline, report, baseline.method, was_gated=True)
+        paired = paired or ComparedRun.of_report(report).paired_with(baseline, baseline.method)
+        report.comparison = _compare(paired, report, was_gated=True)
     report.notes = info.notes + [note for note, _ in notes.most_common(_MOST_NOTES)] + _advice(report)
     report.notes += add_metrics(report)
     apply_gate(report, must_pass_failures)
@@ -190,13 +195,17 @@ def _advice(report: Report) -> list[str]:
 
 def load_run(run: str | os.PathLike[str]) -> EvalReport:
     """The report of a stored run: a run folder, or `latest`."""
-    if names_latest(run):
-        check_started()
-    folder = RunFolder.open(run)
+    folder = _open(run)
     cases = folder.cases()
     report = build_report(cases, folder.results(cases), folder.info, folder.baseline())
     report.experiment_url = folder.experiment_url()
     return report
+
+
+def _open(run: str | os.PathLike[str]) -> RunFolder:
+    if names_latest(run):
+        check_started()
+    return RunFolder.open(run)
 
 
 def names_latest(run: object) -> bool:
@@ -210,22 +219,10 @@ def as_baseline(run: RunLike) -> Baseline:
     if isinstance(run, str | os.PathLike):
         if Path(run).is_file():
             return replace(read_baseline(Path(run)), source=os.fspath(run))
-        run = load_run(run)
+        return ComparedRun.of_folder(_open(run)).as_baseline()
     if not isinstance(run, Report):
         raise ProctorError(f"Expected a report, a run folder or a baseline file, not a {type(run).__name__}.")
-    if run.partial:
-        raise ProctorError(f"{run.path or 'The run'} is partial, so it cannot be compared. Finish it: proctor resume")
-    if not run.has_verdict:
-        raise ProctorError(f"{run.path or 'The run'} has no verdict to compare. Score it first: proctor rescore")
-    if run.run.left_out is not None:
-        raise ProctorError(f"{run.path} was made with --failed, so it cannot be compared. Run the whole suite.")
-    settings = run.run.settings
-    has_recording = bool(settings.get("record") or settings.get("replay"))
-    records = snapshot(run.cases, run.case_results, has_recording=has_recording)
-    add_labels(records, run)
-    grading = grading_of(settings, run.run.loaded_scorers, run.run.scorer_code)
-    grading.world = run.run.world
-    return Baseline(records, grading, source=run.path, metrics=run.run.metrics, run_id=run.run.id)
+    return ComparedRun.of_report(run).as_baseline()
 
 
 def compare(base: RunLike, new: RunLike) -> Comparison:
@@ -234,8 +231,9 @@ def compare(base: RunLike, new: RunLike) -> Comparison:
     if isinstance(new, str | os.PathLike) and not Path(new).is_file():
         new = load_run(new)
     if not isinstance(new, Report):
-        found = PairedRuns(before, as_baseline(new)).compare([], _RUN_WITH_BASELINE)
+        after = as_baseline(new)
+        found = PairedRuns(before, after.records()).compare(after, [], _RUN_WITH_BASELINE)
         return RunComparison(*astuple(found))
     # Its extra attempts are evidence against any baseline, by the method that chose them.
     method = new.comparison.method if new.comparison else METHOD
-    return _compare(before, new, method, was_gated=False)
+    return _compare(ComparedRun.of_report(new).paired_with(before, method), new, was_gated=False)

@@ -237,7 +237,7 @@ def _check_timeouts(stored: EvalReport, cases: list[TestCase], default: float | 
 
 def _shares_a_case(baseline: Baseline, cases: list[TestCase]) -> bool:
     try:
-        check_overlap(baseline, ((case.case_id, case.digest()) for case in cases))
+        check_overlap(baseline, cases)
     except ProctorError:
         return False
     return True

@@ -46,7 +46,8 @@ class RunFolder:
             with (path / "cases.jsonl").open("wb") as file:
                 file.writelines(_lines(cases))
             if baseline:
-                (path / "baseline.json").write_bytes(dump_baseline(baseline))
+                with (path / "baseline.json").open("wb") as file:
+                    file.writelines(dump_baseline(baseline))
             folder = cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info))
             folder.save_info()
         return folder
@@ -102,11 +103,14 @@ class RunFolder:
             self.save_info()
 
     def cases(self) -> list[TestCase]:
+        return list(self.each_case())
+
+    def each_case(self) -> Iterator[TestCase]:
         path = self.path / "cases.jsonl"
         if not path.is_file() or _file_digest(path) != self._digest:
             raise ProctorError(f"{path} has changed since the run began. Restore it, or start a new run.")
         with path.open("rb") as file:
-            return list(map(msgspec.json.Decoder(TestCase).decode, file))
+            yield from map(msgspec.json.Decoder(TestCase).decode, file)
 
     def holds(self, cases: Sequence[TestCase]) -> bool:
         digest = hashlib.sha256()
@@ -114,7 +118,7 @@ class RunFolder:
             digest.update(line)
         return digest.hexdigest() == self._digest
 
-    def results(self, cases: Sequence[TestCase]) -> ResultFile:
+    def results(self, cases: Iterable[TestCase]) -> ResultFile:
         try:
             return ResultFile(self.path / "results.jsonl", cases, self.info.repeats)
         except OSError as error:

@@ -5,7 +5,7 @@ A result with a long trace or conversation is kept in `long_results`. Its line h
 
 import itertools
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import Any, NamedTuple, overload
@@ -106,11 +106,12 @@ class StoredResults(Sequence[CaseResult]):
 class ResultFile(ResultStore):
     """A later line replaces an earlier one for the same attempt. A last line with no end was torn, and is ignored."""
 
-    def __init__(self, file: Path, cases: Sequence[TestCase], repeats: int) -> None:
+    def __init__(self, file: Path, cases: Iterable[TestCase], repeats: int) -> None:
         super().__init__(0)
         self.path = str(file.parent)
         self._path = file.absolute()
-        self._offsets = array("q", [-1]) * (len(cases) * repeats)
+        ids = [case.case_id for case in cases]
+        self._offsets = array("q", [-1]) * (len(ids) * repeats)
         self._end = 0
         self._file: FileIO | None = None
         self._long = LongResultWriter(self._path.with_name(LONG_RESULTS))
@@ -118,7 +119,7 @@ class ResultFile(ResultStore):
         self._keeps_objects = False
         self._objects: dict[int, _Answers] = {}
         if file.stat().st_size:
-            self._index({case.case_id: position * repeats for position, case in enumerate(cases)}, repeats)
+            self._index({case_id: position * repeats for position, case_id in enumerate(ids)}, repeats)
 
     def keep_objects(self) -> None:
         """Hand back an answer that JSON would change, such as a pydantic model, as the agent's own object."""
