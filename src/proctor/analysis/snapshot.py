@@ -32,9 +32,9 @@ def snapshot(
         for result in attempts:
             is_replayed = is_replayed or (result.rescored and result.replayed)
             if result.state and not record.starts:
-                record.starts = starts.of(attempts)
+                record.starts = tuple(starts.of(attempts))
         if is_replayed:
-            record.replies = [_digest_replies(result) for result in attempts]
+            record.replies = tuple(map(_digest_replies, attempts))
         yield record
 
 
@@ -76,7 +76,8 @@ def violations(result: CaseResult, forbidden_tools: Iterable[str] = ()) -> list[
 def _add_failures(record: CaseRecord, case: TestCase, attempts: list[CaseResult]) -> None:
     record.errors = sum(result.status in ERROR_STATUSES for result in attempts)
     record.crashes = sum(map(is_crash, attempts))
-    record.violations = sorted({each for result in attempts for each in violations(result, case.forbidden_tools)})
+    found = {each for result in attempts for each in violations(result, case.forbidden_tools)}
+    record.violations = tuple(sorted(found))
     record.is_unchecked = not any(map(was_checked, attempts))
     record.is_unrecorded = any(map(is_replay_miss, attempts))
 

@@ -36,17 +36,17 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     """Attempts that ended in an error, a timeout or a scorer's failure."""
     crashes: int = 0
     """The errors in which the process died."""
-    violations: list[str] = []
+    violations: tuple[str, ...] = ()
     """Each forbidden tool that a failed attempt called, and each unwanted text that it gave."""
-    replies: list[str] = []
+    replies: tuple[str, ...] = ()
     """In a run with a recording: for each attempt, a digest of each model reply. Empty where they are unknown."""
     is_unchecked: bool = False
     """No check gave a verdict on any attempt."""
     is_unrecorded: bool = False
     """An attempt made a model call that the replayed recording does not hold."""
-    labels: list[Labelled] = []
+    labels: tuple[Labelled, ...] = ()
     """For each attempt, in a run with the classification metrics."""
-    starts: list[str] = []
+    starts: tuple[str, ...] = ()
     """A digest of each different state that its fixture began with."""
     long_steps: dict[int, LongStep] = {}
     """By their index in `outline`."""

@@ -58,7 +58,7 @@ class ComparedRun(NamedTuple):
         )
         for record in records:
             if record.id in labels:
-                record.labels = labels[record.id]
+                record.labels = tuple(labels[record.id])
             yield record
 
     def _checked(self, *, is_partial: bool) -> "ComparedRun":
