@@ -424,3 +424,47 @@ def test_what_only_speaks_of_passwords_and_keys_is_imported_as_it_is():
     arguments = {"key": "PROJ-4711", "page_token": "a1b2c3d4e5", "pwd": "/srv/app2", "token": "USDC"}
     code = "password = getpass2()\ndef f(password: str, max_token=12345678): ...\nhttps://a.test:8080/@b"
     assert "[secret:" not in imported_text("My password is wrong. The key is 42.", arguments, code)
+
+
+@pytest.mark.parametrize("padding", [0, 20_000])
+def test_a_key_that_is_first_loaded_by_a_later_case_is_masked_in_what_was_stored_before(padding, monkeypatch):
+    def agent(number, fixture):
+        if number == 2:
+            monkeypatch.setenv("SHOP_KEY", KEY)
+        record_tool_call("read", output=KEY + "." * padding)
+        return {KEY, number}
+
+    cases = [TestCase(n, n, not_contains=KEY) for n in range(3)]
+    harness = EvalHarness(agent, fixture=lambda: {"key": KEY})
+    known = secrets.known(), secrets._secrets
+    report = harness.run_suite(cases, out="run")
+    assert KEY not in stored_text()
+    assert [result.actual_output for result in report.case_results] == [{KEY, n} for n in range(3)]
+    assert [result.final_state for result in load_run("run").case_results] == [{"key": "[secret:SHOP_KEY]"}] * 3
+    secrets._names, secrets._secrets = known  # As in a new process.
+    assert harness.resume("run", cases).failed == 3
+
+
+def test_a_dask_worker_and_its_client_tell_each_other_only_the_secrets_in_the_cases(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    write(
+        "agent.py",
+        """
+        import os
+        from proctor.testing import ScriptedChatModel
+        os.environ.update(SHOP_KEY="made-up-on-the-worker", OTHER_KEY="made-up-elsewhere")
+        agent = ScriptedChatModel(["hi"])
+        """,
+    )
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=1, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        secrets.learn({"made-up-on-the-client": "MY_KEY", "made-up-at-home": "HOME_KEY"})
+        harness = EvalHarness("agent.py:agent", dask=cluster.scheduler_address, record="calls.db")
+        case = TestCase("a", "made-up-on-the-client", not_contains="made-up-on-the-worker")
+        assert harness.run_suite([case], out="run").passed == 1
+        [on_worker] = client.run(secrets.known).values()
+    assert "made-up" not in stored_text()
+    assert b"made-up" not in Path("calls.db").read_bytes()
+    assert "made-up-at-home" not in on_worker
+    assert "made-up-elsewhere" not in secrets.known()

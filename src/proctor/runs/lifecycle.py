@@ -29,6 +29,7 @@ from ..model.report import Fingerprint, RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
+from ..store.results_file import ResultFile
 from .baselines import check_baseline, resolve_baseline
 from .confirmation import confirmation_rounds
 from .data_files import data_digests, digest_of_file
@@ -309,6 +310,7 @@ class Run:
         with contextlib.ExitStack() as stack:
             stack.enter_context(folder.locked())
             results = self._results = folder.results(self.cases)
+            stack.callback(self._mask_again, folder, results)
             stack.callback(results.close)
             if self._keep_objects:
                 results.keep_objects()
@@ -324,6 +326,14 @@ class Run:
                 del data[path]
             with contextlib.suppress(OSError), contextlib.chdir(self._directory):
                 folder.save_info()
+
+    def _mask_again(self, folder: RunFolder, results: ResultFile) -> None:
+        try:
+            with contextlib.chdir(self._directory):
+                results.mask_again()
+                folder.mask_again()
+        except OSError as error:
+            self.info.notes.append(f"A key that was loaded during the run may be in its folder: {error.strerror}.")
 
     def _keep_metrics(self, metrics: dict[str, Measurement]) -> None:
         if metrics == self.info.metrics:

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.values import to_json
 from ..model.case import TestCase
@@ -29,15 +30,19 @@ class _Version(Struct):
     format: int
 
 
-class _Manifest(_Version):
+class _Manifest(_Version, omit_defaults=True):
     cases_sha256: str
     run: RunInfo
+    first_cases_sha256: str | None = None
+    """Before a key that was loaded during the run was masked in them. A resume does not know that key yet."""
 
 
 class RunFolder:
     def __init__(self, path: Path, manifest: _Manifest) -> None:
         self.path, self.info, self._digest = path, manifest.run, manifest.cases_sha256
         self._format = manifest.format
+        self._first_digest = manifest.first_cases_sha256
+        self._first_secrets = secrets.known()
 
     @classmethod
     def create(cls, path: Path, info: RunInfo, cases: Sequence[TestCase], baseline: Baseline | None) -> "RunFolder":
@@ -94,8 +99,23 @@ class RunFolder:
     def save_info(self) -> None:
         """Replace the manifest in one step, so that a failed write leaves the old one."""
         draft = self.path / "manifest.json.tmp"
-        draft.write_bytes(msgspec.json.format(to_json(_Manifest(FORMAT, self._digest, self.info))) + b"\n")
+        manifest = _Manifest(FORMAT, self._digest, self.info, self._first_digest)
+        draft.write_bytes(msgspec.json.format(to_json(manifest)) + b"\n")
         draft.replace(self.path / "manifest.json")
+
+    def mask_again(self) -> None:
+        """A key that was first loaded during the run may be in the cases or the settings."""
+        if self._first_secrets is secrets.known():
+            return
+        path, draft = self.path / "cases.jsonl", self.path / "cases.jsonl.tmp"
+        with path.open("rb") as file:
+            has_secret = any(map(secrets.found_in, file))
+        if has_secret:
+            draft.write_bytes(b"".join(_lines(self.cases())))
+            self._first_digest, self._digest = self._first_digest or self._digest, _file_digest(draft)
+        self.save_info()
+        if has_secret:
+            draft.replace(path)
 
     def upgrade(self) -> None:
         """Before results are added, so that the release which began the run refuses what it would misread."""
@@ -107,7 +127,7 @@ class RunFolder:
 
     def each_case(self) -> Iterator[TestCase]:
         path = self.path / "cases.jsonl"
-        if not path.is_file() or _file_digest(path) != self._digest:
+        if not path.is_file() or _file_digest(path) not in (self._digest, self._first_digest):
             raise ProctorError(f"{path} has changed since the run began. Restore it, or start a new run.")
         with path.open("rb") as file:
             yield from map(msgspec.json.Decoder(TestCase).decode, file)
@@ -116,7 +136,7 @@ class RunFolder:
         digest = hashlib.sha256()
         for line in _lines(cases):
             digest.update(line)
-        return digest.hexdigest() == self._digest
+        return digest.hexdigest() in (self._digest, self._first_digest)
 
     def results(self, cases: Iterable[TestCase]) -> ResultFile:
         try:

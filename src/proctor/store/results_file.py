@@ -4,6 +4,7 @@ A result with a long trace or conversation is kept in `long_results`. Its line h
 """
 
 import itertools
+import tempfile
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from io import BufferedReader, FileIO
@@ -14,6 +15,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.values import as_text, shorten, to_json
 from ..model.case import TestCase
@@ -21,6 +23,7 @@ from ..model.result import CaseResult
 from ..model.shared_values import is_json
 from .long_results import LongResultReader, LongResultWriter, Place, write_all
 from .results import ResultStore
+from .states import NAME as STATES
 from .states import StateFile
 
 LONG_RESULTS = "long-results.jsonl.zst"
@@ -118,8 +121,11 @@ class ResultFile(ResultStore):
         self._states = StateFile(self._path.parent)
         self._keeps_objects = False
         self._objects: dict[int, _Answers] = {}
+        self._first_secrets: object = None
+        """Those that were known when the first result was written."""
         if file.stat().st_size:
             self._index({case_id: position * repeats for position, case_id in enumerate(ids)}, repeats)
+            self._first_secrets = secrets.known()
 
     def keep_objects(self) -> None:
         """Hand back an answer that JSON would change, such as a pydantic model, as the agent's own object."""
@@ -129,6 +135,8 @@ class ResultFile(ResultStore):
         if self._file is None:
             self._file = FileIO(self._path, "a")
             self._file.truncate(self._end)
+        if not self._end:
+            self._first_secrets = secrets.known()
         stored = result.storable()
         if stored.state:
             stored = self._states.put(stored)
@@ -161,6 +169,32 @@ class ResultFile(ResultStore):
         if self._file:
             self._file.close()
 
+    def mask_again(self) -> None:
+        """After `close`. A key that was first loaded during the run may be in those that came before it."""
+        if not self._end or self._first_secrets is secrets.known():
+            return
+        slots = [slot for slot, offset in enumerate(self._offsets) if offset >= 0]
+        stored = StoredResults(self._path, [self._offsets[slot] for slot in slots], {})
+        if not any(map(_holds_a_secret, itertools.chain(stored, self.confirmations))):
+            return
+        with tempfile.TemporaryDirectory(dir=self._path.parent) as draft:
+            Path(draft, self._path.name).touch()
+            masked = ResultFile(Path(draft, self._path.name), (), 1)
+            masked._offsets = self._offsets[:]
+            try:
+                for slot, result in itertools.chain(zip(slots, stored, strict=True), enumerate(self.confirmations)):
+                    masked.add(slot, result)
+            finally:
+                masked.close()
+            for name in (STATES, LONG_RESULTS, self._path.name):
+                if Path(draft, name).exists():
+                    Path(draft, name).replace(self._path.with_name(name))
+                else:
+                    self._path.with_name(name).unlink(missing_ok=True)
+        moved = dict(zip(self._offsets, masked._offsets, strict=True))
+        self._objects = {moved[offset]: answers for offset, answers in self._objects.items() if offset in moved}
+        self._offsets = masked._offsets
+
     def _index(self, first_slots: dict[str, int], repeats: int) -> None:
         long = _long_reader(self._path)
         with self._path.open("rb") as file:
@@ -187,6 +221,10 @@ class ResultFile(ResultStore):
 def damaged_line(path: Path, number: int, error: Exception) -> ProctorError:
     remedy = "Delete that line, and resume the run to replace it."
     return ProctorError(f"{path}, line {number}, is damaged: {error}. {remedy}")
+
+
+def _holds_a_secret(result: CaseResult) -> bool:
+    return secrets.found_in(repr(msgspec.to_builtins(result.storable())).encode())
 
 
 def _has_objects(result: CaseResult) -> bool:
