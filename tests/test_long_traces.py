@@ -20,6 +20,7 @@ from proctor import EvalHarness, ProctorError, TestCase, Trace, load_run, record
 from proctor._util.values import to_json
 from proctor.model.case import Turn
 from proctor.model.trace import MAX_PAYLOAD, ModelCall, ToolCall
+from proctor.render.transcript import transcript
 from proctor.store import long_results
 from proctor.testing import ScriptedChatModel, tool_call
 from proctor.tracing.prompts import MessagePool, sample_of, share_prompts
@@ -154,12 +155,11 @@ def test_references_do_not_pile_up_among_messages_that_are_alike():
     assert max(len(call.messages) + len(call.reused) for call in calls) < 10
 
 
-def test_a_page_shows_where_messages_were_left_out():
-    from proctor.render.html.data import _timeline
-
-    result = EvalHarness(speaker(SHAPES["changing first"], steps=3)).run_case(TestCase("a", "x", "ok"))
-    prompt = dict(_timeline(result)[2]["parts"])["Prompt"]
-    assert prompt == f"system: It is 2.\n\n(2 messages from an earlier prompt)\n\nuser: {noise('2')}"
+def test_a_transcript_names_the_messages_that_a_prompt_repeats():
+    case = TestCase("a", "x", "ok")
+    result = EvalHarness(speaker(SHAPES["changing first"], steps=3)).run_case(case)
+    text = " ".join(transcript(case, [result], {}, is_full=True, color=False, width=None).split())
+    assert f"system: It is 2. (messages 2 to 3 of the prompt at step 2) user: {noise('2')}" in text
 
 
 def test_a_text_is_cut_once():

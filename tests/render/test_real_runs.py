@@ -82,7 +82,7 @@ def test_a_regression_on_the_page(regressed, visit):
     assert page.locator(".span.tool pre").all_text_contents() == ['{\n  "order_id": 188\n}', "shipped"]
     kinds = page.locator(".span .name small").all_text_contents()
     assert kinds == ["node", "model", "node", "tool", "node", "model", "answer"]
-    assert 'assistant: calls get_order {"order_id": 188}' in page.locator(".span.model").first.text_content()
+    assert page.inner_text(".span.model[open] h5:text-is('Reply') + pre") == 'calls get_order {"order_id": 188}'
 
 
 def test_a_replayed_run_keeps_cost_and_spend_apart():
