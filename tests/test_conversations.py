@@ -97,6 +97,11 @@ def test_a_simulated_user_pursues_its_goal_at_its_own_expense():
     assert all(text in seen[0] for text in ("Find order 7.", "Which order?"))
 
 
+def test_a_simulated_users_thinking_neither_reaches_the_agent_nor_ends_the_conversation():
+    report = goal_run(scripted("<think>I want order 7, so not [DONE] yet.</think>Where is it?", "[DONE]"), contains="?")
+    assert [said for said, _ in report.case_results[0].conversation] == ["Where is it?"]
+
+
 def test_a_simulated_users_turns_are_bounded():
     result = goal_run(scripted("And?"), input_data="Hello", max_turns=3).case_results[0]
     assert [said for said, _ in result.conversation] == ["Hello", "And?", "And?"]

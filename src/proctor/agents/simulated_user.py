@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from .._util.values import as_text
 from ..model.answers import extract_answer
+from ..model.thinking import without_thinking
 from ..model.trace import Message
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ async def next_message(model: "BaseChatModel", goal: str, history: list[Message]
         else:
             messages.append(("user", message["content"] or "(no reply)"))
     reply = await model.ainvoke(messages)
-    text = as_text(extract_answer(reply)).strip()
+    text = as_text(without_thinking(extract_answer(reply))).strip()  # Its thinking would give the goal away.
     if DONE in text or not text:
         return None
     return text
