@@ -221,6 +221,44 @@ def test_a_message_that_is_changed_in_place_is_a_new_request():
     assert "+messages[0].content[0].text: 'other'" in run(lambda text: agent("other"), "replay").error
 
 
+CHANGES_IN_PLACE = {
+    "a block's text": lambda message: message.content[0].update(text="changed"),
+    "a new block": lambda message: message.content.append("changed"),
+    "the content": lambda message: setattr(message, "content", "changed"),
+    "an argument": lambda message: message.tool_calls[0]["args"].update(query="changed"),
+    "an argument's name": lambda message: message.tool_calls[0].update(args={"changed": "x"}),
+    "an empty list": lambda message: message.tool_calls[0]["args"]["more"].append("changed"),
+}
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+@pytest.mark.parametrize("change", CHANGES_IN_PLACE)
+def test_any_change_in_place_is_in_the_trace_and_in_the_key(change, shift):
+    def agent(make_change):
+        call = {"name": "find", "args": {"query": "x", "more": []}, "id": "1"}
+        prompt = [HumanMessage("a"), AIMessage([{"type": "text", "text": "b"}], tool_calls=[call]), HumanMessage("c")]
+        Local().invoke(prompt)
+        make_change(prompt[1])
+        return Local().invoke(prompt[shift:])
+
+    first, second = run(lambda text: agent(CHANGES_IN_PLACE[change]), "record").trace.prompts().values()
+    assert "changed" not in str(first)
+    assert "changed" in str(second)
+    assert run(lambda text: agent(CHANGES_IN_PLACE[change]), "replay").error is None
+    assert "not in the recording" in run(lambda text: agent(lambda message: None), "replay").error
+
+
+def test_a_field_that_was_empty_is_in_the_key_once_it_is_filled_in_place():
+    def agent(value):
+        prompt = [HumanMessage("a"), HumanMessage("b")]
+        Local().invoke(prompt)
+        prompt[0].additional_kwargs["hint"] = value
+        return Local().invoke(prompt)
+
+    run(lambda text: agent("one"), "record")
+    assert "+messages[0].additional_kwargs.hint: 'two'" in run(lambda text: agent("two"), "replay").error
+
+
 def test_a_model_that_asks_others_has_the_same_steps_in_a_replay():
     inner = scripted("hi")
     outer = ScriptedChatModel(lambda messages: [inner.invoke(messages) for _ in "ab"][-1])

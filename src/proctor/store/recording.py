@@ -25,6 +25,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
+_ADD_PIECE = "INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?, ?)"
 _NO_OVERLAP = Overlap(0, 0, "", 0)
 _PIECES_AT_HAND = 16
 
@@ -175,15 +176,16 @@ class Recording:
 
     def _write_pieces(self, batch: Batch) -> None:
         for name, piece in batch.pieces.items():
+            if not is_long(piece):
+                self._query(_ADD_PIECE, name, *_NO_OVERLAP, piece.decode())
+                continue
             if not self._has_piece(name):
-                overlap = find_overlap(piece, batch.similar) if is_long(piece) else None
+                overlap = find_overlap(piece, batch.similar)
                 if overlap is None or not self._has_piece(overlap.base):  # Its own write may have failed.
                     overlap = _NO_OVERLAP
                 rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
-                data = self._compress(rest) if is_long(piece) else piece.decode()
-                self._query("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?)", name, *overlap, data)
-            if is_long(piece):
-                batch.similar.appendleft((name, piece))
+                self._query(_ADD_PIECE, name, *overlap, self._compress(rest))
+            batch.similar.appendleft((name, piece))
 
     def _has_piece(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ..store.pieces import Split, split
+from .request_parts import SentMessage
 
 
 class Part(NamedTuple):
@@ -40,7 +41,7 @@ class Outliner:
         self._forget()
 
     def _forget(self) -> None:
-        self._messages: list[bytes] = []
+        self._messages: list[SentMessage] = []
         self._names: list[str] = []
         self._loose_names: list[str] = []
         self._has_ids: list[bool] = []
@@ -48,7 +49,7 @@ class Outliner:
         self._numbers: dict[str, str] = {}
         self._links: list[str] = []
 
-    def outline(self, settings: Part, messages: Sequence[bytes], read: Callable[[bytes], Part]) -> Outline:
+    def outline(self, settings: Part, messages: Sequence[SentMessage], read: Callable[[SentMessage], Part]) -> Outline:
         differs = map(operator.ne, messages, self._messages)
         changed = {index: read(messages[index]) for index in itertools.compress(itertools.count(), differs)}
         renumbers = any(part.ids or self._has_ids[index] for index, part in changed.items())

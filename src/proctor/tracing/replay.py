@@ -14,7 +14,7 @@ from ..store.pieces import NAME_LENGTH, split
 from ..store.recording import Batch, Exchange, Outcome, Recording, scope_of
 from . import misses
 from .outlines import Outline, Outliner, Part, outline_value
-from .request_parts import read_message, settings_without_matches, without_matches
+from .request_parts import SentMessage, read_message, settings_without_matches, without_matches
 
 Reply = dict[str, Any]
 """Plain data in its source's own form. `ms` is added to it: how long the attempt waited for this call alone."""
@@ -26,8 +26,7 @@ _LeaveOut = Callable[[Any, Sequence[re.Pattern[str]]], Any]
 class Request(NamedTuple):
     settings: dict[str, Any]
     """Plain data: path, model, parameters, tools."""
-    messages: Sequence[bytes]
-    """The JSON of each message, or of each text to embed."""
+    messages: Sequence[SentMessage]
 
 
 @dataclass(eq=False)
@@ -69,7 +68,7 @@ class Playback:
         self._scope = scope_of(case_id, repeat, role)
         self._patterns = list(map(re.compile, ignore))
         self._lock = threading.RLock()
-        self._messages: dict[bytes, Part] = {}
+        self._messages: dict[SentMessage, Part] = {}
         self._settings: dict[bytes, Part] = {}
         self._outliner = Outliner()
         self._latest_asked_at = 0
@@ -167,7 +166,7 @@ class Playback:
             self._settings[json] = self._part(scrub(plain(settings)), [], settings_without_matches)
         return self._settings[json]
 
-    def _read_message(self, message: bytes) -> Part:
+    def _read_message(self, message: SentMessage) -> Part:
         part = self._messages[message] = self._part(*read_message(message), without_matches)
         return part
 
@@ -224,7 +223,8 @@ class Playback:
         batches.append(Batch(asked.value.pieces, self._outlines))
         own_mark = Exchange(lookup.asked_at, asked.value.name, outcome, stored_reply.name)
         exchange = own_mark._replace(asked_at=tries[0].asked_at) if tries else own_mark
-        self.recording.add(self._scope, exchange, batches, [*tries, own_mark, *self._take_outdated(asked.key)])
+        replaced = [*tries, own_mark] if tries else []  # Otherwise it is written in the very place of its mark.
+        self.recording.add(self._scope, exchange, batches, [*replaced, *self._take_outdated(asked.key)])
         for pieces in asked.unwritten:
             pieces.clear()
         return exchange

@@ -22,20 +22,37 @@ _TEXT_SETTINGS = frozenset(
 )
 
 
-def read_message(message: bytes) -> tuple[Any, list[str]]:
+class PlainMessage:
+    """From a source that has no JSON to hand. It equals only itself, so use it again for a message that repeats."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+SentMessage = bytes | PlainMessage
+"""A message, or a text to embed. Bytes are its JSON."""
+
+
+def read_message(message: SentMessage) -> tuple[Any, list[str]]:
     """The message with its secrets masked and its ids blanked, and those ids."""
     ids: list[str] = []
     try:
-        try:
-            value = msgspec.json.decode(message)
-        except msgspec.DecodeError:  # Python's own encoder also writes NaN and lone surrogates.
-            value = plain(json.loads(message))
+        value = message.value if isinstance(message, PlainMessage) else _decode(message)
         is_message = isinstance(value, dict) and ("role" in value or value.get("type") not in (None, "item_reference"))
         if is_message:
-            value.pop("id", None)
+            value = {field: item for field, item in value.items() if field != "id"}
         return scrub(_blank_ids(value, ids)), ids
     except (ValueError, RecursionError):
-        return scrub(plain(message)), []
+        return scrub(plain(message.value if isinstance(message, PlainMessage) else message)), []
+
+
+def _decode(message: bytes) -> Any:
+    try:
+        return msgspec.json.decode(message)
+    except msgspec.DecodeError:  # Python's own encoder also writes NaN and lone surrogates.
+        return plain(json.loads(message))
 
 
 def _blank_ids(value: Any, ids: list[str], *, is_call: bool = False) -> Any:

@@ -26,13 +26,13 @@ from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
 from .node_runs import NodeRuns
 from .parameters import decode_parameters, encode_parameters
+from .prompt_cache import PromptCache
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _Metadata = dict[str, Any] | None
 _CALLS = ("on_chat_model_start", "on_llm_start", "on_tool_start")
-_SPARE_MESSAGES = 2_000
 # A chat model that wraps another shows as two sibling runs; only the context tells that one is inside the other.
 _latest_model: ContextVar[ModelRun | None] = ContextVar("proctor_latest_model", default=None)
 
@@ -80,8 +80,8 @@ class TraceHandler(BaseCallbackHandler):
         self._node_runs = NodeRuns()
         self._models: dict[UUID, ModelRun] = {}
         self._requests = OpenRequests()
-        self._converted: dict[int, tuple[BaseMessage, object, Message]] = {}
-        self._messages = MessagePool()
+        pool = MessagePool()
+        self._prompts = PromptCache(lambda message: pool.intern(to_message(message)))
         self._last_model: ModelRun | None = None
         recorder.enclosing_finders += (self._find_enclosing,)
 
@@ -173,9 +173,7 @@ class TraceHandler(BaseCallbackHandler):
         if self._requests.calls:  # A hand-written loop shows its tools' results only in the next prompt.
             depth = depth_inside(self._enclosing.get(event.get("parent_run_id")))
             self._read_tool_results(trailing_messages(messages[0]), depth)
-        if len(self._converted) > 4 * len(messages[0]) + _SPARE_MESSAGES:
-            self._converted.clear()  # The agent makes its messages anew for each call, and these must not pile up.
-        self._start_model([self._convert(message) for message in messages[0]], **event)
+        self._start_model(self._prompts.read(messages[0]), **event)
 
     @_event(starts_work=True)
     def on_llm_start(self, serialized: object, prompts: list[str], **event: Any) -> None:
@@ -196,13 +194,6 @@ class TraceHandler(BaseCallbackHandler):
             self._start(run.call, run_id, parent_run_id, event.get("metadata"))
             _latest_model.set(run)
         self._models[run_id] = run
-
-    def _convert(self, message: BaseMessage) -> Message:
-        known = self._converted.get(id(message))
-        if known is None or known[1] is not message.content:
-            converted = self._messages.intern(to_message(message))
-            known = self._converted[id(message)] = message, message.content, converted
-        return known[2]
 
     def on_llm_new_token(self, token: object = "", *, run_id: UUID, chunk: object = None, **_: object) -> None:
         if self._recorder.stopped and self._recorder.is_closed:

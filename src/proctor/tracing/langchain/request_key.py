@@ -4,25 +4,25 @@ import contextlib
 import enum
 import functools
 import inspect
-import itertools
 import operator
 import os
 import re
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel
 
-from ..._util.copies import copy_containers
 from ..._util.values import plain, to_json
 from ...store.pieces import name_of
+from ..request_parts import PlainMessage, SentMessage
 from .private import Invocation, Model, identifying_parameters
+from .prompt_cache import UNSENT, PromptCache
 
 # How a model is reached and watched, as opposed to what it is asked. CI has other addresses, and no keys.
 _TRANSPORT = re.compile(
@@ -31,9 +31,7 @@ _TRANSPORT = re.compile(
     r"|^(metadata|tags|callbacks|cache|verbose|rate_limiter|profile|streaming|disable_streaming|stream)$"
 )
 _CHOOSES_A_MODEL = re.compile(r"model|path|checkpoint|deployment|revision|adapter")
-# Usage and timings differ between a live reply and its replay, and are never sent to the model.
-_UNSENT = ("id", "response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position")
-_INCOMPARABLE = (TypeError, ValueError, RuntimeError)  # What == raises for an artifact that is an array.
+_PLAIN_TYPES = (str, int, float, bytes, enum.Enum, os.PathLike, set, frozenset)
 _LONGEST_SETTING = 2_000
 _DEEPEST_OBJECT = 3
 
@@ -82,7 +80,7 @@ def settings_of(model: Model) -> ModelSettings:
 
 def describe_options(invocation: Invocation) -> dict[str, object]:
     options = {"stop": invocation.stop, **invocation.options}
-    return {name: _describe(value) for name, value in options.items() if not _TRANSPORT.search(name)}
+    return {name: _describe(options[name]) for name in _without_transport(tuple(options))}
 
 
 def _fields(model: Model) -> dict[str, object]:
@@ -90,7 +88,12 @@ def _fields(model: Model) -> dict[str, object]:
         name: value for name, value in (model.__pydantic_private__ or {}).items() if _CHOOSES_A_MODEL.search(name)
     }
     fields = {**identifying_parameters(model), **private, **dict(model)}
-    return {name: value for name, value in fields.items() if not _TRANSPORT.search(name)}
+    return {name: fields[name] for name in _without_transport(tuple(fields))}
+
+
+@functools.lru_cache(maxsize=256)
+def _without_transport(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if not _TRANSPORT.search(name)]
 
 
 def _contents(value: object) -> list[object]:
@@ -106,7 +109,9 @@ def _brief(value: object) -> object:
 
 def _describe(value: object, depth: int = 0) -> object:
     """Plain data that holds no memory address. `depth` counts the objects around `value`."""
-    if value is None or isinstance(value, str | int | float | bytes | enum.Enum | os.PathLike | set | frozenset):
+    if value is None or type(value) is str:
+        return value
+    if type(value) is not dict and isinstance(value, _PLAIN_TYPES):
         return plain(value)
     if isinstance(value, Mapping):
         return {str(name): _describe(item, depth) for name, item in value.items()}
@@ -136,7 +141,7 @@ def _describe_attributes(value: object, depth: int) -> dict[str, object]:
     else:
         chosen = {name: item for name, item in getattr(value, "__dict__", {}).items() if _CHOOSES_A_MODEL.search(name)}
         attributes = {name: item for name, item in chosen.items() if not isinstance(item, dict | list | set | int)}
-    described = {name: _describe(item, depth) for name, item in attributes.items() if not _TRANSPORT.search(name)}
+    described = {name: _describe(attributes[name], depth) for name in _without_transport(tuple(attributes))}
     return {name: item for name, item in described.items() if item is not None}
 
 
@@ -156,48 +161,24 @@ def _code_digest(code: CodeType) -> str:
         return name_of(to_json([code.co_code.hex(), [each for each in code.co_consts if isinstance(each, str)]]))
 
 
-class _Encoded(NamedTuple):
-    fields: dict[str, Any]
-    """A copy, which shows whether the message has been changed in place."""
-    json: bytes
-
-
 class MessageEncoder:
-    """Each prompt repeats the one before it. A message that has not changed is not encoded again."""
+    """What is sent of each message, for one attempt."""
 
     def __init__(self, recorder: object) -> None:
-        self._known: dict[object, _Encoded] = {}
-        self._latest_fields: list[dict[str, Any]] = []
-        self._latest_json: list[bytes] = []
-        self._lock = threading.Lock()
+        self._cache = PromptCache(_encode, _place)
 
-    def encode(self, prompt: Sequence[Any]) -> list[bytes]:
+    def encode(self, prompt: Sequence[Any]) -> Sequence[SentMessage]:
         if prompt and isinstance(prompt[0], str):
             return list(map(to_json, prompt))
-        with self._lock:
-            fields, json = self._latest_fields, self._latest_json
-            del fields[len(prompt) :], json[len(prompt) :]
-            try:
-                changed = list(itertools.compress(itertools.count(), map(operator.ne, fields, map(vars, prompt))))
-            except _INCOMPARABLE:
-                changed = list(range(len(fields)))
-            for index in changed:
-                fields[index], json[index] = self._encode(prompt[index], index)
-            for index in range(len(fields), len(prompt)):
-                encoded = self._encode(prompt[index], index)
-                fields.append(encoded.fields)
-                json.append(encoded.json)
-            return json.copy()
+        return self._cache.read(prompt)
 
-    def _encode(self, message: BaseMessage, index: int) -> _Encoded:
-        fields, content = message.__dict__, message.content
-        place = content if content and type(content) is str else index, message.id, fields.get("tool_call_id")
-        with contextlib.suppress(*_INCOMPARABLE):
-            if (known := self._known.get(place)) and known.fields == fields:
-                return known
-        sent = {name: value for name, value in fields.items() if name not in _UNSENT and (value or name == "content")}
-        sent["type"] = message.type.removesuffix("MessageChunk").lower()
-        # What is not sent is not copied, so comparing it costs nothing.
-        copy = {name: value if name in _UNSENT else copy_containers(value) for name, value in fields.items()}
-        known = self._known[place] = _Encoded(copy, to_json(plain(sent)))
-        return known
+
+def _place(message: BaseMessage, index: int) -> Hashable:
+    content = message.content
+    return content if content and isinstance(content, str) else index, message.id, vars(message).get("tool_call_id")
+
+
+def _encode(message: BaseMessage) -> PlainMessage:
+    sent = {name: value for name, value in vars(message).items() if name not in UNSENT and (value or name == "content")}
+    sent["type"] = message.type.removesuffix("MessageChunk").lower()
+    return PlainMessage(plain(sent))

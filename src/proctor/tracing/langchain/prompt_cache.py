@@ -1,0 +1,87 @@
+"""Each prompt repeats the one before it, so a message is only read again if it has changed."""
+
+import operator
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from itertools import compress, count
+from typing import Any, Generic, TypeVar
+
+from langchain_core.messages import BaseMessage
+
+from ..._util.copies import copy_containers
+
+T = TypeVar("T")
+_Fields = dict[str, Any]
+
+UNSENT = frozenset({"id", "response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position"})
+"""The fields of a message that never reach a model. Usage and timings also differ between a reply and its replay."""
+_INCOMPARABLE = (TypeError, ValueError, RuntimeError)  # What == raises for an artifact that is an array.
+_EMPTY: dict[type, object] = {dict: {}, list: []}
+_SPARE_MESSAGES = 2_000
+_fields_of = operator.attrgetter("__dict__")
+
+
+class PromptCache(Generic[T]):
+    """Keeps what `read` makes of each message, beside a copy of its fields that shows any change in place.
+
+    `place` finds a message that the agent makes anew for each call, from the message and its index.
+    """
+
+    def __init__(
+        self, read: Callable[[BaseMessage], T], place: Callable[[BaseMessage, int], Hashable] | None = None
+    ) -> None:
+        self._read = read
+        self._place = place
+        self._lock = threading.Lock()
+        self._known: dict[Hashable, tuple[BaseMessage, _Fields, T]] = {}
+        """By `id`, which cannot be reused while the message is held here, and by place."""
+        # The latest prompt, in columns that can be compared without a step of Python for each message.
+        self._messages: list[BaseMessage] = []
+        self._copies: list[_Fields] = []
+        self._readings: list[T] = []
+
+    def read(self, prompt: Sequence[BaseMessage]) -> list[T]:
+        with self._lock:
+            if len(self._known) > 8 * len(prompt) + _SPARE_MESSAGES:
+                self._known.clear()  # The agent makes its messages anew for each call, and these must not pile up.
+            messages, copies, readings = self._messages, self._copies, self._readings
+            del messages[len(prompt) :], copies[len(prompt) :], readings[len(prompt) :]
+            for index in self._changed(prompt):
+                copies[index], readings[index] = self._look_up(prompt[index], index)
+                messages[index] = prompt[index]
+            for index in range(len(messages), len(prompt)):
+                copy, reading = self._look_up(prompt[index], index)
+                messages.append(prompt[index])
+                copies.append(copy)
+                readings.append(reading)
+            return readings.copy()
+
+    def _changed(self, prompt: Sequence[BaseMessage]) -> set[int]:
+        replaced = set(compress(count(), map(operator.is_not, self._messages, prompt)))
+        if len(replaced) == len(self._messages):
+            return replaced
+        try:
+            return replaced.union(compress(count(), map(operator.ne, self._copies, map(_fields_of, prompt))))
+        except _INCOMPARABLE:
+            return set(range(len(self._messages)))
+
+    def _look_up(self, message: BaseMessage, index: int) -> tuple[_Fields, T]:
+        fields, place = vars(message), self._place and self._place(message, index)
+        try:
+            if (known := self._known.get(id(message)) or self._known.get(place)) and known[1] == fields:
+                return known[1:]
+        except _INCOMPARABLE:
+            pass
+        known = self._known[id(message)] = message, _copy(fields), self._read(message)
+        if place:
+            self._known[place] = known
+        return known[1:]
+
+
+def _copy(fields: _Fields) -> _Fields:
+    """Comparing a long prompt is bound by memory, so what is empty is shared, and what is not sent is not copied."""
+    copy = fields.copy()
+    for name, value in fields.items():
+        if type(value) in _EMPTY and name not in UNSENT:
+            copy[name] = copy_containers(value) if value else _EMPTY[type(value)]
+    return copy
