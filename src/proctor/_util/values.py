@@ -25,11 +25,16 @@ def plain(value: object) -> Any:
     """A copy of `value` made of JSON's types. Never raises: what has no such form becomes text."""
     if type(value) is str or value is None:
         return value
-    if type(value) is dict:  # Most arguments of tools are only texts.
+    if type(value) is dict:  # Most arguments of tools, and many answers, are flat.
         items = value.copy()
-        if _ONLY_TEXT.issuperset(map(type, (*items, *items.values()))):
+        if _ONLY_TEXT.issuperset(map(type, items)) and all(map(_is_scalar, items.values())):
             return items
     return _Walk().visit(value)
+
+
+def _is_scalar(value: object) -> bool:
+    kind = type(value)
+    return kind is str or kind is bool or value is None or (type(value) is int and -(2**63) < value < 2**63)
 
 
 def is_plain(value: object) -> bool:
@@ -50,8 +55,7 @@ class _Walk:
         self._revisits = 0
 
     def visit(self, value: object) -> object:
-        kind = type(value)
-        if kind is str or kind is bool or value is None or (type(value) is int and -(2**63) < value < 2**63):
+        if type(value) is str or _is_scalar(value):
             return value
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else str(float(value))
@@ -68,7 +72,7 @@ class _Walk:
         try:
             return self._convert(value)
         except Exception:
-            return f"<unreadable {kind.__name__}>"
+            return f"<unreadable {type(value).__name__}>"
         finally:
             self._path.remove(key)
 

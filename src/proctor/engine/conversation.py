@@ -156,7 +156,7 @@ class Conversation:
         if self.exchanges:
             self.recorder.begin_turn(len(self.exchanges))
         output = await self._agent.respond(private_copy(message), self)
-        if isinstance(output, AgentOutput):
+        if type(output) is not str and isinstance(output, AgentOutput):  # The first test is only for speed.
             self.recorder.own_accounts += ((self.recorder.turn, output),)
             steps = record_output(self.recorder, output)
             if steps is not None:
@@ -214,9 +214,10 @@ class Conversation:
     def _result(self) -> CaseResult:
         recorder = self.recorder
         latency_ms = recorder.elapsed_ms()
-        if self._has_expired or recorder.deadline(self._timeout) < time.perf_counter():
+        is_late = recorder.deadline(self._timeout) < time.perf_counter()
+        if is_late or self._has_expired:
             recorder.cancel("timeout", f"Timed out after {self._timeout:g} s.")
-            if recorder.playback and recorder.deadline(self._timeout) < time.perf_counter():
+            if is_late and recorder.playback:
                 recorder.playback.keep_timeout()
         output = self.exchanges[-1][1] if self.exchanges else None
         result = CaseResult(self.case.case_id, False, 0.0, output, 0, None, latency_ms, None, "failed")
