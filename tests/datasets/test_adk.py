@@ -4,7 +4,8 @@ import pytest
 from msgspec import UNSET
 
 from proctor import ProctorError, load_cases
-from proctor.model.case import ExpectedCall, Turn
+from proctor.model.case import Turn
+from proctor.model.expectations import ExpectedCall
 
 from support import public_data, write
 

@@ -7,7 +7,8 @@ from msgspec import UNSET
 
 from proctor import ProctorError
 from proctor.config.cases import load_cases, load_file
-from proctor.model.case import ExpectedCall, TestCase, Turn
+from proctor.model.case import TestCase, Turn
+from proctor.model.expectations import ExpectedCall
 
 from support import write
 

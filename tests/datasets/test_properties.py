@@ -15,7 +15,8 @@ from proctor import ProctorError, load_cases
 from proctor._util.values import to_json
 from proctor.config.schema import suite_schema
 from proctor.datasets.fields import READERS
-from proctor.model.case import ExpectedCall, TestCase, Turn
+from proctor.model.case import TestCase, Turn
+from proctor.model.expectations import ExpectedCall
 
 CASE_SCHEMA = {"$ref": "#/$defs/Case", "$defs": suite_schema()["$defs"]}
 AWKWARD = [

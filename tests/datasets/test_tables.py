@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from proctor import ProctorError, load_cases
-from proctor.model.case import ExpectedCall, TestCase, Turn
+from proctor.model.case import TestCase, Turn
+from proctor.model.expectations import ExpectedCall
 
 from support import write
 

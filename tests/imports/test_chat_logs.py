@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, FunctionMessage, HumanMessage, To
 
 from proctor import ProctorError, import_traces, load_cases, load_run, rescore
 from proctor.cli.commands import app
-from proctor.model.case import ExpectedCall
+from proctor.model.expectations import ExpectedCall
 from proctor.scorers import TrajectoryScorer
 from proctor.tracing.imported import files
 

@@ -8,9 +8,10 @@ from msgspec import UNSET
 
 from .._util.errors import ProctorError, unknown
 from .._util.values import show
-from ..model.case import CASE_FIELDS, TURN_FIELDS, Expectations, ExpectedCall, Turn
+from ..model.case import CASE_FIELDS, TURN_FIELDS, Turn
 from ..model.case_fields import Kind
 from ..model.choices import LETTERS
+from ..model.expectations import Expectations, ExpectedCall
 from ..model.mocks import checked_mocks
 from .names import FIELDS_BY_NAME, normalize_name
 from .scalars import checked_threshold, read_approval, read_boolean, read_count, read_dollars, read_number

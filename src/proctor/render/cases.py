@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from .._util.values import as_text, show, show_call
-from ..model.case import ExpectedCall
+from ..model.expectations import ExpectedCall
 from ..model.report import Report
 from ..model.result import CaseResult, Score, group_by_case
 from ..model.trace import ToolCall, Trace

@@ -8,7 +8,8 @@ from typing import Literal, TypeVar
 from msgspec import UNSET
 
 from .._util.values import plain, to_json
-from ..model.case import ExpectedCall, TestCase, Turn
+from ..model.case import TestCase, Turn
+from ..model.expectations import ExpectedCall
 from ..model.label import LabelledAttempt
 from ..model.report import Report
 from ..model.result import CaseResult, group_by_case

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Set
 from typing import Any
 
-from ..model.case import Expectations, TestCase
+from ..model.case import TestCase
+from ..model.expectations import Expectations
 from ..model.trace import Trace
 
 _TOOL_LISTS = ("tools", "functions", "toolConfig", "functionDeclarations", "function_declarations")

@@ -13,7 +13,8 @@ from .._util.differences import expected_and_got
 from .._util.errors import ProctorError
 from .._util.values import as_text, plain, scrub, show
 from ..model.answers import expected_answer
-from ..model.case import Expectations, TestCase
+from ..model.case import TestCase
+from ..model.expectations import Expectations
 from ..model.result import Score
 from ..model.texts import data_keys_in, texts_in
 from ..model.thinking import names_thinking, without_thinking

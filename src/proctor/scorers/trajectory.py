@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 from .._util.differences import show_both
 from .._util.errors import unknown
 from .._util.values import shorten, show, show_call
-from ..model.case import ExpectedCall, TestCase
+from ..model.case import TestCase
+from ..model.expectations import ExpectedCall
 from ..model.result import Score
 from ..model.trace import AnySpan, ToolCall, Trace
 from . import route

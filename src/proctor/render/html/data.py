@@ -9,8 +9,9 @@ from msgspec import UNSET
 
 from ..._util.values import scrub
 from ...analysis.snapshot import usual_attempt
-from ...model.case import LIMITS, Expectations, TestCase, Turn
+from ...model.case import LIMITS, TestCase, Turn
 from ...model.comparison import Comparison
+from ...model.expectations import Expectations
 from ...model.result import ERROR_STATUSES, NOTHING, CaseResult, Score
 from ...model.trace import MAX_PAYLOAD, AnySpan, Trace
 from .. import figures
