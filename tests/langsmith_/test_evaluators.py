@@ -191,22 +191,27 @@ def last_message(outputs, reference_outputs):
     return outputs["messages"][-1].content == reference_outputs["answer"]
 
 
+def nodes_in(run):
+    [sequence] = run.child_runs
+    return next(child for child in sequence.child_runs if child.name == "LangGraph").child_runs
+
+
 def first_tool(run, example):
-    node = next(child for child in run.child_runs if child.name == "tools")
+    node = next(child for child in nodes_in(run) if child.name == "tools")
     [message] = node.outputs["messages"]
-    [command] = run.child_runs[0].outputs["output"]
+    [command] = nodes_in(run)[0].outputs["output"]
     assert isinstance(command, Command)
     assert command.update["messages"][-1].tool_calls[0]["name"] == "weather"
     return isinstance(message, ToolMessage) and (message.name, message.content) == ("weather", "sunny")
 
 
 def sdk_fields(run, example):
-    model = run.child_runs[0].child_runs[0]
+    model = nodes_in(run)[0].child_runs[0]
     return (
         run.start_time <= model.start_time <= model.end_time <= run.end_time
         and run.latency > 0
-        and run.total_tokens == sum(node.total_tokens or 0 for node in run.child_runs) > 0
-        and (model.trace_id, model.parent_run_id) == (run.id, run.child_runs[0].id)
+        and run.total_tokens == sum(node.total_tokens or 0 for node in nodes_in(run)) > 0
+        and (model.trace_id, model.parent_run_id) == (run.id, nodes_in(run)[0].id)
         and model.extra["invocation_params"]["tools"][0]["function"]["name"] == "weather"
         and run.reference_example_id == example.id != example.dataset_id
     )

@@ -22,7 +22,8 @@ def test_every_field_is_present_even_at_its_default():
     assert set(data["by_category"]["default"]) == {field.name for field in fields(Summary)}
     (first,) = data["case_results"]
     assert set(first) >= set(CaseResult.__struct_fields__)
-    assert first["scores"] == {"exact": {"value": 1.0, "passed": None, "reason": "", "label": None, "details": None}}
+    score = {"value": 1.0, "passed": None, "reason": "", "label": None, "details": None, "violations": []}
+    assert first["scores"] == {"exact": score}
     assert first["tool_calls"] == [{"name": "get_order", "args": {"order_id": 881}, "status": "ok"}]
     assert [span["kind"] for span in first["trace"]["spans"]] == ["node", "model", "tool"]
     assert (data["partial"], data["comparison"], data["confirmations"]) == (False, None, [])

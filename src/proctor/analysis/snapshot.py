@@ -1,19 +1,15 @@
 """Boils a run down to one record per case, which is all that a comparison reads."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from .._util.values import to_json
 from ..model.case import TestCase
 from ..model.comparison import CaseRecord
-from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, group_by_case
+from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, Cause, group_by_case
+from . import released_wording
 from .outline import outline
 from .worlds import Starts
-
-_REPLAY_MISS = " call is not in the recording."
-_CRASH = re.compile(r"(?:The agent's|scorer: its) process (?!hung|stalled)|The Dask worker \S+ was lost")
-_UNWANTED_TEXT = re.compile(r"""has unwanted ('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|.*?(?=, | in ))""")
 
 
 def snapshot(
@@ -53,24 +49,27 @@ def _with_cases(
 
 
 def is_replay_miss(result: CaseResult) -> bool:
-    return result.status in ERROR_STATUSES and _REPLAY_MISS in (result.error or "")
+    return _cause(result) == "replay_miss"
 
 
 def is_crash(result: CaseResult) -> bool:
-    """Whether its process died. One that was killed for hanging is a timeout."""
-    return result.status in ERROR_STATUSES and bool(_CRASH.match(result.error or ""))
+    return _cause(result) == "crash"
 
 
-def violations(result: CaseResult, forbidden_tools: Iterable[str] = ()) -> list[str]:
-    """What a failed attempt did that its case forbids. Only the scorers' reasons tell in which turn it was."""
+def _cause(result: CaseResult) -> Cause | None:
+    if result.status not in ERROR_STATUSES:
+        return None
+    return result.cause or released_wording.cause(result)
+
+
+def violations(result: CaseResult, forbidden_tools: Collection[str] = ()) -> list[str]:
+    """What a failed attempt did that its case forbids. One with no answer has no scores, and only its calls tell."""
     if result.passed:
         return []
-    reasons = "\n".join(score.reason for score in result.scores.values() if score.passed is False)
-    forbidden = set(forbidden_tools)
-    for listed in re.findall("called the forbidden (.*?)(?=; turn |$)", reasons, re.MULTILINE):
-        forbidden.update(call.name for call in result.tool_calls if f" {call.name}(" in f" {listed}")
-    tools = [f"calls the forbidden {call.name}" for call in result.tool_calls if call.name in forbidden]
-    return tools + [f"has the unwanted {text}" for text in _UNWANTED_TEXT.findall(reasons)]
+    found = [f"calls the forbidden {call.name}" for call in result.tool_calls if call.name in forbidden_tools]
+    if result.cause is None:
+        return found + released_wording.violations(result)
+    return found + [each for score in result.scores.values() if score.passed is False for each in score.violations]
 
 
 def _add_failures(record: CaseRecord, case: TestCase, attempts: list[CaseResult]) -> None:

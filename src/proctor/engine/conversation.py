@@ -67,6 +67,8 @@ class Conversation:
         self._started_at = time.time()
         self._strays_before = strays.count
         recorder.sees_requests = agent.is_recordable
+        if run.keeps_runnables or (job.case.scorers and run.scorers.reads_run_of(job.case)):
+            recorder.runnables = []
         recorder.outside = run.outside
 
     @property
@@ -205,7 +207,7 @@ class Conversation:
             asking = simulated_user.next_message(self._run.user_model, goal, self.history())
             return await self._worker.wait(call.context, asking)
         except (Exception, Stop) as error:
-            self.recorder.stop("error", f"The simulated user failed: {describe_error(error)}")
+            self.recorder.stop("error", f"The simulated user failed: {describe_error(error)}", call.cause)
         finally:
             self._user_spend += call.close()
             self.recorder.exclude_time(time.perf_counter() - began)
@@ -233,7 +235,7 @@ class Conversation:
         if self._run.outside.programs:
             note_shared_program(recorder, self._run.outside)
         trace = recorder.close()
-        if trace is not NO_TRACE or self._whole_outputs:
+        if trace is not NO_TRACE or self._whole_outputs or recorder.has_chains:
             add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))
             result.is_extracted = bool(self._whole_outputs) and self._extracts_answers
             result.answer_path = self._run.spec.answer_path
@@ -257,7 +259,7 @@ class Conversation:
 
     def _with_status(self, result: CaseResult) -> CaseResult:
         if stopped := self.recorder.stopped:
-            return judge_stopped(unanswered(result, stopped.status, stopped.reason), self.case)
+            return judge_stopped(unanswered(result, stopped.status, stopped.reason, stopped.cause), self.case)
         if (error := self.error) is not None:
             result.traceback = own_traceback(error)
             is_looping = type(error).__name__ == "GraphRecursionError"

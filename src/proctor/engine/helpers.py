@@ -3,7 +3,7 @@
 import math
 from contextvars import Context
 
-from ..model.result import Spend
+from ..model.result import Cause, Spend
 from ..tracing.recorder import Owner, Recorder, Stop, current
 from ..tracing.unseen import Signs
 from .jobs import Job
@@ -34,6 +34,12 @@ class HelperCall:
     def share_doubts(self, agents: Recorder) -> None:
         """From now on, what a program that it has started does unseen is the agent's work."""
         self._recorder.source(Signs).unseen = agents.source(Signs).unseen
+
+    @property
+    def cause(self) -> Cause:
+        """Of its failure, if it has failed."""
+        stopped = self._recorder.stopped
+        return stopped.cause if stopped else "other"
 
     def check_stopped(self) -> None:
         """Raise Stop if it was halted, since LangChain's async calls turn that into an unrelated error."""

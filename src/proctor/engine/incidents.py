@@ -6,7 +6,7 @@ recur, and every suspect would pass. Then it is counted against one of them, as 
 
 from collections.abc import Iterable
 
-from ..model.result import Status
+from ..model.result import Cause, Status
 from .jobs import Job, Outcome
 from .verdict import unanswered
 
@@ -16,6 +16,7 @@ Finished = tuple[Job, Outcome]
 class Incident:
     def __init__(self, status: Status, description: str, jobs: Iterable[Job] = ()) -> None:
         self.status = status
+        self.cause: Cause = "crash" if status == "error" else "other"
         self.description = description
         self.pending = {job.slot for job in jobs}
         self.is_counted = False
@@ -29,7 +30,7 @@ class Incident:
         self.held = None
         if not self.is_counted:
             reason = f"{self.description} while several cases ran. None did that alone, so it counts against this one."
-            outcome.result = unanswered(outcome.result, self.status, reason)
+            outcome.result = unanswered(outcome.result, self.status, reason, self.cause)
             outcome.result.scores = {}
             outcome.result.correctness_score = 0.0
         return [(job, outcome)]

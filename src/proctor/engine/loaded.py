@@ -69,6 +69,8 @@ class LoadedRun:
             self.tool_rules = ToolRules(spec)
             self._listed_scorers = [build(each, spec.judge_model) for each in spec.scorers]
             self.scorers = ScorerSet(self._listed_scorers, spec.pass_threshold, spec.judge_model)
+        self.keeps_runnables = spec.collect or self.scorers.reads_run
+        """Whether every case keeps all of LangChain's runs. What will score collected answers is not known yet."""
         self._always_involves_state = spec.fixture is not None or self.scorers.reads_state
 
     @property

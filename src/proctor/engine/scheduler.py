@@ -147,7 +147,9 @@ class Scheduler(JobQueue):
             self._incidents.open.append(incident)
             for job in jobs:
                 reason = f"{incident.description} while this case and {len(jobs) - 1} more were running."
-                outcome = Outcome(lost(job, "error", not_repeated(reason)), counts_as_incident=True)
+                outcome = Outcome(
+                    lost(job, "error", not_repeated(reason), cause=incident.cause), counts_as_incident=True
+                )
                 if job.stored:
                     self._add_suspect(job, len(jobs), NOTHING)
                 elif job.slot in ran_tools and not self._spec.tools_safe_to_repeat:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from .._util.failures import classify
 from .._util.values import describe_error
-from ..model.result import NOTHING, CaseResult, Score
+from ..model.result import NOTHING, CaseResult, Cause, Score
 from ..scorers.accepted import best_of, expecting, is_perfect
 from ..scorers.asking import replays_format_1
 from ..scorers.base import Scorer, given_answer
@@ -44,6 +44,7 @@ class Scoring:
     _in_progress: tuple[ScorerCall, HelperCall] | None = None
     _has_reported_answer = False
     _has_expired = False
+    _cause: Cause = "other"
     has_set_up_error = False
     """A scorer died of a wrong key, an unknown model or the like."""
 
@@ -167,6 +168,8 @@ class Scoring:
             return returned
         finally:
             self._in_progress = None
+            if helper.cause != "other":
+                self._cause = helper.cause
             self._spend += helper.close()
 
     def _add(self, name: str, turn: int | None, score: Score) -> None:
@@ -191,7 +194,7 @@ class Scoring:
                 scores[name] = turns[None]
         if self._run.spec.report_only or case.thresholds:
             scores = {name: self._as_counted(name, score) for name, score in scores.items()}
-        result = conclude(self._unscored, case, scores)
+        result = conclude(self._unscored, case, scores, self._cause)
         if self._spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
             result.judge_spend = self._spend
         return result

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent, unverifiable
 from ..model.case import TestCase
-from ..model.result import NO_TRACE, CaseResult, Score, Spend, Status
+from ..model.result import NO_TRACE, CaseResult, Cause, Score, Spend, Status
 from ..model.trace import UNSEEN_CALLS, Trace
 from .jobs import Job
 
@@ -32,19 +32,20 @@ def add_trace(result: CaseResult, trace: Trace) -> None:
         result.cost_usd = None if spend.unpriced_calls else spend.cost_usd
 
 
-def unanswered(result: CaseResult, status: Status, error: str) -> CaseResult:
-    return replace(result, passed=False, status=status, error=error, answered=False)
+def unanswered(result: CaseResult, status: Status, error: str, cause: Cause = "other") -> CaseResult:
+    return replace(result, passed=False, status=status, error=error, answered=False, cause=cause)
 
 
 def collected(result: CaseResult) -> CaseResult:
     return replace(result, passed=False, status="collected", error=None, scores={}, correctness_score=0.0)
 
 
-def fixture_failed(result: CaseResult, reason: str) -> CaseResult:
+def fixture_failed(result: CaseResult, reason: str, cause: Cause = "other") -> CaseResult:
     """It is no pass, now or in a rescore. If the agent had not finished either, that keeps its status."""
     if result.error and not result.answered:
-        return unanswered(result, result.status, f"{result.error}\n{reason}")
-    return replace(unanswered(result, "error", reason), correctness_score=0.0)
+        own_cause = result.cause if cause == "other" else cause
+        return unanswered(result, result.status, f"{result.error}\n{reason}", own_cause or cause)
+    return replace(unanswered(result, "error", reason, cause), correctness_score=0.0)
 
 
 def tool_may_have_run(result: CaseResult) -> bool:
@@ -56,7 +57,7 @@ def not_repeated(reason: str) -> str:
     return f"{reason} (Not tried again, because a tool may have run. See tools_safe_to_repeat.)"
 
 
-def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0) -> CaseResult:
+def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0, cause: Cause = "other") -> CaseResult:
     """The result of an attempt that left nothing behind."""
     return CaseResult(
         case_id=job.case.case_id,
@@ -73,17 +74,19 @@ def lost(job: Job, status: Status, error: str, latency_ms: float = 0.0) -> CaseR
         repeat=job.repeat,
         started_at=time.time(),
         confirmation=job.confirmation,
+        cause=cause,
     )
 
 
 def combine_turns(scores: TurnScores, threshold: float | None) -> Score:
     """One score from a scorer's verdicts on several turns. Every turn must pass, unless there is a threshold."""
-    last = next(reversed(scores.values()))
+    violations = tuple(each for score in scores.values() for each in score.violations)
+    last = replace(next(reversed(scores.values())), violations=violations)
     values = [score.value for score in scores.values() if score.value is not None]
     failures = {turn: score for turn, score in scores.items() if score.passed is False}
     reason = "; ".join(f"turn {turn}: {score.reason}" if turn else score.reason for turn, score in failures.items())
     if any(score.value is None for score in failures.values()):
-        return Score(None, False, reason)
+        return Score(None, False, reason, violations=violations)
     if not values:
         return last
     mean = sum(values) / len(values)
@@ -101,7 +104,7 @@ def combine_turns(scores: TurnScores, threshold: float | None) -> Score:
     )
 
 
-def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> CaseResult:
+def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score], cause: Cause = "other") -> CaseResult:
     """A case passes when something was checked, and everything that applied to it passed."""
     total = 0.0
     count = 0
@@ -137,6 +140,7 @@ def conclude(unscored: CaseResult, case: TestCase, scores: dict[str, Score]) -> 
         correctness_score=total / count if count else float(passed),
         efficiency_score=_efficiency(unscored, case),
         is_blameless=is_unverified,
+        cause=None if passed else cause,
     )
 
 

@@ -16,6 +16,8 @@ from .thinking import without_thinking
 from .trace import ModelCall, Span, ToolCall, Trace
 
 Status = Literal["passed", "failed", "error", "timeout", "over_budget", "interrupted", "scorer_error", "collected"]
+Cause = Literal["crash", "replay_miss", "other"]
+"""`crash`: its process died. One that was killed for hanging is a timeout. `replay_miss`: a call was not recorded."""
 ERROR_STATUSES = frozenset({"error", "timeout", "scorer_error"})
 _MAX_STATE = 20_000
 
@@ -55,6 +57,8 @@ class Score(Struct, omit_defaults=True, frozen=True, gc=False):
     """A category, which checks nothing: LangSmith's `value`. Empty text where the scorer gave only a comment."""
     details: dict[str, Any] | None = None
     """An evaluator's `correction`, `feedback_config`, `evaluator_info` and `extra`, which a push passes on."""
+    violations: tuple[str, ...] = ()
+    """Each thing that the case forbids and the agent did, such as "calls the forbidden refund"."""
 
     def with_label(self) -> "Score":
         """Proctor 0.1 stored a label as the reason."""
@@ -191,6 +195,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     """
     failed_turn: FailedTurn | None = None
     """Where a conversation crashed, timed out or was stopped. `conversation` has that turn only if it got a reply."""
+    cause: Cause | None = None
+    """Why it did not pass, where a comparison must know. None for a pass, and in a run that Proctor 0.1 stored."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":

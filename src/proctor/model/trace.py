@@ -218,6 +218,25 @@ class ToolCall(Span, kw_only=True, tag="tool"):
 AnySpan = ModelCall | ToolCall | Retrieval | Node
 
 
+class Runnable(Struct, omit_defaults=True, gc=False):
+    """One run that LangChain reported. Only a LangSmith evaluator sees these, as `child_runs`."""
+
+    name: str
+    parent: int | None = None
+    """Its position among the trace's `runnables`."""
+    span: int | None = None
+    """The id of its span. A graph, a sequence, a prompt or a parser has none."""
+    run_type: str = "chain"
+    tags: tuple[str, ...] = ()
+    turn: int = 0
+    start_ms: float = 0.0
+    end_ms: float | None = None
+    error: str | None = None
+    input: Any = None
+    """Packed, as is `output`."""
+    output: Any = None
+
+
 class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc=False):
     spans: tuple[AnySpan, ...] = ()
     """In the order in which they began; a tool call stands where the model asked for it."""
@@ -233,6 +252,8 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
     """With the remedy."""
     known_tools: tuple[str, ...] = ()
     """The names of the agent's tools, where its adapter can list them. A model need not be offered them all."""
+    runnables: tuple[Runnable, ...] | None = ()
+    """None if there were some without a span, and they were not kept since no scorer asked for the `run`."""
 
     @property
     def model_calls(self) -> list[ModelCall]:
@@ -258,7 +279,8 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
         spans = self._standing_alone([span for span in self.spans if span.turn == turn])
         # The texts that the table refers to may be in other turns' calls.
         values = tuple(map(self._with_text, self.values))
-        return replace(self, spans=spans, outputs=self.outputs[turn : turn + 1], values=values)
+        runnables = self.runnables and _of_turn(self.runnables, turn)
+        return replace(self, spans=spans, outputs=self.outputs[turn : turn + 1], values=values, runnables=runnables)
 
     def value(self, packed: object, rebuild: Rebuild | None = None) -> Any:
         """A node's `output`, a model call's `parameters` or one of `outputs`, as plain data."""
@@ -312,6 +334,12 @@ class Trace(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True, gc
         if not (self.spans or self.values):
             return self
         return replace(self, spans=tuple(map(_cut_span, self.spans)), values=tuple(map(self._cut_entry, self.values)))
+
+
+def _of_turn(runnables: tuple[Runnable, ...], turn: int) -> tuple[Runnable, ...]:
+    kept = [position for position, each in enumerate(runnables) if each.turn == turn]
+    moved: dict[int | None, int] = {old: new for new, old in enumerate(kept)}
+    return tuple(replace(runnables[old], parent=moved.get(runnables[old].parent)) for old in kept)
 
 
 def _cut_span(span: AnySpan) -> AnySpan:

@@ -78,6 +78,7 @@ class BoundScorer:
         """What it asks for, by the names that are offered."""
         self.required = {binding.source for binding in self._bindings if binding.default is _REQUIRED}
         self.reads_state = not self.sources.isdisjoint(("fixture", "final_state"))
+        self.reads_run = not self.sources.isdisjoint(("run", "root_run"))
         self.takes_expected = not self.sources.isdisjoint(_EXPECTED_VALUES)
         self.reads_expected = self.takes_expected or "example" in self.sources
 

@@ -96,6 +96,8 @@ def _from_feedback(result: Mapping[str, Any], threshold: float) -> Score:
 
 
 def _from_score(returned: Score, threshold: float) -> Score:
+    if returned.violations:
+        return replace(_from_score(replace(returned, violations=()), threshold), violations=returned.violations)
     if returned.label is None:
         return _score(returned.value, threshold, returned.passed, returned.reason)
     label = as_label(returned.label)

@@ -64,6 +64,7 @@ class ScorerSet:
         self._state = BoundScorer(StateScorer(), pass_threshold)
         self.reads_state = any(each.reads_state for each in self._listed)
         self._by_rubric: dict[str, BoundScorer] = {}
+        self.reads_run = any(each.reads_run for each in self._listed)
         self._by_case_specs: dict[str, list[BoundScorer]] = {}
 
     def checks_expected_values(self) -> bool:
@@ -100,6 +101,9 @@ class ScorerSet:
         if any(turn.contains for turn in case.turns):
             return True
         return any(needs_one_answer(scorer, case) for scorer in scorers)
+
+    def reads_run_of(self, case: TestCase) -> bool:
+        return any(each.reads_run for each in self._for_case(case))
 
     def reading_state(self, case: TestCase) -> list[BoundScorer]:
         """The scorers that will ask for this case's fixture or final state."""

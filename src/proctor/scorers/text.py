@@ -210,13 +210,15 @@ class KeywordScorer(Scorer):
         faults = [f"missing {show(text)}" for text in wanted if text not in answer]
         if keys := data_keys_in(actual):
             answer = _SearchableAnswer([*texts, *keys], whole, with_case)
-        faults += [f"has unwanted {show(text)}" for text in unwanted if text in answer]
+        found = [show(text) for text in unwanted if text in answer]
+        faults += [f"has unwanted {text}" for text in found]
         if isinstance(actual, dict) and len(actual) > 1:
             faults += [f"only the question has {show(text)}" for text in _only_in_echo(wanted, actual, case)]
         if not faults:
             return PASS
         reason = f"{', '.join(faults)} in {show(as_text(actual))}"
-        return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, reason)
+        violations = tuple(f"has the unwanted {text}" for text in found)
+        return Score(1 - len(faults) / (len(wanted) + len(unwanted)), False, reason, violations=violations)
 
 
 class _SearchableAnswer:

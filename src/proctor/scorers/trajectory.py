@@ -217,7 +217,8 @@ class TrajectoryScorer(Scorer):
 
 
 def forbidden_calls(calls: list[ToolCall]) -> Score:
-    return fail(f"called the forbidden {_listed(calls)}")
+    violations = tuple(f"calls the forbidden {call.name}" for call in calls)
+    return Score(0.0, False, f"called the forbidden {_listed(calls)}", violations=violations)
 
 
 def _describe(call: ExpectedCall) -> str:

@@ -1,6 +1,7 @@
 """Puts the values that an attempt has kept into its trace."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from msgspec.structs import replace
 
@@ -18,9 +19,11 @@ def with_values(trace: Trace, recorder: Recorder, outputs: Sequence[object]) -> 
     """`outputs` are each turn's whole output, packed, or None where the answer is all of it."""
     with recorder.lock:
         entries = list(value_table(recorder).entries)
+        kept = recorder.runnables
+        runnables = None if kept is None and recorder.has_chains else tuple(map(copy, kept or ()))
     places = _places_of_texts(trace) if str in map(type, entries) else {}
     values = tuple(places.get(entry, entry) if type(entry) is str else entry for entry in entries)
-    return replace(trace, values=values, outputs=tuple(outputs))
+    return replace(trace, values=values, outputs=tuple(outputs), runnables=runnables)
 
 
 def _new_table(recorder: Recorder) -> ValueTable:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 from .._util.failures import Failure
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
 from ..model.case import TestCase
-from ..model.result import NO_TRACE, AgentOutput, Status
-from ..model.trace import AnySpan, ModelCall, ToolCall, Trace
+from ..model.result import NO_TRACE, AgentOutput, Cause, Status
+from ..model.trace import AnySpan, ModelCall, Runnable, ToolCall, Trace
 from .clock import Clock
 from .outside import Outside
 from .pending_tools import settle
@@ -37,6 +37,7 @@ class Stopped(NamedTuple):
 
     status: Status
     reason: str
+    cause: Cause
 
 
 class Owner(Protocol):
@@ -93,6 +94,10 @@ class Recorder(Clock):
     has_reported_spend = False
     has_answered = False
     has_fixture = False
+    runnables: list[Runnable] | None = None
+    """Set to a list, before the first call, to have every LangChain run kept there."""
+    has_chains = False
+    """LangChain has reported a run that is no span."""
     outside: Outside | None = None
     question: object = None
     """What the user has said in this turn."""
@@ -328,13 +333,13 @@ class Recorder(Clock):
     def stopped(self) -> Stopped | None:
         return self._stopped
 
-    def cancel(self, status: Status, reason: str) -> None:
+    def cancel(self, status: Status, reason: str, cause: Cause = "other") -> None:
         """Let the agent start nothing more. The first reason that is given stands."""
-        self._stopped = self._stopped or Stopped(status, reason)
+        self._stopped = self._stopped or Stopped(status, reason, cause)
 
-    def stop(self, status: Status, reason: str) -> NoReturn:
+    def stop(self, status: Status, reason: str, cause: Cause = "other") -> NoReturn:
         """Cancel, from the agent's own thread."""
-        self.cancel(status, reason)
+        self.cancel(status, reason, cause)
         raise Stop(reason)
 
     def check_budgets(self) -> None:

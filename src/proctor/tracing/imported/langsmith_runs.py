@@ -65,6 +65,7 @@ class TracedRun(Struct):
 
 def read_runs(runs: list[TracedRun], root: TracedRun, prices: Prices) -> ImportedTrace:
     account, ids = Account(prices), {run.id for run in runs}
+    account.runnables = []
     reader = _Reader(account, _wrappers(runs))
     for now_ms, run, has_ended in events(runs):
         account.now_ms = now_ms
@@ -119,7 +120,7 @@ class _Reader:
         elif kind == "retriever":
             handler.on_retriever_start(None, inputs.get("query") or next(iter(inputs.values()), ""), **place)
         else:
-            handler.on_chain_start(None, {}, **place)
+            handler.on_chain_start(None, inputs, run_type=run.run_type, **place)
         if kind in ("llm", "sdk") and not inputs:
             self._account.hide_tools("The trace's inputs are hidden")
         if kind in ("sdk", "embedding"):

@@ -131,6 +131,7 @@ class TraceHandler(BaseCallbackHandler):
             self._node_runs.place(node, parent_run_id, metadata, is_called=parent_run_id in self._nodes)
         else:
             self._enclosing[run_id] = parent
+            self._recorder.has_chains = True
 
     @_event()
     def on_chain_end(self, outputs: object, *, run_id: UUID, parent_run_id: UUID | None = None, **_: object) -> None:

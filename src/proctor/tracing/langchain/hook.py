@@ -39,6 +39,10 @@ def handler_for(recorder: Recorder) -> "TraceHandler":
 
 
 def _create_handler(recorder: Recorder) -> "TraceHandler":
+    if recorder.runnables is not None:
+        from .every_run import EveryRunHandler
+
+        return EveryRunHandler(recorder)
     from .handler import TraceHandler
 
     return TraceHandler(recorder)

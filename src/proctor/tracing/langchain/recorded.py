@@ -171,7 +171,7 @@ class _Call:
             raise self._error
         if self._was_abandoned:
             self._recorder.stop(
-                "error", f"{misses.OPENING} Only the start of its stream was read then. {misses.ADD_IT}"
+                "error", f"{misses.OPENING} Only the start of its stream was read then. {misses.ADD_IT}", "replay_miss"
             )
 
     def _refuse(self) -> NoReturn:
@@ -184,7 +184,7 @@ class _Call:
             reason = playback.explain_miss(self._request)
         else:
             reason = f"{misses.OPENING} It has no reply from a model of the class {name}. {misses.ADD_IT}"
-        self._recorder.stop("error", reason)
+        self._recorder.stop("error", reason, "replay_miss")
 
     # Live
 

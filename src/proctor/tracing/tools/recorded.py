@@ -38,7 +38,9 @@ class RecordedCall:
             self._recorder.stop("timeout", f"Timed out in {name} when it was recorded. Run with --record to try again.")
         if self._playback.is_offline and not self.is_found:
             self._recorder.stop(
-                "error", f"A tool call is not in the recording. It is {show_call(name, self._call.args)}. {ADD_IT}"
+                "error",
+                f"A tool call is not in the recording. It is {show_call(name, self._call.args)}. {ADD_IT}",
+                "replay_miss",
             )
         return self
 

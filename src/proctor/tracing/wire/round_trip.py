@@ -122,7 +122,7 @@ class RoundTrip:
                 return
         if playback.is_offline:
             self.call.usage = Usage()
-            self._recorder.stop("error", playback.explain_miss(request))
+            self._recorder.stop("error", playback.explain_miss(request), "replay_miss")
         self._lookup = lookup
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:

@@ -194,7 +194,8 @@ class DaskExecutor(Executor):
             if is_safe or job.stored:
                 scheduler.put_back(job, had_started=True)
             else:
-                scheduler.finish(job, Outcome(lost(job, "error", not_repeated(f"The Dask worker {worker} was lost."))))
+                reason = not_repeated(f"The Dask worker {worker} was lost.")
+                scheduler.finish(job, Outcome(lost(job, "error", reason, cause="crash")))
 
 
 def _result(future: "Future[T | ProctorError]", worker: str, timeout: float | None = None) -> T:

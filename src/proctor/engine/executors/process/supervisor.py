@@ -15,7 +15,7 @@ from ...._util import secrets
 from ...._util.errors import ProctorError
 from ....model.case import TestCase
 from ....model.report import Fingerprint
-from ....model.result import CaseResult, Score
+from ....model.result import CaseResult, Cause, Score
 from ...incidents import Incident
 from ...jobs import Job, Outcome, Unfinished
 from ...scheduler import Scheduler
@@ -263,16 +263,17 @@ class ProcessExecutor(Executor):
 
     def _result_of_crash(self, job: Job, child: ChildHandle) -> CaseResult:
         unscored = child.unscored.get(job.slot)
-        cause = "hung and had to be killed" if child.is_hung else child.describe_exit()
+        ending = "hung and had to be killed" if child.is_hung else child.describe_exit()
+        cause: Cause = "other" if child.is_hung else "crash"
         if blame := child.in_fixture.get(job.slot):
-            return fixture_failed(unscored or lost(job, "error", ""), f"{blame}: its process {cause}.")
+            return fixture_failed(unscored or lost(job, "error", ""), f"{blame}: its process {ending}.", cause)
         if unscored:
-            return conclude(unscored, job.case, {"scorer": Score(None, False, f"its process {cause}.")})
+            return conclude(unscored, job.case, {"scorer": Score(None, False, f"its process {ending}.")}, cause)
         if child.is_hung:
             timeout = self._spec.timeout_for(job.case) or 0
             reason = f"Timed out after {timeout:g} s, and its process had to be killed."
             return lost(job, "timeout", reason, timeout * 1000)
-        return lost(job, "error", f"The agent's process {child.describe_exit()}.")
+        return lost(job, "error", f"The agent's process {ending}.", cause=cause)
 
 
 def _incident(child: ChildHandle) -> Incident:
