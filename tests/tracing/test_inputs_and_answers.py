@@ -12,8 +12,10 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase
@@ -139,6 +141,41 @@ def test_sync_only_parts_fall_back_to_invoke_before_anything_is_paid():
         result = attempt(create_agent(ECHO, **options), "hi", expected_output="hi")
         assert (result.passed, result.model_calls) == (True, 1)
     assert attempt(LangChainAgent(create_agent(ECHO, middleware=[sync_only]), call="ainvoke")).status == "error"
+
+
+def graph_with_a_sync_only_agent(first_node, **options):
+    """Only a question gets past `first_node` to the agent, which repeats the whole conversation."""
+    model = ScriptedChatModel(lambda messages: " ".join(message.text for message in messages))
+    agent = create_agent(model, middleware=[wrap_model_call(lambda request, handler: handler(request))])
+    graph = StateGraph(MessagesState).add_node("first", first_node).add_node("agent", agent).add_edge(START, "first")
+    graph.add_conditional_edges("first", lambda state: "agent" if "?" in state["messages"][-1].text else END)
+    return graph.compile(**options)
+
+
+@pytest.mark.parametrize("checkpointer", [None, InMemorySaver()])
+def test_a_fall_back_to_invoke_in_a_later_turn_keeps_the_conversation(checkpointer):
+    graph = graph_with_a_sync_only_agent(lambda state: {}, checkpointer=checkpointer)
+    result = EvalHarness(graph).run_case(TestCase("a", turns=["PIN 1234.", "What?"], not_contains="1234"))
+    assert (result.status, result.answer) == ("failed", "PIN 1234. What?")
+    assert [span.name for span in result.trace.spans] == ["first", "first", "agent", "model", "scripted"]
+
+
+def test_a_fall_back_to_invoke_after_an_approval_keeps_the_decision():
+    graph = graph_with_a_sync_only_agent(lambda state: {"messages": [("user", interrupt("Go on?"))]})
+    assert attempt(graph, "Hi.", approve="Why?", expected_output="Hi. Why?").passed
+
+
+def test_a_chain_that_cannot_fall_back_in_a_later_turn_is_an_error():
+    graph = graph_with_a_sync_only_agent(lambda state: {}, checkpointer=InMemorySaver())
+    chain = graph | (lambda state: state["messages"][-1].text)
+    case = TestCase("a", turns=["PIN 1234.", "What?"], not_contains="1234")
+    assert 'call="invoke"' in EvalHarness(chain).run_case(case).error
+
+
+def test_only_true_passes_a_breakpoint():
+    graph = graph_with_a_sync_only_agent(lambda state: {}, interrupt_before=["first"])
+    statuses = [attempt(graph, "Hi?", approve=approve, contains="Hi").status for approve in (True, False, "deny")]
+    assert statuses == ["passed", "interrupted", "interrupted"]
 
 
 def test_async_only_parts_work():

@@ -36,7 +36,7 @@ def as_agent(agent: object) -> Agent:
 
 
 def _adapt_runnable(runnable: object) -> Agent:
-    from .langchain.inputs import unbound
+    from .langchain.parts import unbound
     from .langchain.runnable import LangChainAgent
 
     if "RemoteGraph" not in class_names(unbound(runnable)):

@@ -13,7 +13,7 @@ from .._util.errors import ProctorError
 from ..model.case import TestCase
 from ..tracing.remote.cleanup import new_thread_id
 from ..tracing.traceable import mark_target
-from .protocol import Agent, Session
+from .protocol import Agent, Session, has_several_turns
 
 _CONVERSATION_PARAMETERS = {"history", "session_id"}
 _PARAMETERS = {*_CONVERSATION_PARAMETERS, "state", "fixture"}
@@ -71,8 +71,7 @@ class FunctionAgent(Agent):
         return await session.call(function, message)
 
     def _gets_messages(self, case: TestCase) -> bool:
-        is_several_turns = len(case.turns) > 1 or case.goal is not None
-        return is_several_turns and not self._wanted.keys() & _CONVERSATION_PARAMETERS
+        return has_several_turns(case) and not self._wanted.keys() & _CONVERSATION_PARAMETERS
 
     def _keywords(self, session: Session) -> dict[str, object]:
         if session.memory is None:  # One id and one state for all the turns of an attempt.

@@ -19,6 +19,10 @@ MAX_RESUMES = 100
 """The most approvals that an adapter answers in one turn."""
 
 
+def has_several_turns(case: TestCase) -> bool:
+    return len(case.turns) > 1 or bool(case.goal)
+
+
 class Session(Protocol):
     """One attempt, as its agent sees it. Everything in it is fresh for each attempt."""
 

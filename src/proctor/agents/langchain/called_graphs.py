@@ -23,7 +23,7 @@ class GraphMemory:
         self._caches: dict[int, tuple[object, object]] = {}
 
     def fresh(self, graph: Any) -> object:
-        """The graph to run."""
+        """Copy the graph's store for this attempt, and return the graph with the attempt's own cache."""
         from langgraph.cache.memory import InMemoryCache
         from langgraph.store.memory import InMemoryStore
 
@@ -51,7 +51,7 @@ def _wrap_graphs(module: ModuleType) -> None:
 
 
 def _wrap_stores(module: ModuleType) -> None:
-    """Not the graph alone gets the copy, since its caller may go on to read what it wrote."""
+    """The store is redirected, and not replaced in the graph, so that the caller can read what the graph wrote."""
     for name in ("batch", "abatch"):
         setattr(module.InMemoryStore, name, _called_on(_store_to_use, getattr(module.InMemoryStore, name)))
 

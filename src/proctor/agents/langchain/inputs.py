@@ -17,26 +17,14 @@ from ..._util.values import as_text, show
 from ...model.answers import is_message_pair
 from ...model.states import QUESTION_NAMES, likely_inputs
 from ...model.trace import Message
+from .parts import fields_of, is_graph, layers, unbound
 
 _REMEDY = "or map it yourself with LangChainAgent(runnable, to_input=...)."
-_USERS_WORDS = QUESTION_NAMES - {"query", "prompt"}
-"""Beside messages, those two are more often a search's query and a system prompt."""
+_QUESTION_KEYS = QUESTION_NAMES - {"query", "prompt"}
+"""In a state that has messages, `query` is more often a search query, and `prompt` a system prompt."""
 _LIST_TYPES = ("list", "sequence", "typing.list", "typing.sequence", "collections.abc.sequence")
 _READS_OBJECTS = re.compile(r"\.(content|text|tool_calls)\b|\b(Human|AI|Base)Message\b")
 _READS_DICTS = re.compile(r"""(\[|\.get\()["'](content|role)["'][\]),]|\.(choices|create|post|dumps)\b""")
-
-
-def unbound(runnable: Any) -> Any:
-    """The runnable inside `bind`, `with_config`, `with_retry` and `with_fallbacks`."""
-    *_, innermost = layers(runnable)
-    return innermost
-
-
-def layers(runnable: Any) -> Iterator[Any]:
-    """Each of those wrappers from the outside in, and then the runnable inside."""
-    while runnable is not None:
-        yield runnable
-        runnable = getattr(runnable, "__dict__", {}).get("bound") or _fallback_head(runnable)
 
 
 def _first_steps(runnable: Any) -> Iterator[Any]:
@@ -46,22 +34,14 @@ def _first_steps(runnable: Any) -> Iterator[Any]:
         yield from _first_steps(core.first)
 
 
-def _fallback_head(runnable: Any) -> Any:
-    return runnable.runnable if "RunnableWithFallbacks" in class_names(runnable) else None
-
-
-def is_graph(runnable: object) -> bool:
-    return "Pregel" in class_names(runnable)
-
-
 class InputShape:
-    """Inspected once, and never by trial: a wrong shape often calls the model with nothing, and raises no error."""
+    """Found by inspection and never by trial, since a wrong input often reaches the model empty, with no error."""
 
     def __init__(self, runnable: Any) -> None:
         steps = list(_first_steps(runnable))
-        keeper = next((step for step in steps if "RunnableWithMessageHistory" in class_names(step)), None)
-        head = keeper or steps[-1]
-        self.session_keys: list[str] = [spec.id for spec in keeper.history_factory_config] if keeper else []
+        with_history = next((step for step in steps if "RunnableWithMessageHistory" in class_names(step)), None)
+        head = with_history or steps[-1]
+        self.session_keys: list[str] = [spec.id for spec in with_history.history_factory_config] if with_history else []
         """The options by which a RunnableWithMessageHistory finds its history."""
         self.takes_previous = False
         """It is an entrypoint that asks for what it saved in its last turn."""
@@ -74,34 +54,24 @@ class InputShape:
         self._takes_message_objects = False
         self._question_keys: list[str] = []
         self._needs_history = False
-        if keeper:
-            self.is_model = not keeper.input_messages_key and not keeper.history_messages_key
-            self._text_key = keeper.input_messages_key
+        if with_history:
+            self.is_model = not with_history.input_messages_key and not with_history.history_messages_key
+            self._text_key = with_history.input_messages_key
         elif isinstance(head, BasePromptTemplate):
             self._required = head.input_variables
             self.keys = [*head.input_variables, *head.optional_variables]
         elif is_graph(head) and hasattr(head, "builder"):
-            types = fields_of(head.builder.input_schema)
-            self.keys = list(types)
-            if len(types) == 1 and _is_mapping_type(*types.values()):
-                self._mapping_key = self.keys[0]
-            self._question_keys = [key for key in types if key in _USERS_WORDS and types[key] in (str, str | None)]
-            # `add_messages` makes objects of what it is given. With any other reducer the nodes would get dicts.
-            reducer = getattr(head.channels.get("messages"), "operator", None)
-            is_converted = "add_messages" in str(reducer)
-            if "messages" in types and not is_converted:
-                self._takes_message_objects = _wants_message_objects(head, str(types["messages"]))
+            self._read_state_graph(head)
         elif is_graph(head):
             self._read_entrypoint(head)
         elif "RunnableAssign" in class_names(head):
             self._text_key = _question_key(runnable, steps)
         elif class_names(head) & {"AgentExecutor", "BaseConversationalRetrievalChain"}:
-            remembered = head.memory.memory_variables if head.memory else ()
-            self.keys = self._required = [key for key in head.input_keys if key not in remembered] or ["input"]
-            if "AgentExecutor" not in class_names(head) and "chat_history" in self.keys:
-                self._needs_history = True
-                self._required = [key for key in self.keys if key != "chat_history"]
-        self.has_messages = "messages" in self.keys
+            self._read_classic_chain(head)
+
+    @property
+    def has_messages(self) -> bool:
+        return "messages" in self.keys
 
     def build(self, message: object, history: list[Message], key: str | None = None) -> object:
         """`key` is the one that the message had in its dataset."""
@@ -117,12 +87,26 @@ class InputShape:
             return given
         return {key: text for key in self._question_keys if key not in preset} | given
 
+    def with_state(self, given: object, state: Mapping[str, object]) -> dict[str, object]:
+        """The input together with a case's `state`. Raises if the runnable would drop any of that state."""
+        if not isinstance(given, Mapping):
+            raise ProctorError("it has a `state`, and the runnable takes no mapping to put that in. Remove it.")
+        if self.keys and (dropped := [key for key in state if key not in self.keys]):
+            raise ProctorError(f"its `state` has {dropped}, and the agent takes the keys {self.keys}.")
+        merged = {**state, **given}
+        for key in state.keys() & given.keys():
+            if key != "messages":
+                raise ProctorError(f"{key!r} is in both its `state` and its input. Keep one.")
+            if state[key]:
+                merged[key] = [*_as_messages(state[key]), *_as_messages(given[key])]
+        return merged
+
     def _fitted(self, message: object, history: list[Message], key: str | None) -> object:
         if key and key != "messages" and key in (*self.keys, self._text_key) and not history:
             return self._checked({key: message})
         message = self._without_other_name(message)
         if self.is_model:
-            return [*history, *as_messages(message)]
+            return [*history, *_as_messages(message)]
         if self._text_key and not isinstance(message, Mapping):
             return {self._text_key: message}
         if not self.keys:
@@ -130,7 +114,7 @@ class InputShape:
         if isinstance(message, Mapping) and not _is_one_message(message):
             return self._checked(self._under_only_key(message))
         if self.has_messages:
-            messages: list[Any] = [*history, *as_messages(message)]
+            messages: list[Any] = [*history, *_as_messages(message)]
             if self._takes_message_objects:
                 messages = convert_to_messages(messages)
             return self._checked({"messages": messages})
@@ -140,6 +124,24 @@ class InputShape:
                 given["chat_history"] = history
             return given
         return message  # The state's own class.
+
+    def _read_state_graph(self, graph: Any) -> None:
+        types = fields_of(graph.builder.input_schema)
+        self.keys = list(types)
+        if len(types) == 1 and _is_mapping_type(*types.values()):
+            self._mapping_key = self.keys[0]
+        self._question_keys = [key for key in types if key in _QUESTION_KEYS and types[key] in (str, str | None)]
+        # `add_messages` turns dicts into message objects. With any other reducer the nodes would get the dicts.
+        reducer = getattr(graph.channels.get("messages"), "operator", None)
+        if "messages" in types and "add_messages" not in str(reducer):
+            self._takes_message_objects = _wants_message_objects(graph, str(types["messages"]))
+
+    def _read_classic_chain(self, chain: Any) -> None:
+        remembered = chain.memory.memory_variables if chain.memory else ()
+        self.keys = self._required = [key for key in chain.input_keys if key not in remembered] or ["input"]
+        if "AgentExecutor" not in class_names(chain) and "chat_history" in self.keys:
+            self._needs_history = True
+            self._required = [key for key in self.keys if key != "chat_history"]
 
     def _read_entrypoint(self, graph: Any) -> None:
         """Its function's first parameter says what it takes, by its type or else by its name."""
@@ -208,16 +210,6 @@ def _question_key(chain: Any, first_steps: list[Any]) -> str | None:
     return names.pop() if len(names) == 1 else None
 
 
-def fields_of(schema: Any) -> dict[str, object]:
-    """The type of each key of a graph's schema."""
-    if hasattr(schema, "model_fields"):
-        return {name: field.annotation for name, field in schema.model_fields.items()}
-    try:
-        return typing.get_type_hints(schema)
-    except (NameError, TypeError):
-        return dict(getattr(schema, "__annotations__", {}))
-
-
 def _is_mapping_type(kind: object) -> bool:
     kind = typing.get_origin(kind) or kind
     return isinstance(kind, type) and issubclass(kind, Mapping)
@@ -227,7 +219,7 @@ def _is_one_message(value: object) -> bool:
     return isinstance(value, BaseMessage) or (isinstance(value, Mapping) and {"role", "content"} <= value.keys())
 
 
-def as_messages(value: object) -> list[object]:
+def _as_messages(value: object) -> list[object]:
     if _is_one_message(value):
         return [value]
     if isinstance(value, Mapping) and isinstance(value.get("messages"), list):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._util.classes import class_names
 from ...model.states import Fields, likely_answers
-from .inputs import fields_of, unbound
+from .parts import fields_of, unbound
 
 
 def adds_to_input(runnable: Any) -> bool:

@@ -13,7 +13,7 @@ from ...tracing.remote.objects import as_error
 from ...tracing.remote.run import RemoteRun
 from ...tracing.remote.schemas import Schemas
 from ..protocol import Agent, Session
-from .inputs import unbound
+from .parts import unbound
 from .runnable import GraphThread, LangChainAgent
 from .servers import find_schemas
 
@@ -36,7 +36,7 @@ class RemoteGraphAgent(LangChainAgent):
         self.has_final_state = True
 
     def with_configurable(self, values: Mapping[str, object]) -> Agent:
-        """The server makes the context of them."""
+        """The server builds the graph's context from these values."""
         if self._context is not None:
             raise ProctorError("A LangGraph server does not take both a context and configurable. Keep one.")
         return super().with_configurable(values)
@@ -49,7 +49,6 @@ class RemoteGraphAgent(LangChainAgent):
         self._schemas = Schemas(output=[], state=[]) if schemas.inner_keys is None else schemas
         state = ["messages"] if schemas.state is None else [key for key in schemas.state if key != "__end__"]
         self._shape.keys = state if schemas.input is None else schemas.input
-        self._shape.has_messages = "messages" in self._shape.keys
         if not self._to_answer and schemas.state is not None:
             self._output.keys = state if schemas.output is None else schemas.output
             self._output.is_state = bool(state) and set(self._output.keys) == set(state)
@@ -70,7 +69,10 @@ class RemoteGraphAgent(LangChainAgent):
         except RemoteException as error:
             raise as_error(error.args[0]) from None
         run = _latest_run(session)
-        is_cut = not run.events.has_ended if run.events.has_begun else output is None and not run.is_paused
+        if run.events.has_begun:
+            is_cut = not run.events.has_ended
+        else:
+            is_cut = output is None and not run.is_paused
         if is_cut:
             raise ConnectionError(f"The stream of {self.name} ended before its run had. It may have been cancelled.")
         return output

@@ -1,6 +1,5 @@
 """A LangChain runnable as an agent: a chain, a chat model, `create_agent`, or any LangGraph graph."""
 
-import functools
 import sys
 import uuid
 from collections.abc import Callable, Collection, Mapping
@@ -15,18 +14,19 @@ from ..._util.values import describe_error, show
 from ...model.answers import fields_in
 from ...model.case import TestCase
 from ...model.states import Fields
-from ...model.trace import Message, Node
+from ...model.trace import AnySpan, Message, Node
 from ...tracing.remote.cleanup import new_thread_id
 from ...tracing.remote.hook import REMOTE_MODULE
 from ..fixture import using_fixture
-from ..protocol import MAX_RESUMES, Agent, Session
+from ..protocol import MAX_RESUMES, Agent, Session, has_several_turns
 from .call_style import prefers_invoke
 from .called_graphs import GraphMemory
-from .fixture_context import FixtureContext
-from .inputs import InputShape, as_messages, fields_of, is_graph, layers, unbound
+from .context import FixtureContext, context_from, has_bound_context
+from .inputs import InputShape
+from .interrupts import can_resume, resume_input
 from .memory import has_memory, with_fresh_memory
 from .outputs import OutputShape, adds_to_input
-from .parts import parts_of, replaced, with_parts
+from .parts import fields_of, is_graph, layers, parts_of, replaced, unbound, with_parts
 
 if TYPE_CHECKING:
     import asyncio
@@ -40,22 +40,31 @@ _KEYS_OF_ONE_TURN = {"structured_response", "jump_to"}
 class GraphThread:
     """One attempt's conversation with the runnable."""
 
-    def __init__(
-        self, runnable: Any, config: dict[str, Any], options: dict[str, Any], fixture: FixtureContext | None = None
-    ) -> None:
-        self.fixture = fixture
+    def __init__(self, runnable: Any, config: dict[str, Any]) -> None:
         self.runnable = runnable
         self.config = config
-        self.options = options
+        self.options: dict[str, Any] = {}
+        self.fixture: FixtureContext | None = None
         self.state: Any = None
+        """The output of the last turn."""
+        self.calls = 0
+
+    def invoke(self, given: object) -> Any:
+        return self.runnable.invoke(*self._arguments(given), **self.options)
+
+    def ainvoke(self, given: object) -> Any:
+        return self.runnable.ainvoke(*self._arguments(given), **self.options)
+
+    def _arguments(self, given: object) -> tuple[object, ...]:
+        return (given, self.config) if self.config else (given,)
 
 
 class LangChainAgent(Agent):
-    """Only needed when something has to be spelled out; a bare runnable is wrapped in one with the defaults.
+    """A runnable with options. One that is passed as an agent by itself is wrapped in this, with the defaults.
 
     `to_input` turns a case's input into the runnable's, and `to_answer` its output into the answer.
     `config` and `context` are values, or functions of the case. With no `context`, a graph gets the fixture as one.
-    `call="auto"` uses `ainvoke`, and `invoke` if that turns out to be unsupported before anything has run.
+    `call="auto"` uses `ainvoke`, and `invoke` if that turns out to be unsupported before a model or a tool has run.
     A graph has a fresh store for each attempt. With `share_store`, all attempts use the one it was compiled with.
     """
 
@@ -123,10 +132,10 @@ class LangChainAgent(Agent):
     def prepare(self) -> None:
         """Values that are meant for the context must make one, or the graph would run without them."""
         schema = getattr(self._graph, "context_schema", None)
-        if not (self._configurable and schema) or self._context is not None or self._has_bound_context():
+        if not (self._configurable and schema) or self._context is not None or has_bound_context(self._runnable):
             return
         try:
-            self._made_context()
+            context_from(self._configurable, schema)
         except (TypeError, ValueError) as error:
             if self._configurable.keys() & fields_of(schema):
                 raise ProctorError(f"configurable does not fit the graph's context: {describe_error(error)}") from None
@@ -141,8 +150,7 @@ class LangChainAgent(Agent):
     def possible_answers(self, case: TestCase) -> Fields:
         if self._to_input or len(self._output.possible_answers(())) < 2:
             return ()
-        given = self._shape.build((case.inputs or [""])[0], [], case.key_of_input)
-        return self._output.possible_answers([*fields_in(given), *(case.state or ())])
+        return self._output.possible_answers([*fields_in(self._first_input(case)), *(case.state or ())])
 
     def checks_inputs(self) -> bool:
         return bool(self._shape.keys) and not self._to_input
@@ -150,7 +158,7 @@ class LangChainAgent(Agent):
     def check(self, case: TestCase) -> None:
         shape = self._shape
         takes_messages = shape.is_model or shape.has_messages or "chat_history" in shape.keys
-        if _has_several_turns(case) and not (self._keeps_history or self._graph or takes_messages):
+        if has_several_turns(case) and not (self._keeps_history or self._graph or takes_messages):
             raise ProctorError(
                 "the runnable takes no messages, so it cannot follow a conversation. "
                 "Wrap it in a function with a `history` parameter."
@@ -159,7 +167,7 @@ class LangChainAgent(Agent):
             for message in case.inputs or [""]:
                 shape.build(message, [], case.key_of_input)
         if case.state and not self._to_input:
-            self._with_state(shape.build((case.inputs or [""])[0], [], case.key_of_input), case.state)
+            shape.with_state(self._first_input(case), case.state)
 
     async def respond(self, message: object, session: Session) -> object:
         with using_fixture(session.fixture):
@@ -168,14 +176,13 @@ class LangChainAgent(Agent):
         output = await self._invoke(given, thread, session)
         for _ in range(MAX_RESUMES):
             interrupts = await self._interrupts(output, thread, session)
-            if interrupts is None or session.approve is None or (not interrupts and not session.approve):
+            if interrupts is None or not can_resume(interrupts, session.approve):
                 break
-            output = await self._invoke(_resume(interrupts, session.approve), thread, session)
+            output = await self._invoke(resume_input(interrupts, session.approve), thread, session)
+        state = thread.state = output.value if "GraphOutput" in class_names(output) else output
         if self._graph:
             waiting_for = show(interrupts[0].value) if interrupts else "a breakpoint"
             session.recorder.set_paused_at(None if interrupts is None else waiting_for)
-        state = thread.state = output.value if "GraphOutput" in class_names(output) else output
-        if self._graph:
             session.final_state = state
         if thread.fixture:
             thread.fixture.write_back()
@@ -187,37 +194,55 @@ class LangChainAgent(Agent):
         return output
 
     def _start(self, session: Session) -> GraphThread:
-        case, runnable = session.case, self._runnable
+        case = session.case
         config = dict((self._config(case) if callable(self._config) else self._config) or {})
-        config["configurable"] = {**self._session_ids(), **config.get("configurable", {})}
-        config["configurable"].update(private_copy(self._configurable))
-        config["configurable"]["thread_id"] = new_thread_id(session.recorder)
-        if not hasattr(runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
-            return GraphThread(runnable, {}, {})
+        config["configurable"] = {
+            **self._session_ids(),
+            **config.get("configurable", {}),
+            **private_copy(self._configurable),
+            "thread_id": new_thread_id(session.recorder),
+        }
+        if not hasattr(self._runnable, "get_graph"):  # Not one of LangChain's own, so it may not take a config.
+            return GraphThread(self._runnable, {})
+        thread = GraphThread(self._runnable, config)
+        self._isolate(thread, session)
+        self._set_context(thread, session)
+        if thread.runnable is self._graph and self._needs_checkpointer(case):
+            from langgraph.checkpoint.memory import InMemorySaver
+
+            thread.runnable = self._graph.copy({"checkpointer": InMemorySaver()})
+        return thread
+
+    def _isolate(self, thread: GraphThread, session: Session) -> None:
+        """Give the attempt a store, a chain's memory and a node cache that no other attempt has used."""
         if self._shares_store:
             session.recorder.source(GraphMemory).shares_stores = True
         elif self._stand_ins:
             session.recorder.source(GraphMemory).stand_ins = self._stand_ins
         if self._has_memory:
-            runnable = with_parts(runnable, with_fresh_memory)
+            thread.runnable = with_parts(thread.runnable, with_fresh_memory)
         if self._has_cache:  # A hit would hide the node's calls from every attempt but the first.
             from .private import fresh_cache
 
-            config["configurable"].update(fresh_cache())
-        context = self._context(case) if callable(self._context) else self._context
-        if context is None:
-            context = self._default_context(session)
-        fixture = None
-        if self._context is None and self._graph and session.fixture is not UNSET:
-            fixture = FixtureContext(session.fixture, getattr(self._graph, "context_schema", None), session.recorder)
-            context = fixture.value
-        may_resume = case.approve is not None or any(turn.approve is not None for turn in case.turns)
-        needs_checkpointer = may_resume or self._has_breakpoints or self._forgets_state(case)
-        if runnable is self._graph and is_graph(runnable) and not runnable.checkpointer and needs_checkpointer:
-            from langgraph.checkpoint.memory import InMemorySaver
+            thread.config["configurable"].update(fresh_cache())
 
-            runnable = runnable.copy({"checkpointer": InMemorySaver()})
-        return GraphThread(runnable, config, {} if context is None else {"context": context}, fixture)
+    def _set_context(self, thread: GraphThread, session: Session) -> None:
+        if self._context is None and self._graph and session.fixture is not UNSET:
+            schema = getattr(self._graph, "context_schema", None)
+            thread.fixture = FixtureContext(session.fixture, schema, session.recorder)
+            context = thread.fixture.value
+        else:
+            context = self._context(session.case) if callable(self._context) else self._context
+            if context is None:
+                context = self._default_context(session)
+        if context is not None:
+            thread.options["context"] = context
+
+    def _needs_checkpointer(self, case: TestCase) -> bool:
+        if not is_graph(self._graph) or self._graph.checkpointer:
+            return False
+        may_resume = case.approve is not None or any(turn.approve is not None for turn in case.turns)
+        return may_resume or self._has_breakpoints or self._forgets_state(case)
 
     def _session_ids(self) -> dict[str, str]:
         """For a RunnableWithMessageHistory, unless it has been bound to a session."""
@@ -228,28 +253,17 @@ class LangChainAgent(Agent):
         return {key: str(uuid.uuid4()) for key in self._shape.session_keys if key not in bound}
 
     def _default_context(self, session: Session) -> object:
-        """As LangGraph's server makes it: of the `configurable` values that its schema declares, and its defaults."""
-        if not is_graph(self._graph) or self._has_bound_context():
+        if not is_graph(self._graph) or has_bound_context(self._runnable):
             return None
         try:
-            return self._made_context()
+            return context_from(self._configurable, self._graph.context_schema)
         except (TypeError, ValueError):
             session.recorder.note("The graph ran with no context, because a field of its context has no default.")
             return None
 
-    def _has_bound_context(self) -> bool:
-        return any("context" in vars(layer).get("kwargs", ()) for layer in layers(self._runnable))
-
-    def _made_context(self) -> object:
-        schema, values = self._graph.context_schema, private_copy(dict(self._configurable))
-        if schema is None:
-            return values or None
-        declared = fields_of(schema) if values else ()
-        return schema(**{key: value for key, value in values.items() if key in declared})
-
     def _forgets_state(self, case: TestCase) -> bool:
         """Whether handing the last turn's output back to the graph would not restore its state."""
-        if not _has_several_turns(case):
+        if not has_several_turns(case):
             return False
         builder = getattr(self._graph, "builder", None)
         if builder is None:
@@ -265,6 +279,11 @@ class LangChainAgent(Agent):
             return []
         return session.history()
 
+    def _first_input(self, case: TestCase) -> object:
+        """A simulated user's first message is not known yet, so an empty text stands in for it."""
+        message = case.inputs[0] if case.inputs else ""
+        return self._shape.build(message, [], case.key_of_input)
+
     def _input(self, message: object, thread: GraphThread, session: Session) -> object:
         if self._to_input:
             given = self._to_input(message)
@@ -272,7 +291,7 @@ class LangChainAgent(Agent):
             given = self._shape.build(message, self._history(session), session.case.key_of_input)
             given = self._shape.with_question(given, message, session.case.state or ())
         if session.case.state and not (self._graph and session.exchanges):  # A graph carries its state on by itself.
-            return self._with_state(given, private_copy(session.case.state))
+            return self._shape.with_state(given, private_copy(session.case.state))
         if not isinstance(given, Mapping) or thread.state is None:
             return given
         if not self._graph or getattr(thread.runnable, "checkpointer", None):
@@ -283,36 +302,35 @@ class LangChainAgent(Agent):
             return {**state, **given, "messages": [*state["messages"], *given["messages"]]}
         return {**state, **given}
 
-    def _with_state(self, given: object, state: Mapping[str, object]) -> dict[str, object]:
-        """Refuses a state that the runnable would drop, wholly or in part."""
-        if not isinstance(given, Mapping):
-            raise ProctorError("it has a `state`, and the runnable takes no mapping to put that in. Remove it.")
-        if self._shape.keys and (dropped := [key for key in state if key not in self._shape.keys]):
-            raise ProctorError(f"its `state` has {dropped}, and the agent takes the keys {self._shape.keys}.")
-        merged = {**state, **given}
-        for key in state.keys() & given.keys():
-            if key != "messages":
-                raise ProctorError(f"{key!r} is in both its `state` and its input. Keep one.")
-            if state[key]:
-                merged[key] = [*as_messages(state[key]), *as_messages(given[key])]
-        return merged
-
     async def _invoke(self, given: object, thread: GraphThread, session: Session) -> Any:
-        arguments = (given, thread.config) if thread.config else (given,)
+        thread.calls += 1
         if self._use_ainvoke:
             before = len(session.recorder.spans)
             try:
-                return await session.wait(thread.runnable.ainvoke(*arguments, **thread.options))
+                return await session.wait(thread.ainvoke(given))
             except NotImplementedError as error:
-                new_spans = session.recorder.spans[before:]
-                nothing_ran = all(isinstance(span, Node) for span in new_spans)
-                if not (self._may_fall_back and nothing_ran and "async" in str(error).lower()):
+                spans = session.recorder.spans[before:]
+                called_nothing = all(isinstance(span, Node) for span in spans)
+                if not (self._may_fall_back and called_nothing and "async" in str(error).lower()):
                     raise
-                for span in new_spans:
-                    session.recorder.discard(span)
                 self._use_ainvoke = False
-                thread.config["configurable"]["thread_id"] = new_thread_id(session.recorder)
-        return await session.call(functools.partial(thread.runnable.invoke, *arguments, **thread.options))
+                given = self._undo_call(given, spans, thread, session)
+        return await session.call(thread.invoke, given)
+
+    def _undo_call(self, given: object, spans: list[AnySpan], thread: GraphThread, session: Session) -> object:
+        """Get ready to repeat a call that `ainvoke` could not finish, and return the input for that."""
+        is_first_call = thread.calls == 1
+        if is_first_call and thread.config:  # A checkpointer may have saved the input, so start on a new thread.
+            thread.config["configurable"]["thread_id"] = new_thread_id(session.recorder)
+        if is_first_call or not _has_checkpointer(thread.runnable):
+            _discard(spans, session)
+            return given
+        if not self._graph:
+            remedy = 'Pass LangChainAgent(runnable, call="invoke").'
+            raise ProctorError(f"A part of {self.name} cannot be called with ainvoke. {remedy}")
+        # A new thread would lose the conversation, so the graph goes on from its last checkpoint.
+        _discard([span for span in spans if span.error], session)
+        return None
 
     async def _interrupts(self, output: object, thread: GraphThread, session: Session) -> list["Interrupt"] | None:
         """What the graph is waiting for: None if it has finished, and an empty list at a breakpoint."""
@@ -335,23 +353,10 @@ def _has_cache(part: Any) -> bool:
     return any(getattr(graph, "cache", None) is not None for graph in graphs)
 
 
-def _has_several_turns(case: TestCase) -> bool:
-    return len(case.turns) > 1 or bool(case.goal)
+def _has_checkpointer(runnable: Any) -> bool:
+    return any(is_graph(part) and part.checkpointer for part in parts_of(runnable))
 
 
-def _resume(interrupts: list["Interrupt"], approve: object) -> object:
-    from langgraph.types import Command
-
-    if not interrupts:
-        return None
-    return Command(resume={interrupt.id: _decision(interrupt.value, approve) for interrupt in interrupts})
-
-
-def _decision(request: object, approve: object) -> object:
-    """True and False are put in the words of LangChain's approval middleware, when it is the one that asks."""
-    if not (isinstance(approve, bool) and isinstance(request, Mapping)):
-        return private_copy(approve)
-    decision = {"type": "approve" if approve else "reject"}
-    if "action_requests" in request:
-        return {"decisions": [decision] * len(request["action_requests"])}
-    return decision if request.get("type") == "tool_approval" else approve
+def _discard(spans: list[AnySpan], session: Session) -> None:
+    for span in spans:
+        session.recorder.discard(span)

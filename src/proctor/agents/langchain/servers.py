@@ -13,7 +13,7 @@ from ..._util.errors import ProctorError, unknown
 from ..._util.loop import shared_loop
 from ..._util.values import describe_error
 from ...tracing.remote.schemas import Schemas, aread_schemas, read_schemas
-from .inputs import is_graph, unbound
+from .parts import is_graph, unbound
 
 _PROBE_SECONDS = 30.0
 _MOST_ASSISTANTS = 1000
@@ -31,16 +31,16 @@ def remote_graphs_in(runnable: Any) -> Iterator[RemoteGraph]:
 
 
 def find_schemas(remote: RemoteGraph, loop: asyncio.AbstractEventLoop | None) -> Schemas:
-    """Raise ProctorError if the server is not there, will not let us in, or lacks the graph. It starts no run."""
+    """Raise ProctorError if the server is unreachable, refuses the key, or lacks the graph. It starts no run."""
     server = _Server(remote.sync_client or remote.client, loop)
     read = read_schemas if remote.sync_client else aread_schemas
     try:
-        schemas: Schemas = server.finish(read(server.client, remote.assistant_id))
+        schemas: Schemas = server.wait(read(server.client, remote.assistant_id))
     except Exception as error:
         status = http_status(error)
         if isinstance(error, IndexError) or status in (404, 422):
             raise ProctorError(f"{server.url}: {unknown('graph', remote.assistant_id, server.graphs())}") from None
-        if status == 403 and server.lets_us_in():  # A key may be allowed to run a graph, and not to read about it.
+        if status == 403 and server.accepts_key():  # A key may be allowed to run a graph, and not to read about it.
             return Schemas()
         if status and status >= 500 and server.graphs():  # The graph's schema cannot be put in JSON.
             return Schemas()
@@ -58,7 +58,7 @@ def only_graph(client: Any) -> str:
 
 
 class _Server:
-    """`client` is either of the SDK's."""
+    """`client` is langgraph_sdk's sync or async client."""
 
     def __init__(self, client: Any, loop: asyncio.AbstractEventLoop | None) -> None:
         self.client = client
@@ -67,21 +67,22 @@ class _Server:
         self.url = str(http.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
         secrets.read_request(http.headers.multi_items(), str(http.params))
 
-    def finish(self, result: Any) -> Any:
+    def wait(self, result: Any) -> Any:
+        """The result of a call to the client, which is a coroutine if the client is async."""
         if not inspect.iscoroutine(result):
             return result
         return asyncio.run_coroutine_threadsafe(result, self._loop or shared_loop()).result(_PROBE_SECONDS)
 
-    def lets_us_in(self) -> bool:
+    def accepts_key(self) -> bool:
         try:
-            self.finish(self.client.threads.search(limit=1))
+            self.wait(self.client.threads.search(limit=1))
         except Exception:
             return False
         return True
 
     def graphs(self) -> list[str]:
         try:
-            assistants = self.finish(self.client.assistants.search(limit=_MOST_ASSISTANTS))
+            assistants = self.wait(self.client.assistants.search(limit=_MOST_ASSISTANTS))
             return sorted({assistant["graph_id"] for assistant in assistants})
         except Exception as error:
             raise self.explain(error) from None

@@ -7,9 +7,8 @@ from langgraph.store.base import BaseStore, Op, Result
 from langgraph.store.memory import InMemoryStore
 
 from ...tracing.recorder import Recorder, current
-from .inputs import is_graph
 from .overlay import Overlay
-from .parts import parts_of, replaced, with_parts
+from .parts import is_graph, parts_of, replaced, with_parts
 from .private import copy_of_store
 
 
@@ -43,7 +42,7 @@ class AttemptStore(BaseStore):
 
 
 def stand_ins(runnable: Any) -> dict[int, Callable[[], object]]:
-    """As `GraphMemory.stand_ins`, of what `with_fresh_stores` has made."""
+    """By the id of each store that `with_fresh_stores` replaced, a function that gives the attempt's copy of it."""
     stores = [part.store for part in parts_of(runnable) if is_graph(part) and isinstance(part.store, AttemptStore)]
     return {id(store._seed): store._current for store in stores if isinstance(store._seed, InMemoryStore)}
 

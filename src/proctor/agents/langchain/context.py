@@ -1,14 +1,31 @@
-"""A fixture as a graph's context."""
+"""A graph's runtime context, made from the setting `configurable` or from a fixture."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
+from ..._util.copies import private_copy
 from ..._util.values import describe_error
 from ...tracing.recorder import Recorder
+from .parts import fields_of, layers
+
+
+def has_bound_context(runnable: Any) -> bool:
+    """Whether it was given one with `bind(context=...)`."""
+    return any("context" in vars(layer).get("kwargs", ()) for layer in layers(runnable))
+
+
+def context_from(configurable: Mapping[str, object], schema: Any) -> object:
+    """As LangGraph's server makes it: from the values that the schema declares, and the schema's defaults."""
+    values = private_copy(dict(configurable))
+    if schema is None:
+        return values or None
+    declared = fields_of(schema) if values else ()
+    return schema(**{key: value for key, value in values.items() if key in declared})
 
 
 class FixtureContext:
-    """LangGraph makes a new object of a dict, and what tools then did to that would never reach the fixture."""
+    """Builds the context from a dict fixture. If LangGraph did, changes that tools make would not reach the dict."""
 
     def __init__(self, fixture: Any, schema: Any, recorder: Recorder) -> None:
         self.value = self._fixture = fixture
