@@ -22,6 +22,7 @@ from proctor.testing import ScriptedChatModel
 
 from support import write
 from support.provider import Provider, Reply
+from support.runs import stored_text
 
 CASES = [TestCase(f"c{n}", n, "right") for n in range(100)]
 PRICING = {"input": 1, "output": 1}
@@ -312,3 +313,14 @@ def test_a_comparison_tells_of_a_rise_and_its_cost_whatever_its_verdict():
     assert "IMPROVED" in str(compare(cheap, dear)) and "17 times as much" in str(compare(cheap, dear))
     mixed = str(compare(cheap, EvalHarness(lambda n: "right" if n % 10 else "wrong").run_suite(CASES)))
     assert "INCONCLUSIVE" in mixed and "rose from 40% to 90%, which is more than chance explains" in mixed
+
+
+def test_a_key_among_a_variants_params_is_not_stored():
+    variants = {
+        "plain": {"params": {"api_key": "made-up-4711"}},
+        "nested": {"params": {"servers": [{"url": "postgres://ann:made-up-4712@db/shop"}]}},
+    }
+    suite = Suite.parse({"agent": lambda **params: str.upper, "variants": variants}, "test")
+    Group.new(suite, [TestCase("a", "x", "X")], Path("group")).execute()
+    assert "[secret:api_key]" in stored_text("group/plain")
+    assert "made-up" not in stored_text("group/plain") + stored_text("group/nested")

@@ -100,6 +100,12 @@ def test_a_key_in_it_is_not_stored_and_its_mask_is_not_passed_on():
         EvalHarness(GRAPH, configurable=load_run("run").run.settings["configurable"])
 
 
+def test_a_key_in_a_list_is_not_stored():
+    configurable = {"servers": [{"api_key": "made-up-4711"}], "api_keys": ["made-up-4712"]}
+    EvalHarness(GRAPH, configurable=configurable).run_suite(CASES, out="run")
+    assert "made-up" not in stored_text("run")
+
+
 def test_the_flag_reaches_a_project_in_a_child_process():
     write("langgraph.json", '{"graphs": {"who": "./who.py:graph"}}')
     write(

@@ -206,6 +206,18 @@ def read_variable(name: str, value: str) -> None:
     learn({part: name for part in parts if len(part) >= _SHORTEST and part not in _PLACEHOLDERS})
 
 
+def read_options(options: object, name: str = "") -> None:
+    """Learn the secrets in nested options. Each text is judged by its key, as a variable is by its name."""
+    if isinstance(options, str):
+        read_variable(name, options)
+    elif isinstance(options, Mapping):
+        for key, value in options.items():
+            read_options(value, str(key))
+    elif isinstance(options, list | tuple):
+        for value in options:
+            read_options(value, name)
+
+
 def _looks_generated(text: str) -> bool:
     """Letters and digits together, unlike a word or a number."""
     return any(map(str.isdigit, text)) and sum(map(str.isalpha, text)) > 1

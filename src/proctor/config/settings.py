@@ -20,14 +20,6 @@ def _check_path(path: str) -> str:
     return path
 
 
-def _read_secrets(name: str, value: object) -> None:
-    if isinstance(value, str):
-        secrets.read_variable(name, value)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            _read_secrets(key, item)
-
-
 Seconds = Annotated[float, Field(gt=0, le=1e9), NOT_BOOL]
 Fraction = Annotated[float, Field(ge=0, le=1), NOT_BOOL]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), NOT_BOOL]
@@ -84,7 +76,7 @@ class Settings(ConfigModel):
     def _check_configurable(cls, values: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if "thread_id" in values:
             raise ProctorError("configurable: each attempt gets its own thread_id. Leave that key out.")
-        _read_secrets("", values)
+        secrets.read_options(values)
         return values
 
     @field_validator("replay_ignore")

@@ -16,12 +16,11 @@ from .base import ONE_OR_MORE
 from .metrics import stored_metric
 from .references import Reference, RunPath
 from .scorers import ScorerSpec
-from .settings import Settings
+from .settings import Names, Settings
 from .variants import Variant, Variants
 
-Texts = Annotated[list[Annotated[str, Field(min_length=1)]], ONE_OR_MORE]
 GATE_SETTINGS = ("baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth")
-"""They judge a whole suite's scores."""
+"""The settings that judge a whole run, and so cannot apply to a part of one or to unscored answers."""
 
 
 class Suite(Settings):
@@ -39,8 +38,8 @@ class Suite(Settings):
     dataset: str | None = Field(default=None, description="The LangSmith dataset. Default: the suite's name.")
     experiment: str | None = Field(default=None, description="The LangSmith experiment. Default: made from the run.")
     extend_dataset: bool = Field(default=False, description="Let a push add to a dataset that Proctor did not make.")
-    match: Texts = Field(default=[], description="Only cases with one of these texts in their id.")
-    categories: Texts = Field(default=[], description="Only cases of these categories.")
+    match: Names = Field(default=[], description="Only cases with one of these texts in their id.")
+    categories: Names = Field(default=[], description="Only cases of these categories.")
     fields: dict[str, str] = Field(default={}, description="By field of a case, the column that holds it.")
     encoding: str | None = Field(default=None, description="Of a CSV or TSV dataset. Default: detected.")
     source: str | None = Field(default=None, description="The file that the suite was loaded from.")
@@ -50,7 +49,7 @@ class Suite(Settings):
     def overridden_by(self, other: "Suite") -> Self:
         """With each setting that `other` was given."""
         changes = {name: getattr(other, name) for name in other.model_fields_set}
-        if "mock_tools" in changes:  # To mock one more tool must not set the others loose.
+        if "mock_tools" in changes:  # Merged, or mocking one more tool would let the others really run.
             changes["mock_tools"] = self.mock_tools | other.mock_tools
         if changes.keys() & {"record", "replay"}:  # They exclude each other, so either replaces both.
             changes |= {"record": other.record, "replay": other.replay}

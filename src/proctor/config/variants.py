@@ -28,6 +28,11 @@ def _check_environ(environ: dict[str, str]) -> dict[str, str]:
     return environ
 
 
+def _read_secrets(params: dict[str, object]) -> dict[str, object]:
+    secrets.read_options(params)
+    return params
+
+
 def _as_texts(environ: object) -> object:
     """YAML reads `true` as a boolean."""
     if not isinstance(environ, Mapping):
@@ -40,7 +45,9 @@ _AS_TEXTS = BeforeValidator(_as_texts, json_schema_input_type=dict[str, str | fl
 
 class Variant(ConfigModel):
     agent: Reference = Field(default=None, description="Default: the suite's.")
-    params: dict[str, object] | None = Field(default=None, description="Arguments for a function that builds it.")
+    params: Annotated[dict[str, object], AfterValidator(_read_secrets)] | None = Field(
+        default=None, description="Arguments for a function that builds it."
+    )
     environ: Annotated[dict[str, str], _AS_TEXTS, AfterValidator(_check_environ)] = Field(
         default={}, description="Environment variables. ${NAME} is the value of another."
     )
@@ -58,7 +65,7 @@ def _value_of(reference: re.Match[str]) -> str:
     return os.environ[reference[1]]
 
 
-def _spelt_out(variant: object) -> object:
+def _from_written_form(variant: object) -> object:
     """A variant may be written as its agent alone."""
     if not isinstance(variant, Mapping):
         return {"agent": variant}
@@ -80,5 +87,5 @@ def _check_names(variants: dict[str, Variant]) -> dict[str, Variant]:
     return variants
 
 
-_Written = Annotated[Variant, BeforeValidator(_spelt_out, json_schema_input_type=Variant | str)]
+_Written = Annotated[Variant, BeforeValidator(_from_written_form, json_schema_input_type=Variant | str)]
 Variants = Annotated[dict[str, _Written], AfterValidator(_check_names)]

@@ -155,7 +155,7 @@ def _check_can_call_agent(folder: RunFolder, suite: Suite) -> None:
     if secrets.MARK in str(folder.info.settings.get("variant")):
         raise ProctorError(
             f"The variant of {folder.path} had a secret masked, so it cannot be built again. "
-            "Start a new run, with ${NAME} in its environ in place of the secret."
+            "Start a new run, and pass the secret as ${NAME} in the variant's environ."
         )
     if suite.variant and suite.variant.environ and not (suite.processes or suite.dask):
         raise ProctorError(f"{folder.path} has an environ, so it needs a process of its own. Leave out processes=0.")
