@@ -4,11 +4,13 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 from proctor import load_run
+from proctor.pytest_plugin.options import _command_line
 
 from support import proctor, write
 from support.langsmith_server import LangSmithServer
@@ -234,6 +236,15 @@ def test_a_repeated_option_is_honoured_or_refused():
     assert "takes one value" in run_pytest("--proctor", "repeats=2", "--proctor=repeats=3").stdout
     assert run_pytest("--proctor", "repeats=3", PYTEST_ADDOPTS="--proctor repeats=2").returncode == 0
     assert load_run("latest").attempts == 9
+
+
+def test_mocks_and_lists_that_are_typed_add_to_those_of_addopts():
+    given = ['mock_tools={"pay": {"returns": 1}}', "replay_tools=search", 'mock_tools={"mail": {"returns": 2}}']
+    config = SimpleNamespace(getoption=lambda name: [*given, "replay-tools=fetch"])
+    assert _command_line(config) == {
+        "mock_tools": {"pay": {"returns": 1}, "mail": {"returns": 2}},
+        "replay_tools": ["search", "fetch"],
+    }
 
 
 def test_a_cost_cap_skips_the_rest_and_fails_the_session():
@@ -577,8 +588,9 @@ REPEATED = """
         assert (case.case_id, number) != ("set-up", 0), "no database"
         yield {}
         assert (case.case_id, number) != ("tear-down", 1), "still locked"
+        assert (case.case_id, number) != ("last-tear-down", 2), "left open"
 
-    IDS = ["always", "first", "last", "assertion", "set-up", "tear-down", "skipped"]
+    IDS = ["always", "first", "last", "assertion", "set-up", "tear-down", "last-tear-down", "skipped"]
 
     @pytest.mark.proctor([TestCase(id, id, "cancelled") for id in IDS], repeats=3)
     def test_cancel(evaluate, orders, case):
@@ -599,7 +611,7 @@ REPEATED = """
 def test_each_repeat_of_a_marked_test_has_its_own_fixtures():
     write("test_orders.py", REPEATED)
     done = run_pytest()
-    assert list(done.outcomes.values()) == ["passed", *["failure"] * 5, "skipped"]
+    assert list(done.outcomes.values()) == ["passed", *["failure"] * 5, "error", "skipped"]
     passes = {}
     for result in load_run("latest").case_results:
         passes.setdefault(result.case_id, []).append(result.passed)
@@ -610,6 +622,7 @@ def test_each_repeat_of_a_marked_test_has_its_own_fixtures():
         "assertion": [True, False, True],
         "set-up": [False, True, True],
         "tear-down": [True, False, True],
+        "last-tear-down": [True, True, False],
     }
     assert all(text in done.stdout for text in ("1 of 3 attempts passed", "too slow", "no database", "still locked"))
 

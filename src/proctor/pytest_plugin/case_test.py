@@ -9,7 +9,7 @@ import pytest
 from .._util.errors import ProctorError
 from .._util.values import describe_error, shorten, show, to_json
 from ..engine.jobs import Job
-from ..engine.verdict import conclude, lost, unanswered
+from ..engine.verdict import conclude, fixture_failed, lost
 from ..model.case import TestCase
 from ..model.metrics import is_left_to_metrics
 from ..model.result import CaseResult, Score
@@ -53,7 +53,9 @@ class CaseTest:
         self._repeat: int | None = None
         """The one repeat that this call of a test function makes."""
         self._earlier: list[CaseResult] = []
-        """Those of its earlier calls."""
+        """The results of its earlier calls."""
+        self._before_teardown: CaseResult | None = None
+        """The result of the latest call, until its fixtures have been torn down."""
         self.reset()
 
     def reset(self, jobs: list[Job] | None = None) -> None:
@@ -70,7 +72,8 @@ class CaseTest:
         try:
             if last and isinstance(self.item, pytest.Function):
                 for repeat in range(last):
-                    self._run_quietly(repeat)
+                    self._repeat = repeat
+                    rerun_quietly(self.item)
                 self._repeat = last
             yield
         finally:
@@ -81,7 +84,7 @@ class CaseTest:
         """After the last call, whose own assertions have passed."""
         __tracebackhide__ = True
         if self._repeat is not None and not self._is_earlier_repeat:
-            self._has_returned = False  # What follows is no fault of this call's attempt.
+            self._has_returned = False  # A failure from here on belongs to an earlier repeat.
             self._judge(self.runner.suite.repeats)
 
     def evaluate(self, agent: object = None) -> CaseResult:
@@ -97,51 +100,58 @@ class CaseTest:
         return self._decide()
 
     def entry(self, error: BaseException | None) -> str:
-        """What the run is told of this test, which `error` ended if anything did. Empty until its last repeat."""
-        results = self._results
-        stopped = self.runner.stopped
+        """The message for the stored run, once `error` or a return has ended the test. Empty until its last repeat."""
+        results, stopped = self._results, self.runner.stopped
         is_skipped = isinstance(error, pytest.skip.Exception | pytest.xfail.Exception)
         if error and not is_skipped:
+            cause = describe_error(error)
             if self._has_returned:
-                failed = {"test": Score(0.0, False, describe_error(error))}
+                failed = {"test": Score(0.0, False, cause)}
                 results = [conclude(result, self.case, result.scores | failed) for result in results]
             elif self._given_jobs and not results:  # It never reached the agent, so it confirms nothing.
-                stopped = (
-                    stopped or f"The test of case {self.case.case_id!r} could not be run again: {describe_error(error)}"
-                )
+                stopped = stopped or f"The test of case {self.case.case_id!r} could not be run again: {cause}"
             elif not self.was_called:
-                reason = f"The test ended before the agent was called: {describe_error(error)}"
+                reason = f"The test ended before the agent was called: {cause}"
                 results = [lost(job, "error", reason) for job in self._jobs()]
+        if results and isinstance(self.item, pytest.Function):
+            self._before_teardown = results[-1]
         if self._is_earlier_repeat:
             self._earlier += results
             self.reset()
             return ""
-        if self.was_called or not is_skipped:
+        is_left_out = is_skipped and not self.was_called
+        if not is_left_out:
             results = self._earlier + results
+        self.reset()  # Frees the traces, and lets another plugin run the test again.
+        return self._encode(results, is_skipped=is_left_out, stopped=stopped)
+
+    def teardown_entry(self, error: BaseException | None) -> str:
+        """If a fixture failed in tear-down, the message that replaces the latest result with an error."""
+        result, self._before_teardown = self._before_teardown, None
+        if not (error and result):
+            return ""
+        reason = f"A fixture of the test failed in tear-down: {describe_error(error)}"
+        result = fixture_failed(result, shorten(reason, 2000))
+        if self._is_earlier_repeat:
+            self._earlier[-1] = result
+            return ""
+        return self._encode([result])
+
+    def _encode(self, results: list[CaseResult], *, is_skipped: bool = False, stopped: str | None = None) -> str:
         entry = Entry(
-            self.runner.label,
-            self.nodeid,
-            self.case.case_id,
-            [result.storable() for result in results],
-            is_skipped=is_skipped and not self.was_called,
+            label=self.runner.label,
+            nodeid=self.nodeid,
+            case_id=self.case.case_id,
+            results=[result.storable() for result in results],
+            is_skipped=is_skipped,
             stopped=stopped,
             start=self.runner.start_message() if results else None,
         )
-        self.reset()  # Frees the traces, and lets another plugin run the test again.
         return to_json(entry).decode()
 
     @property
     def _is_earlier_repeat(self) -> bool:
         return self._repeat is not None and self._repeat < self.runner.suite.repeats - 1
-
-    def _run_quietly(self, repeat: int) -> None:
-        self._repeat = repeat
-        count = len(self._earlier)
-        teardown = rerun_quietly(self.item)[-1]
-        if teardown.failed and len(self._earlier) > count:  # pytest does not report this call, so the result must.
-            crash = getattr(teardown.longrepr, "reprcrash", None)
-            reason = f"A fixture of the test failed in tear-down: {crash.message if crash else teardown.longreprtext}"
-            self._earlier[-1] = unanswered(self._earlier[-1], "error", shorten(reason, 2000))
 
     def _jobs(self) -> list[Job]:
         repeats = range(self.runner.suite.repeats) if self._repeat is None else [self._repeat]

@@ -93,10 +93,10 @@ class _SuiteHooks:
         runners: dict[object, SuiteRunner] = {}
         for item in session.items:
             if test := item.stash.get(CASE_TEST, None):
-                variant = [value for name, value in _parameters(item).items() if name != "case"]
-                key = id(test.collected), *map(id, variant)
+                others = [value for name, value in _parameters(item).items() if name != "case"]
+                key = id(test.collected), *map(id, others)
                 if key not in runners:
-                    label = _label(item, variant, runners.values())
+                    label = _label(item, others, runners.values())
                     home = session.config.invocation_params.dir
                     is_marked_test = isinstance(item, pytest.Function)
                     runners[key] = SuiteRunner(test.collected, label, home, is_marked_test=is_marked_test)
@@ -125,9 +125,13 @@ class _SuiteHooks:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         test = item.stash.get(CASE_TEST, None)
-        is_decisive = call.when == "call" or (call.when == "setup" and call.excinfo)
-        if test and is_decisive:
-            vars(report)["proctor"] = test.entry(call.excinfo and call.excinfo.value)
+        if test is None:
+            return report
+        error = call.excinfo.value if call.excinfo else None
+        if call.when == "teardown":
+            vars(report)["proctor"] = test.teardown_entry(error if report.failed else None)
+        elif call.when == "call" or error:
+            vars(report)["proctor"] = test.entry(error)
         return report
 
 
@@ -135,17 +139,17 @@ def _parameters(item: pytest.Item) -> dict[str, Any]:
     return item.callspec.params if hasattr(item, "callspec") else {}
 
 
-def _label(item: pytest.Item, variant: list[object], earlier: Iterable[SuiteRunner]) -> str:
+def _label(item: pytest.Item, others: list[object], earlier: Iterable[SuiteRunner]) -> str:
     """Unique in the session, and the same in each of xdist's workers."""
     assert item.parent
     label = item.parent.nodeid
     if isinstance(item, pytest.Function):
         label += f"::{item.originalname}"
-    if variant:
-        names = (value if isinstance(value, str | int | float) else type(value).__name__ for value in variant)
+    if others:
+        names = (value if isinstance(value, str | int | float) else type(value).__name__ for value in others)
         label += f"[{one_line('-'.join(map(str, names)))}]"
-    namesakes = sum(runner.label == label or runner.label.startswith(f"{label} #") for runner in earlier)
-    return f"{label} #{namesakes + 1}" if namesakes else label
+    duplicates = sum(runner.label == label or runner.label.startswith(f"{label} #") for runner in earlier)
+    return f"{label} #{duplicates + 1}" if duplicates else label
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import typing
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,6 @@ from ..config.metrics import stored_metric
 from ..config.suite import Suite
 from ..model.case import check_ids
 from .runner import CollectedSuite
-
-_LISTS = ("scorers", "report_only", "metrics", "match", "categories", "replay_ignore", "harmless")
 
 
 def collect_suite(config: pytest.Config, source: CaseSource, marker: dict[str, object], folder: Path) -> CollectedSuite:
@@ -52,10 +51,15 @@ def _command_line(config: pytest.Config) -> dict[str, object]:
 
 
 def _combined(config: pytest.Config, name: str, values: list[object]) -> object:
+    """The value of a setting that may have been given several times."""
     if len(values) == 1:
         return values[0]
-    if name in _LISTS:
+    field = Suite.model_fields.get(name)
+    if field and typing.get_origin(field.annotation) is list:
         return [item for value in values for item in (value if isinstance(value, list) else [value])]
+    mappings = [value for value in values if isinstance(value, dict)]
+    if name == "mock_tools" and mappings == values:  # Merged, or the tools that `addopts` mocks would really run.
+        return {tool: mock for mocks in mappings for tool, mock in mocks.items()}
     # As with pytest's own options, what is typed beats `addopts`. Two that are both typed are a mistake.
     typed = {argument.removeprefix("--proctor=") for argument in map(str, config.invocation_params.args)}
     if sum(Suite.field_name(option.partition("=")[0]) == name for option in typed if "=" in option) > 1:

@@ -31,15 +31,14 @@ class RerunExecutor:
 
     def _rerun(self, job: Job) -> Outcome:
         test = self._tests.get(self._nodeids[job.case.case_id])
-        stopped = None
+        entries = []
         if test:
             test.reset([job])
-            for report in rerun_quietly(test.item):
-                if text := getattr(report, "proctor", None):
-                    entry = read_entry(text)
-                    if entry.results:
-                        return Outcome(entry.results[0])
-                    stopped = entry.stopped
+            messages = (getattr(report, "proctor", None) for report in rerun_quietly(test.item))
+            entries = [read_entry(message) for message in messages if message]
+        if entries and entries[-1].results:  # The last, since a failure in tear-down replaces the call's result.
+            return Outcome(entries[-1].results[0])
+        stopped = entries[-1].stopped if entries else None
         raise ProctorError(stopped or f"The test of case {job.case.case_id!r} could not be run again.")
 
     @functools.cached_property

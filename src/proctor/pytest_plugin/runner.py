@@ -55,7 +55,7 @@ class SuiteRunner:
         self._agent: object = collected.suite.agent
         self._agent_name = ""
         self._fingerprint: Fingerprint | None = None
-        self._refusal: str | None = None
+        self._load_error: str | None = None
         self._loaded: LoadedRun | None = None
         self._children: Executor | None = None
         self._has_checked_cases = False
@@ -70,9 +70,9 @@ class SuiteRunner:
         return self._run.guards.stopped if self._run else None
 
     def load(self, agent: object, scope: pytest.Collector) -> None:
-        """Check every case before the first is run. A refusal is repeated, rather than a slow import."""
-        if self._refusal:
-            raise ProctorError(self._refusal)
+        """Check every case before the first is run. A failure is remembered, so a slow import is not repeated."""
+        if self._load_error:
+            raise ProctorError(self._load_error)
         if self._collected.is_agent_fixed or agent is None:
             agent = self.suite.agent
         if agent is None:
@@ -87,7 +87,7 @@ class SuiteRunner:
             else:
                 self._load_here(agent)
         except ProctorError as error:
-            self._refusal = str(error)
+            self._load_error = str(error)
             mark_unstarted(self._home)
             raise
         self._agent = agent
@@ -112,7 +112,7 @@ class SuiteRunner:
             raise
 
     def start_message(self) -> RunStart | None:
-        """It is given once."""
+        """What the main process needs to open the run, or None if that has been sent."""
         if self._has_sent_start:
             return None
         self._has_sent_start = True
@@ -120,26 +120,18 @@ class SuiteRunner:
         if run is None:  # A fixture has failed first. The run must still have its baseline.
             with contextlib.suppress(ProctorError):
                 run = self._new_run(self._agent)
-        settings = self.suite.replace(agent=self._agent).to_stored()
-        cases = [case.storable() for case in self.cases]
-        baseline = run.baseline if run else None
-        is_whole = len(cases) == len(self._collected.cases)
-        scorers = run.loaded_scorers if run else []
-        code = run.scorer_code if run else []
-        world = run.world if run else {}
-        notes = notes_on(self._collected.cases)
         return RunStart(
-            settings,
-            self._agent_name,
-            self._fingerprint,
-            scorers,
-            code,
-            world,
-            cases,
-            baseline,
-            self._test,
-            is_whole,
-            notes,
+            settings=self.suite.replace(agent=self._agent).to_stored(),
+            agent_name=self._agent_name,
+            fingerprint=self._fingerprint,
+            loaded_scorers=run.loaded_scorers if run else [],
+            scorer_code=run.scorer_code if run else [],
+            world=run.world if run else {},
+            cases=[case.storable() for case in self.cases],
+            baseline=run.baseline if run else None,
+            test=self._test,
+            is_whole=len(self.cases) == len(self._collected.cases),
+            notes=notes_on(self._collected.cases),
         )
 
     def close(self) -> None:
