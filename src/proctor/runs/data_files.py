@@ -32,7 +32,7 @@ def digest_of_file(path: str) -> str:
 
 
 def _named_in(module: Path) -> Iterator[str]:
-    lines = re.findall(rf"""(?m)^.*{_SUFFIX}["'].*""", module.read_text(errors="replace"))
+    lines = re.findall(rf"""(?m)^.*{_SUFFIX}["'].*""", module.read_text(encoding="utf-8", errors="replace"))
     for folder, name in (found for line in lines if not _WRITES.search(line) for found in _PATH.findall(line)):
         if _DATABASE.search(name) and not _SEED.search(name):
             continue

@@ -127,6 +127,11 @@ class ResultFile(ResultStore):
             self._index({case_id: position * repeats for position, case_id in enumerate(ids)}, repeats)
             self._first_secrets = secrets.known()
 
+    @property
+    def size(self) -> int:
+        """In bytes, and so where the next line begins."""
+        return self._end
+
     def keep_objects(self) -> None:
         """Hand back an answer that JSON would change, such as a pydantic model, as the agent's own object."""
         self._keeps_objects = True
@@ -177,13 +182,16 @@ class ResultFile(ResultStore):
         stored = StoredResults(self._path, [self._offsets[slot] for slot in slots], {})
         if not any(map(_holds_a_secret, itertools.chain(stored, self.confirmations))):
             return
+        offsets = self._offsets[:]
         with tempfile.TemporaryDirectory(dir=self._path.parent) as draft:
             Path(draft, self._path.name).touch()
             masked = ResultFile(Path(draft, self._path.name), (), 1)
-            masked._offsets = self._offsets[:]
             try:
-                for slot, result in itertools.chain(zip(slots, stored, strict=True), enumerate(self.confirmations)):
-                    masked.add(slot, result)
+                for slot, result in zip(slots, stored, strict=True):
+                    offsets[slot] = masked.size
+                    masked.append(result)
+                for result in self.confirmations:
+                    masked.append(result)
             finally:
                 masked.close()
             for name in (STATES, LONG_RESULTS, self._path.name):
@@ -191,9 +199,9 @@ class ResultFile(ResultStore):
                     Path(draft, name).replace(self._path.with_name(name))
                 else:
                     self._path.with_name(name).unlink(missing_ok=True)
-        moved = dict(zip(self._offsets, masked._offsets, strict=True))
+        moved = dict(zip(self._offsets, offsets, strict=True))
         self._objects = {moved[offset]: answers for offset, answers in self._objects.items() if offset in moved}
-        self._offsets = masked._offsets
+        self._offsets = offsets
 
     def _index(self, first_slots: dict[str, int], repeats: int) -> None:
         long = _long_reader(self._path)

@@ -16,35 +16,35 @@ class AttemptStore(BaseStore):
     """Stands for the running attempt's own copy or overlay of `seed`. Outside an attempt it is `seed` itself."""
 
     def __init__(self, seed: BaseStore) -> None:
-        self._seed = seed
+        self.seed = seed
         self.supports_ttl, self.ttl_config = seed.supports_ttl, seed.ttl_config
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._current(), name)
+        return getattr(self.for_attempt(), name)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return self._current().batch(ops)
+        return self.for_attempt().batch(ops)
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._current().abatch(ops)
+        return await self.for_attempt().abatch(ops)
 
-    def _current(self) -> BaseStore:
+    def for_attempt(self) -> BaseStore:
         recorder = current.get()
-        return recorder.source(self._copy_for) if recorder else self._seed
+        return recorder.source(self._copy_for) if recorder else self.seed
 
     def _copy_for(self, recorder: Recorder) -> BaseStore:
-        if isinstance(self._seed, InMemoryStore):
-            return copy_of_store(self._seed)
+        if isinstance(self.seed, InMemoryStore):
+            return copy_of_store(self.seed)
         # A fixture may reset a database and read it afterwards, so that has to hold what the agent wrote.
-        return self._seed if recorder.has_fixture else Overlay(self._seed)
+        return self.seed if recorder.has_fixture else Overlay(self.seed)
 
 
 def stand_ins(runnable: Any) -> dict[int, Callable[[], object]]:
     """By the id of each store that `with_fresh_stores` replaced, a function that gives the attempt's copy of it."""
     stores = [part.store for part in parts_of(runnable) if is_graph(part) and isinstance(part.store, AttemptStore)]
-    return {id(store._seed): store._current for store in stores if isinstance(store._seed, InMemoryStore)}
+    return {id(store.seed): store.for_attempt for store in stores if isinstance(store.seed, InMemoryStore)}
 
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
