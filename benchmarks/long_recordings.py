@@ -112,7 +112,7 @@ def measure(name, steps):
 def main():
     print_header("Agent", "Steps of 20 kB", "Recording / distinct text", "Bare", "Traced", "Recorded", "Replayed")
     for name, agent in AGENTS.items():
-        for steps in (100, 1000) if agent in (graph, replies) else (100,):
+        for steps in {graph: (10, 100, 1000), replies: (100, 1000)}.get(agent, (100,)):
             measured = whole_process([sys.executable, Path(__file__).absolute(), name, steps])
             ratio, bare, *others = json.loads(measured.output)
             print_row(

@@ -77,9 +77,9 @@ class _Walk:
             self._path.remove(key)
 
     def _convert(self, value: object) -> object:
-        if isinstance(value, dict | Mapping):
+        if isinstance(value, (dict, Mapping)):
             return {key if type(key) is str else as_text(key): self.visit(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self.visit(item) for item in value]
         if isinstance(value, Set):
             return sorted(map(self.visit, value), key=repr)
@@ -130,7 +130,8 @@ def structured_type(value: object) -> str | None:
 def scrub(data: object) -> Any:
     """Plain `data` with secrets masked and lone surrogates spelled out, so that it can be written anywhere."""
     if isinstance(data, str):
-        return secrets.mask(data).encode(errors="backslashreplace").decode()
+        text = secrets.mask(data)
+        return text if type(text) is str and text.isascii() else text.encode(errors="backslashreplace").decode()
     if isinstance(data, dict):
         return {scrub(key): scrub(item) for key, item in data.items()}
     if isinstance(data, list | tuple):

@@ -30,6 +30,7 @@ VALUE, KEYS = _PREFIX + "value", _PREFIX + "keys"
 _SMALL = 60
 """A value of fewer characters is cheaper to repeat than to refer to."""
 _PART = 8
+_ONLY_TEXT = frozenset([str])
 _CONTAINERS = (list, dict, tuple, set, frozenset, enum.Enum)
 _EMPTY: dict[type, object] = {dict: {}, list: [], tuple: {CLASS: "builtins:tuple", VALUE: []}}
 """Most fields of a message are empty. Packed values are never changed, so these are shared by all."""
@@ -117,13 +118,14 @@ class ValueTable:
             self._seen.clear()
 
     def _pack(self, value: object, depth: int) -> object:
-        if type(value) is str:
+        if type(value) in _EMPTY:
+            if not value:
+                return _EMPTY[type(value)]
+        elif type(value) is str:
             return value if len(value) < _SMALL else self.add(value, (value,))
-        if value is None or type(value) is bool or (type(value) is int and value.bit_length() < 63):
+        elif (type(value) is int and value.bit_length() < 63) or value is None or type(value) is bool:
             return value
-        if type(value) in _EMPTY and not value:
-            return _EMPTY[type(value)]
-        if not (isinstance(value, _CONTAINERS) or _has_fields(value)):
+        elif not (_has_fields(value) or isinstance(value, _CONTAINERS)):
             if hasattr(value, "tolist"):  # An array, which is measured before it is converted.
                 self._use_room(math.prod(getattr(value, "shape", ())))
             data = plain(value)
@@ -132,10 +134,11 @@ class ValueTable:
             return data if _stays_plain(value) else self._with_class(value, data)
         if depth >= MAX_DEPTH:
             return "<nested too deeply>"
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, "<cycle>"
-            self._seen[id(value)] = value, self._pack_container(value, depth + 1)
-        return self._seen[id(value)][1]
+        seen, key = self._seen, id(value)
+        if key not in seen:
+            seen[key] = value, "<cycle>"
+            seen[key] = value, self._pack_container(value, depth + 1)
+        return seen[key][1]
 
     def _pack_container(self, value: object, depth: int) -> object:
         if isinstance(value, enum.Enum):
@@ -169,12 +172,14 @@ class ValueTable:
         return self._share({CLASS: _class_name(value), VALUE: data})
 
     def _pack_fields(self, fields: Mapping[Any, object], depth: int) -> dict[str, object]:
+        """Tracing a graph spends most here, so the usual keys and items are left as they are, without a call."""
         self._use_room(len(fields))
-        packed: dict[str, object] = {}
-        for key, item in fields.items():  # Tracing a graph spends most here, so calls are avoided.
-            name = key if type(key) is str and _PREFIX not in key else _key(key)
-            is_as_it_is = item is None or (type(item) is str and len(item) < _SMALL)
-            packed[name] = item if is_as_it_is else self._pack(item, depth)
+        packed = dict(fields.items())
+        if not _ONLY_TEXT.issuperset(map(type, packed)) or _PREFIX in "".join(packed):
+            packed = {_key(key): item for key, item in packed.items()}
+        for name, item in packed.items():
+            if item is not None and (type(item) is not str or len(item) >= _SMALL):
+                packed[name] = self._pack(item, depth)
         return packed
 
     def _use_room(self, count: int) -> None:
@@ -283,6 +288,8 @@ def _class_name(value: object) -> str:
 
 def _other_keys(items: Mapping[Any, object]) -> dict[str, object]:
     """The keys that are not text, by the text that they are stored under."""
+    if _ONLY_TEXT.issuperset(map(type, items)):
+        return {}
     return {as_text(key): key for key in list(items) if type(key) is not str}
 
 

@@ -5,11 +5,12 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from copy import copy
 from itertools import takewhile
 from operator import attrgetter
 from time import perf_counter
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
+
+from msgspec.structs import replace
 
 from .._util.failures import Failure
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
@@ -159,11 +160,12 @@ class Recorder(Clock):
             is_restart = id(span) in self._steps
             if not is_restart:
                 self._check_room_for(span)
-            self.add(span)
+            if id(span) not in self._spans:
+                self.add(span)
+            elif not is_restart:
+                span.start_ms = self.elapsed_ms()
             self._count(span)
             span.end_ms = None
-            if not is_restart:
-                span.start_ms = self.elapsed_ms()
 
     def admit(self, calls: Sequence[ToolCall]) -> None:
         """Count requests whose runs may never be seen, or raise Stop if the budgets leave no room for them all."""
@@ -368,7 +370,7 @@ class Recorder(Clock):
         if not (self._spans or self._notes):
             return NO_TRACE
         with self.lock:
-            spans = tuple(map(copy, self._spans.values()))
+            spans = tuple(map(replace, self._spans.values()))
             tools_hidden = bool(self._why_tools_hidden or self._placeholders)
             if self._stopped:
                 self._block_pending_tools(spans)

@@ -352,6 +352,5 @@ def _claim_for(batch_size: int) -> Claim:
 
 
 def _note_error(span: AnySpan, error: BaseException | None) -> None:
-    is_control_flow = "GraphBubbleUp" in class_names(error)  # LangGraph raises hand-offs and interrupts.
-    if error is not None and not is_control_flow:
+    if error is not None and "GraphBubbleUp" not in class_names(error):  # LangGraph raises hand-offs and interrupts.
         span.error = describe_error(error)

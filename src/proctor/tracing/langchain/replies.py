@@ -1,7 +1,7 @@
 """Reads LangChain's messages and model results."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
@@ -63,21 +63,24 @@ def _provider_side_calls(message: AIMessage) -> list[ToolCall]:
 
 def trailing_messages(output: Any) -> list[BaseMessage]:
     """The messages that end a node's output, be it a state update, a Command or a list: tool results, or one other."""
-    found = _messages_in(output)
-    start = len(found)
-    while start and isinstance(found[start - 1], ToolMessage):
-        start -= 1
-    return found[start:] or found[-1:]
+    results: list[BaseMessage] = []
+    for message in _messages_backwards(output):
+        if not isinstance(message, ToolMessage):
+            return results[::-1] or [message]
+        results.append(message)
+    return results[::-1]
 
 
-def _messages_in(output: Any) -> list[BaseMessage]:
-    if isinstance(output, BaseMessage):
-        return [output]
+def _messages_backwards(output: Any) -> Iterator[BaseMessage]:
     if isinstance(output, list):
-        return [message for item in output for message in _messages_in(item)]
-    if isinstance(output, Mapping):
-        return _messages_in(output.get("messages"))
-    return _messages_in(output.update) if type(output).__name__ == "Command" else []
+        for item in reversed(output):
+            yield from _messages_backwards(item)
+    elif isinstance(output, BaseMessage):
+        yield output
+    elif isinstance(output, (dict, Mapping)):
+        yield from _messages_backwards(output.get("messages"))
+    elif type(output).__name__ == "Command":
+        yield from _messages_backwards(output.update)
 
 
 def read_usage(metadata: Mapping[str, Any] | None) -> Usage | None:
@@ -104,8 +107,10 @@ def read_raw_usage(usage: Any) -> Usage | None:
 
 def billed_cost(details: Mapping[str, Any]) -> float | None:
     """What the provider says that it charged, in USD, from a reply's metadata. Integrations keep it in three places."""
-    reported = (read_billed_usd(usage) for usage in (details.get("token_usage"), details.get("usage"), details))
-    return next((usd for usd in reported if usd is not None), None)
+    for usage in (details.get("token_usage"), details.get("usage"), details):
+        if usage and (usd := read_billed_usd(usage)) is not None:
+            return usd
+    return None
 
 
 def _detail(details: Mapping[str, Any], name: str) -> int:
