@@ -22,7 +22,7 @@ wheel: .venv/with-dev
 # Compiled first, as an installed copy would be.
 bench: .venv/with-bench
 	$(BIN)/python -m compileall -q src benchmarks
-	set -e; for name in peers capture providers supervision features long_traces long_recordings imports gate variants page push harnest pytest_plugin; do \
+	set -e; for name in peers capture providers supervision features interfaces baseline long_traces long_recordings imports gate variants page push harnest pytest_plugin; do \
 		$(BIN)/python benchmarks/$$name.py; done
 
 $(BIN)/python:

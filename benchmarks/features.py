@@ -64,6 +64,15 @@ def trajectory(size, folder):
     return timed(EvalHarness(lambda _: AgentOutput("", tool_calls=calls[::-1]), scorer), cases)
 
 
+def failing_trajectory(size, folder):
+    """A failing trajectory of this many identical calls"""
+    calls = [{"name": "fetch", "args": {"page": 1}}] * size
+    harness = EvalHarness(lambda _: AgentOutput("", tool_calls=calls), {"trajectory": {"ordered": False}})
+    began = time.perf_counter()
+    assert harness.run_case(TestCase("a", "x", tools=[*calls, "send"])).status == "failed"
+    return time.perf_counter() - began
+
+
 def loading(suffix):
     def load(size, folder):
         file = write_cases(folder / "cases.jsonl", workloads.pairs(size))
@@ -98,6 +107,7 @@ FEATURES = [
     (many_scorers, 5),
     (many_categories, 200),
     (trajectory, 50),
+    (failing_trajectory, 2000),
     (loading("csv"), 10_000),
     (loading("jsonl"), 10_000),
     (command("run", "cases.jsonl"), 2000),

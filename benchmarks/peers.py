@@ -47,10 +47,10 @@ def trivial(folder):
 
 
 def large(folder):
-    file = write_cases(folder / "large.jsonl", workloads.pairs(100_000))
-    peers = {name: partial(process, name, "trivial_sync", 100_000) for name in PEERS if name not in SLOW_PEERS}
-    results = in_turn({"proctor": partial(cli, file, "trivial_sync"), **peers}, 1)
-    row("100,000 trivial cases, CLI, whole process", seconds(results), "{:.1f} s", "3x")
+    file = write_cases(folder / "large.jsonl", workloads.pairs(50_000))
+    peers = {name: partial(process, name, "trivial_sync", 50_000) for name in PEERS if name not in SLOW_PEERS}
+    results = in_turn({"proctor": partial(cli, file, "trivial_sync"), **peers}, 3)
+    row("50,000 trivial cases, CLI, whole process", seconds(results), "{:.1f} s", "8x")
     row("The same, peak memory", {name: each.megabytes for name, each in results.items()}, "{:.0f} MB", "4x")
 
 
@@ -77,7 +77,7 @@ def graph(folder):
         "The same, among those that see its calls",
         {name: added[name] for name in ("proctor", "langsmith")},
         "{:.2f} ms",
-        "2x",
+        "5x",
     )
 
 
