@@ -43,22 +43,22 @@ class Series:
     def add(self, category: str, base: list[float | None], new: list[float | None]) -> None:
         if len(base) == len(new) == 1:
             if base[0] is not None and new[0] is not None:
-                self._append(category, base[0], new[0], new[0] - base[0])
+                self.append(category, base[0], new[0], new[0] - base[0])
             return
         old = [value for value in base if value is not None]
         now = [value for value in new if value is not None]
         if count := min(len(old), len(now)):
-            self._append(
+            self.append(
                 category, sum(old) / len(old), sum(now) / len(now), (sum(now[:count]) - sum(old[:count])) / count
             )
 
     def by_category(self) -> dict[str, "Series"]:
         parts: dict[str, Series] = defaultdict(Series)
         for row in zip(self.categories, self.base, self.new, self.balanced, strict=True):
-            parts[row[0]]._append(*row)
+            parts[row[0]].append(*row)
         return parts
 
-    def _append(self, category: str, base: float, new: float, balanced: float) -> None:
+    def append(self, category: str, base: float, new: float, balanced: float) -> None:
         self.categories.append(category)
         self.base.append(base)
         self.new.append(new)

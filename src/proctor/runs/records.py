@@ -25,15 +25,13 @@ class ComparedRun(NamedTuple):
     @classmethod
     def of_report(cls, report: Report) -> "ComparedRun":
         run = cls(report.run, lambda: report.cases, report.case_results, report.path)
-        return run._checked(is_partial=report.partial)
+        return run.checked(is_partial=report.partial)
 
     @classmethod
     def of_folder(cls, folder: RunFolder) -> "ComparedRun":
         """Holds neither its cases nor its results in memory."""
         store = folder.results(folder.each_case())
-        return cls(folder.info, folder.each_case, store.results(), store.path)._checked(
-            is_partial=bool(store.missing())
-        )
+        return cls(folder.info, folder.each_case, store.results(), store.path).checked(is_partial=bool(store.missing()))
 
     def as_baseline(self) -> Baseline:
         baseline = self.without_cases()
@@ -61,7 +59,7 @@ class ComparedRun(NamedTuple):
                 record.labels = tuple(labels[record.id])
             yield record
 
-    def _checked(self, *, is_partial: bool) -> "ComparedRun":
+    def checked(self, *, is_partial: bool) -> "ComparedRun":
         name = self.path or "The run"
         if is_partial:
             raise ProctorError(f"{name} is partial, so it cannot be compared. Finish it: proctor resume")
