@@ -117,3 +117,34 @@ def test_a_lambda_and_the_functions_that_it_calls_are_compared(name, edited, dif
         scorer.__module__ = __name__  # The same module, before and after an edit.
         EvalHarness(str, scorer).run_suite([TestCase("a", "one")], out=out)
     assert compare(load_run("base"), load_run("new")).verdict == ("inconclusive" if differs else "unchanged")
+
+
+CONSTANTS = """
+import re
+
+LIMIT: int = {}
+WORDS = re.compile({!r})
+PROMPT = {!r}
+calls = 0
+
+def is_brief(actual):
+    global calls
+    calls += 1
+    return len(actual) < LIMIT and bool(WORDS.search(actual))
+"""
+
+
+@pytest.mark.parametrize(
+    ("edited", "differs"), [((500, "one", "Hi"), True), ((5, ".", "Hi"), True), ((5, "one", "Hello"), False)]
+)
+def test_the_constants_that_a_scorer_reads_are_compared(edited, differs, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    for out, values in (("base", (5, "one", "Hi")), ("new", edited)):
+        module = f"constants_{out}_{abs(hash(edited))}"
+        write(f"{module}.py", CONSTANTS.format(*values))
+        scorer = importlib.import_module(module).is_brief
+        scorer.__module__ = __name__
+        for _ in range(2 if out == "new" else 0):
+            scorer("What a scorer has counted is no edit.")
+        EvalHarness(str, scorer).run_suite([TestCase("a", "one")], out=out)
+    assert compare(load_run("base"), load_run("new")).verdict == ("inconclusive" if differs else "unchanged")

@@ -3,26 +3,29 @@
 import ast
 import functools
 import inspect
+import linecache
 import textwrap
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from .fingerprint import digest, is_own_module
+from .own_code import code_objects, digest, is_own_module
+
+_CONSTANT_CALLS = ("re.compile", "frozenset", "set", "dict", "Decimal")
 
 
 def digest_of_definition(target: Any) -> str | None:
-    """Of the user's own function or class and the functions that it names, without comments and layout.
+    """Of the user's own function or class, and the functions and constants that it names, without comments and layout.
 
     None for any other. Bytecode would be simpler, but it differs between versions of Python.
     """
-    sources = list(map(_source, _own_definitions(target, set())))
+    sources = list(_own_sources(target, set()))
     if not sources or sources[0] is None:
         return None
     return digest("\n".join(filter(None, sources)).encode())
 
 
-def _own_definitions(target: Any, seen: set[object]) -> Iterator[CodeType | type]:
+def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
     target = inspect.unwrap(target.func if isinstance(target, functools.partial) else target)
     target = target.__func__ if isinstance(target, MethodType) else target
     if not isinstance(target, FunctionType | type):
@@ -30,11 +33,12 @@ def _own_definitions(target: Any, seen: set[object]) -> Iterator[CodeType | type
     if target in seen or not is_own_module(target.__module__):
         return
     seen.add(target)
-    yield target if isinstance(target, type) else target.__code__
+    yield _source(target if isinstance(target, type) else target.__code__)
     members = vars(target).values() if isinstance(target, type) else [target]
     for function in (member for member in members if isinstance(member, FunctionType)):
+        yield from _constants_named_by(function.__code__)
         for named in _functions_named_by(function):
-            yield from _own_definitions(named, seen)
+            yield from _own_sources(named, seen)
 
 
 def _functions_named_by(function: FunctionType) -> Iterator[FunctionType]:
@@ -47,11 +51,37 @@ def _functions_named_by(function: FunctionType) -> Iterator[FunctionType]:
     return (value for value in values if type(value) is FunctionType)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+def _names_in(code: CodeType) -> list[str]:
+    return [name for each in code_objects(code) for name in each.co_names]
+
+
+def _constants_named_by(code: CodeType) -> list[str]:
+    """As its module spells them. Their values may have changed since, or may depend on the machine."""
+    linecache.checkcache(code.co_filename)
+    constants = _constants_in("".join(linecache.getlines(code.co_filename)))
+    return [constants[name] for name in sorted(constants.keys() & _names_in(code))]
+
+
+@functools.lru_cache(maxsize=32)
+def _constants_in(source: str) -> dict[str, str]:
+    """By name, the module's assignments of a literal or a regular expression."""
+    try:
+        statements = ast.parse(source).body
+    except SyntaxError:
+        return {}
+    constants = {}
+    for statement in statements:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value and _is_literal(statement.value):
+            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
+            for name in (node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)):
+                constants[name] = f"{name} = {ast.unparse(statement.value)}"
+    return constants
+
+
+def _is_literal(value: ast.expr) -> bool:
+    """Anything that calls a function may be the agent, or a client, which an edit is meant to change."""
+    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+    return all(ast.unparse(call.func) in _CONSTANT_CALLS for call in calls)
 
 
 def _source(definition: CodeType | type) -> str | None:

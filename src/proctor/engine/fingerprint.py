@@ -1,34 +1,24 @@
-"""Digests of the user's own code, by which a resume tells that it is still the same agent."""
+"""A digest of a loaded object's configuration, by which a resume tells that it is still the same agent."""
 
 import contextlib
 import dis
 import functools
-import hashlib
-import os
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 from .._util.classes import class_names
-from .._util.imports import PACKAGE_FOLDER
-
-_NOT_OWN = os.path.dirname(os.__file__), str(PACKAGE_FOLDER)
-_INSTALLED = re.compile(r"[\\/](site|dist)-packages[\\/]")
-_NESTED_IMPORT = re.compile(rb"^[ \t]+(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\w*)|import[ \t]+([\w.]+))", re.MULTILINE)
-_IMPORT_CALL = re.compile(rb"""\b(?:import_module|__import__)\(\s*(?:name\s*=\s*)?f?["']([\w.]*)(["'{])""")
-_STARTS_A_RUN = re.compile(rb"^.*\.(?:a?run_suite|resume)\(", re.MULTILINE)
+from .own_code import code_objects, digest, file_of, is_own_file, is_own_module
 
 _MAX_DEPTH = 40
 _MAX_VALUES = 20_000
 _CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
-_PASSING_NAME = re.compile(
+_VOLATILE_NAME = re.compile(
     r"(?<![a-z])(port|pid|(?<!model_)id|key|token|secret|password|client|cache|tmp|tmpdir)$", re.I
 )
-_PASSING_TEXT = r"(?:(?<=localhost)|(?<=\.\d)):\d{4,5}\b|0x[0-9a-f]{6,}|[0-9a-f][0-9a-f-]{31,}|/tmp/\S+"
-"""Local ports, addresses, UUIDs and temporary files."""
+_VOLATILE_TEXT = r"(?:(?<=localhost)|(?<=\.\d)):\d{4,5}\b|0x[0-9a-f]{6,}|[0-9a-f][0-9a-f-]{31,}|/tmp/\S+"
+"""What differs from one start to the next: local ports, addresses, UUIDs and temporary files."""
 _MODEL_OPTIONS = ("model", "model_name", "model_id", "temperature", "instructions", "system_prompt", "prompt")
 _LANGCHAIN_CLASSES = {"Runnable", "PregelNode", "BaseMessage", "BaseMessagePromptTemplate", "RunnableMultiActionAgent"}
 _LANGCHAIN_OPTIONS = (
@@ -40,33 +30,14 @@ _LANGCHAIN_OPTIONS = (
 )
 
 
-def source_digests() -> dict[str, str]:
-    """By absolute path: each of the user's modules that is loaded, or that a function in one would import."""
-    main = getattr(sys.modules.get("__main__"), "__file__", None)
-    waiting = [file for each in list(sys.modules.values()) if _is_own(file := _file_of(each))]
-    roots = [root for root in map(os.path.abspath, sys.path) if _is_own(os.path.join(root, "any.py"))]
-    digests = {}
-    while waiting:
-        file = os.path.abspath(waiting.pop())
-        if file in digests or not os.path.isfile(file):
-            continue
-        source = Path(file).read_bytes().replace(b"\r\n", b"\n")
-        if main and file == os.path.abspath(main):  # A script has to be edited from there on, in order to resume.
-            source = _STARTS_A_RUN.split(source, maxsplit=1)[0]
-        digests[file] = digest(source)
-        for module, member in _nested_imports(source):
-            waiting += filter(_is_own, _files_imported(file, module, member, roots))
-    return digests
-
-
 def describe_object(value: object) -> str:
     """A digest of what configures an agent, a scorer or a model. Neither running it nor rebuilding it changes that."""
-    walk = _Walk()
-    walk.visit("", value, 0)
-    return digest(repr(walk.found).encode())
+    reader = _ConfigurationReader()
+    reader.visit("", value, 0)
+    return digest(repr(reader.found).encode())
 
 
-class _Walk:
+class _ConfigurationReader:
     """Reads an object's configuration without running any of its code.
 
     State is left out: whatever the code assigns to once it is built, and lists and dicts, which may grow.
@@ -80,17 +51,17 @@ class _Walk:
 
     def visit(self, name: str, value: Any, depth: int, *, is_fixed: bool = False) -> None:
         """`is_fixed` says that a list or dict is known to be configuration."""
-        if depth > _MAX_DEPTH or len(self.found) > _MAX_VALUES or _PASSING_NAME.search(name):
+        if depth > _MAX_DEPTH or len(self.found) > _MAX_VALUES or _VOLATILE_NAME.search(name):
             return
         kind = type(value)  # `isinstance` would wake a lazy proxy.
         parts: Iterable[tuple[object, object]]
         if kind is re.Pattern:
             value, kind = str(value.pattern), str
         if issubclass(kind, str):
-            self.found.append((name, re.sub(_PASSING_TEXT, "", value)))
+            self.found.append((name, re.sub(_VOLATILE_TEXT, "", value)))
             return
         if value is None or kind in (bool, int, float):
-            if not _is_reading(value):
+            if not _is_volatile(value):
                 self.found.append((name, value))
             return
         if issubclass(kind, tuple) or (kind is list and (is_fixed or _are_tools(value))):
@@ -145,18 +116,18 @@ class _Walk:
                 with contextlib.suppress(ValueError):  # It has no value yet.
                     parts[name] = cell.cell_contents
         if is_own:
-            self.found.append(("code", _essence(code)))
+            self.found.append(("code", _normalized(code)))
             parts = self._globals_used(code, function.__globals__) | parts
         return parts
 
     def _globals_used(self, code: CodeType, namespace: Mapping[str, object]) -> dict[str, object]:
         """Also those that it reads from another of the user's modules, as in `settings.MODEL`."""
-        names = {name for each in _codes(code) for name in each.co_names}
+        names = {name for each in code_objects(code) for name in each.co_names}
         used = self._constants(namespace, names)
         for name, value in list(used.items()):
             if type(value) is ModuleType:
                 del used[name]
-                if _is_own(_file_of(value)):
+                if is_own_file(file_of(value)):
                     members = self._constants(vars(value), names - self._assigned["STORE_ATTR"])
                     used |= {f"{name}.{key}": item for key, item in members.items() if type(item) is not ModuleType}
         return used
@@ -208,16 +179,9 @@ def _assigned(code: CodeType, operation: str) -> set[str]:
     """The names that the code, or a function inside it, stores to in this way."""
     if operation == "STORE_DEREF" and not code.co_freevars:
         return set()
-    suspects = (each for each in _codes(code) if dis.opmap[operation] in each.co_code[::2])  # `dis` is slow.
+    suspects = (each for each in code_objects(code) if dis.opmap[operation] in each.co_code[::2])  # `dis` is slow.
     names = {step.argval for each in suspects for step in dis.get_instructions(each) if step.opname == operation}
     return names & set(code.co_freevars) if operation == "STORE_DEREF" else names
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _attributes(value: object) -> dict[str, object]:
@@ -242,59 +206,13 @@ def _are_tools(items: list[object]) -> bool:
     return bool(items) and all(type(item) is FunctionType or "BaseTool" in class_names(item) for item in items)
 
 
-def _is_reading(number: float | None) -> bool:
-    """Whether it looks like a clock's or a random number, and not one that somebody wrote."""
+def _is_volatile(number: float | None) -> bool:
+    """Whether it looks like a timestamp or a random number, and not one that somebody wrote."""
     return number is not None and (abs(number) > 1e9 or round(number, 6) != number)
 
 
-def is_own_module(name: object) -> bool:
-    """A notebook's has no file."""
-    return name == "__main__" or (isinstance(name, str) and _is_own(_file_of(sys.modules.get(name))))
-
-
-def _essence(constant: object) -> object:
+def _normalized(constant: object) -> object:
     """Without line numbers and addresses, and with sets in a fixed order."""
     if isinstance(constant, CodeType):
-        return constant.co_code, constant.co_names, [_essence(each) for each in constant.co_consts]
+        return constant.co_code, constant.co_names, [_normalized(each) for each in constant.co_consts]
     return sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
-
-
-def _file_of(module: object) -> str:
-    try:
-        file = object.__getattribute__(module, "__dict__").get("__file__")  # Asking a lazy module would load it.
-    except AttributeError:
-        return ""
-    return file if isinstance(file, str) else ""
-
-
-@functools.cache
-def _is_own(file: str) -> bool:
-    return file.endswith(".py") and not file.startswith(_NOT_OWN) and not _INSTALLED.search(file)
-
-
-@functools.lru_cache(maxsize=4096)
-def _nested_imports(source: bytes) -> frozenset[tuple[str, str]]:
-    """Each is a module and the name that is taken from it, if any."""
-    imports = [(package or module, member) for package, member, module in _NESTED_IMPORT.findall(source)]
-    for literal, ending in _IMPORT_CALL.findall(source):
-        if ending != b"{":
-            imports.append((literal, b""))
-        elif literal.endswith(b"."):  # As in f"plugins.{name}", which may be any module of that package.
-            imports.append((literal[:-1] or b".", b"*"))
-    return frozenset((module.decode(), member.decode()) for module, member in imports)
-
-
-def _files_imported(file: str, module: str, member: str, roots: list[str]) -> Iterator[str]:
-    name = module.lstrip(".")
-    level = len(module) - len(name)
-    for folder in Path(file).parents[level - 1 : level] if level else roots:
-        base = os.path.join(folder, *filter(None, name.split(".")))
-        yield f"{base}.py"
-        if os.path.isdir(base):
-            members = map(str, Path(base).glob("*.py")) if member == "*" else [os.path.join(base, f"{member}.py")]
-            yield os.path.join(base, "__init__.py")
-            yield from members
-
-
-def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]

@@ -28,11 +28,12 @@ from ..tracing.pricing import Prices
 from ..tracing.remote import cleanup
 from ..tracing.replay import Playback
 from .definitions import digest_of_definition
-from .fingerprint import describe_object, source_digests
+from .fingerprint import describe_object
 from .fixtures.needs import check_needs
 from .fixtures.source import FixtureSources
 from .jobs import Job
 from .loading_calls import open_recording, recorded_loading
+from .own_code import source_digests
 from .spec import LoadedInfo, RunSpec
 from .tool_rules import ToolRules
 from .world import describe_world
