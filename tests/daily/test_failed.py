@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from proctor import ProctorError, TestCase, load_run, rescore
+from proctor import ProctorError, TestCase, load_ranking, load_run, rescore
 from proctor.config.loading import load_suite
 from proctor.config.nearby import find_suite
 from proctor.config.suite import Suite
@@ -55,6 +55,10 @@ def test_each_rerun_takes_what_still_fails_and_none_stands_for_the_suite(cli):
     with pytest.raises(ProctorError, match="made with --failed"):
         cli("baseline", "latest")
     part = load_run("latest").path
+    with pytest.raises(
+        ProctorError, match="made with --failed"
+    ):  # Its cases were chosen because the other failed them.
+        load_ranking(whole["path"], part)
     assert rescore(part, cases=[TestCase(name, name, name.upper()) for name in "abcd"]).run.left_out == 3
     Path(part, "results.jsonl").write_text("")
     assert proctor("resume", "latest").returncode == 0

@@ -100,6 +100,8 @@ def _rank_runs(reports: Sequence[EvalReport]) -> Ranking:
             raise ProctorError(f"{report.path} is partial, so it cannot be ranked. Finish it: proctor resume")
         if not report.has_verdict:
             raise ProctorError(f"{report.path} only collected answers. Score them first: proctor rescore")
+        if report.run.left_out is not None:  # Its cases were chosen because another run failed them.
+            raise ProctorError(f"{report.path} was made with --failed, so it cannot be ranked. Run the whole suite.")
     paths = [cast(str, report.path) for report in reports]
     choices = [[Path(path).name for path in paths], paths]
     if all(Path(path).parent.match(f"{HOME}/runs") for path in paths):  # Nobody chose those folders' names.
