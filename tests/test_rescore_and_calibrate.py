@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from proctor import EvalHarness, ProctorError, TestCase, calibrate, load_cases, load_run, rescore
+from proctor import EvalHarness, ProctorError, TestCase, Turn, calibrate, load_cases, load_run, rescore
 from proctor.scorers import FuzzyScorer, RegexScorer
 from proctor.testing import ScriptedChatModel, tool_call
 
@@ -83,6 +83,30 @@ def test_in_python_with_traces_and_a_changed_input_refused():
         rescore("run", cases=[case.replace(input_data="y")])
 
 
+@pytest.mark.parametrize(
+    ("case", "edit"),
+    [
+        (TestCase("a", "x", "done", approve=True), {"approve": False}),
+        (TestCase("a", turns=(Turn("x", "done", approve=True),)), {"turns": (Turn("x", "done", approve=False),)}),
+        (TestCase("a", "x", "done", goal="Get it done", max_turns=9), {"max_turns": 1}),
+    ],
+)
+def test_an_answer_is_stale_if_the_agent_would_now_be_told_something_else(case, edit):
+    harness = EvalHarness(agent_of("done"), simulated_user=ScriptedChatModel(lambda messages: "Go on."))
+    harness.run_suite([case], out="run")
+    assert rescore("run", cases=[case]).total_cases == 1
+    with pytest.raises(ProctorError, match="stale"):
+        rescore("run", cases=[case.replace(**edit)])
+
+
+def test_a_rescore_of_answers_from_two_agents_says_so():
+    cases = [TestCase("a", 1, 1), TestCase("b", 0, 0)]
+    EvalHarness(lambda number: 1 / number).run_suite(cases, out="run")
+    EvalHarness(lambda number: number).resume("run", cases, retry_errors=True, allow_changes=True)
+    rescore("run", out="again")
+    assert "mixes results from before and after a change" in str(load_run("again"))
+
+
 def test_a_scorer_that_cannot_be_found_again_is_not_replaced_in_silence():
     EvalHarness(str, lambda actual: True).run_suite([TestCase("a", "x")], out="run")
     with pytest.raises(ProctorError, match="cannot be imported"):
@@ -123,6 +147,15 @@ def test_a_scorer_on_trial_cannot_see_the_label_and_its_failures_count():
         write("labelled.csv", LABELLED), lambda case: "label" not in case.metadata and 1 / (case.case_id != "same")
     )
     assert ([each.case_id for each in result.unscored], result.true_pass, result.false_fail) == (["same"], 2, 1)
+
+
+def test_a_scorer_gets_no_credit_for_rows_that_it_does_not_apply_to():
+    unchecked = "none1,q,,Lyon,fail\nnone2,q,,Nice,fail\n"
+    result = calibrate(write("labelled.csv", LABELLED + unchecked), "fuzzy")
+    assert (result.true_fail, result.false_pass_rate.value, result.unscored) == (1, 0.5, [])
+    assert result.notes == ["Left out: 2 labels of answers that the scorer does not apply to."]
+    with pytest.raises(ProctorError, match="that the scorer applies to is a pass"):
+        calibrate(write("labelled.csv", LABELLED.replace(",fail", ",pass") + unchecked), "fuzzy")
 
 
 def test_a_missing_label_is_named():

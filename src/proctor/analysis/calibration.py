@@ -13,7 +13,7 @@ class Labelled(Struct):
     label: bool
     passed: bool
     score: float | None
-    """None when the scorer failed or did not apply."""
+    """None when the scorer failed."""
     reason: str = ""
     repeat: int = 0
     """Which attempt of a run it is, counted from 0."""
@@ -52,13 +52,13 @@ class Calibration(Struct):
     disagreements: list[Labelled]
     unscored: list[Labelled]
     notes: list[str] = []
-    """For a run's labels: what was measured, and which labels were left out."""
+    """What was measured, and which labels were left out."""
 
 
 def kappa(true_pass: int, false_pass: int, false_fail: int, true_fail: int) -> float | None:
-    by_chance = (true_pass + false_pass) * (false_pass + true_fail) + (true_pass + false_fail) * (
-        false_fail + true_fail
-    )
+    passed, failed = true_pass + false_pass, false_fail + true_fail
+    good, bad = true_pass + false_fail, false_pass + true_fail
+    by_chance = passed * bad + failed * good
     return 2 * (true_pass * true_fail - false_pass * false_fail) / by_chance if by_chance else None
 
 
@@ -67,14 +67,15 @@ def calibration(answers: Sequence[Labelled]) -> Calibration:
     bad = len(answers) - good
     true_pass = sum(each.passed and each.label for each in answers)
     false_pass = sum(each.passed and not each.label for each in answers)
-    matrix = true_pass, false_pass, good - true_pass, bad - false_pass
+    false_fail, true_fail = good - true_pass, bad - false_pass
+    matrix = true_pass, false_pass, false_fail, true_fail
     best_kappa, best_threshold = _best_threshold(answers, good, bad)
     return Calibration(
         *matrix,
-        agreement=Rate.of(matrix[0] + matrix[3], len(answers)),
+        agreement=Rate.of(true_pass + true_fail, len(answers)),
         kappa=kappa(*matrix),
         false_pass_rate=Rate.of(false_pass, bad),
-        false_fail_rate=Rate.of(good - true_pass, good),
+        false_fail_rate=Rate.of(false_fail, good),
         best_threshold=best_threshold,
         best_kappa=best_kappa,
         disagreements=[each for each in answers if each.passed != each.label],

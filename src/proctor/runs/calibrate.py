@@ -1,6 +1,5 @@
 """Measures a scorer on answers that have been labelled, to learn how far it can be trusted."""
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -10,18 +9,16 @@ from msgspec.structs import replace
 
 from .._util.errors import ProctorError, unknown
 from .._util.imports import is_file_reference
-from .._util.values import as_text, show
 from ..analysis.calibration import Calibration, Labelled, calibration
 from ..config.cases import CaseSource
 from ..config.loading import load_suite
 from ..config.scorers import ScorerSpec
 from ..config.suite import Suite
 from ..engine.jobs import Job
-from ..engine.verdict import add_trace
 from ..model.case import TestCase
-from ..model.label import Label, LabelledAttempt
+from ..model.label import LabelledAttempt
 from ..model.report import Report
-from ..model.result import AgentOutput, CaseResult, Score
+from ..model.result import CaseResult, Score
 from ..render.figures import count
 from ..scorers.choice import ChoiceScorer
 from ..scorers.final_state import StateScorer
@@ -29,17 +26,11 @@ from ..scorers.retrieval import RetrievalScorer
 from ..scorers.text import KeywordScorer
 from ..scorers.trajectory import TrajectoryScorer
 from ..store.labels import RunLabels
-from ..tracing.manual import record_output
-from ..tracing.pricing import Prices
-from ..tracing.recorder import Recorder
+from .labelled_rows import labelled_attempt
 from .lifecycle import Run
 from .report import load_run
 from .rescore import check_no_agent_settings, import_paths_of, stored_suite
 
-_LABELS = {
-    **dict.fromkeys(("true", "1", "1.0", "yes", "y", "pass", "passed", "good", "correct"), True),
-    **dict.fromkeys(("false", "0", "0.0", "no", "n", "fail", "failed", "bad", "incorrect", "wrong"), False),
-}
 _FROM_SUITE_FILE = (
     "replay_ignore",
     "pricing",
@@ -114,10 +105,8 @@ def calibrate(
     written, labelled = load_suite(cases, given)
     if not labelled:
         raise ProctorError("There are no labelled answers.")
-    attempts = [
-        LabelledAttempt(_without_label(case), label=Label(_label(case)), result=_answer(case)) for case in labelled
-    ]
-    return calibration(_score(attempts, named, written, given))
+    verdicts = _score(list(map(labelled_attempt, labelled)), named, written, given)
+    return _calibration(verdicts, notes=[], left_out={})
 
 
 def names_run(source: str | os.PathLike[str]) -> bool:
@@ -141,22 +130,28 @@ def _calibrate_run(report: Report, scorer: object, score: str | None, given: Sui
             raise ProctorError(f"{min(unused)} cannot change stored scores. Leave it out, or name a --scorer to run.")
         names = _stored_names(attempts, score, report)
         verdicts = [_verdict(each, _counted([each.result], names)) for each in attempts]
-        notes = [f"Measured: the run's stored scores of {', '.join(names)}{', together' * (len(names) > 1)}."]
+        together = ", together" if len(names) > 1 else ""
+        notes = [f"Measured: the run's stored scores of {', '.join(names)}{together}."]
     else:
         named, written = _one_scorer(scorer), stored_suite(report)
         verdicts = _score(attempts, named, written, given, import_paths_of(report.run))
         options = ", with the options that it had in the run" if _among(written.scorers, named) else ""
         notes = [f"Measured: {named.name or 'the scorer'}, run just now{options}."]
-    # As fails, these would count as bad answers that the scorer caught.
-    verdicts = [each for each in verdicts if each.score is not None or each.reason != _DOES_NOT_APPLY]
-    _check_both_kinds({each.label for each in verdicts}, "that the scorer applies to")
     left_out = {
-        "answers that the scorer does not apply to": len(attempts) - len(verdicts),
         "attempts that gave no answer to score": len(labels.attempts) - len(attempts),
         "answers that the run no longer holds": labels.stale,
     }
-    notes += [f"Left out: {count(number, 'label')} of {what}." for what, number in left_out.items() if number]
-    return replace(calibration(verdicts), notes=notes)
+    return _calibration(verdicts, notes, left_out)
+
+
+def _calibration(verdicts: list[Labelled], notes: list[str], left_out: dict[str, int]) -> Calibration:
+    """Answers that the scorer does not apply to are left out. As fails, they would count as bad ones that it caught."""
+    applied = [each for each in verdicts if each.score is not None or each.reason != _DOES_NOT_APPLY]
+    if skipped := len(verdicts) - len(applied):
+        _check_both_kinds({each.label for each in applied}, "that the scorer applies to")
+        left_out = {"answers that the scorer does not apply to": skipped} | left_out
+    omissions = [f"Left out: {count(number, 'label')} of {what}." for what, number in left_out.items() if number]
+    return replace(calibration(applied), notes=notes + omissions)
 
 
 def _check_both_kinds(labels: set[bool], which: str) -> None:
@@ -165,7 +160,7 @@ def _check_both_kinds(labels: set[bool], which: str) -> None:
         has, lacks = ("pass", "fail") if True in labels else ("fail", "pass")
         raise ProctorError(
             f"Every labelled answer {which} is a {has}, so a scorer that says {has} to anything would look "
-            f"perfect. Label some answers that {lacks} too, with: proctor view"
+            f"perfect. Label some answers that {lacks} too, in the dataset or with: proctor view"
         )
 
 
@@ -248,41 +243,6 @@ def _for_scoring(case: TestCase, scorer: ScorerSpec | None, named: ScorerSpec) -
         rubric=None,
         thresholds=None if named.options else thresholds or None,
     )
-
-
-def _without_label(case: TestCase) -> TestCase:
-    """The scorer must not see it."""
-    return case.replace(metadata={key: value for key, value in case.metadata.items() if key != "label"})
-
-
-def _label(case: TestCase) -> bool:
-    label = _LABELS.get(as_text(case.metadata.get("label")).strip().lower())
-    if label is None:
-        found = show(case.metadata["label"]) if "label" in case.metadata else "nothing"
-        raise ProctorError(f"Case {case.case_id!r} needs a `label` of pass or fail, and has {found}.")
-    return label
-
-
-def _answer(case: TestCase) -> CaseResult:
-    tools = case.metadata.get("actual_tools")
-    if "actual" not in case.metadata and tools is None:
-        raise ProctorError(f"Case {case.case_id!r} needs the answer to score as `actual`, or calls as `actual_tools`.")
-    if isinstance(tools, str):
-        tools = _parse_tools(tools)
-    recorder = Recorder(Prices())
-    record_output(recorder, AgentOutput(None, tool_calls=tools))
-    result = CaseResult(case.case_id, False, 0.0, case.metadata.get("actual", ""), 0, None, 0.0, None)
-    add_trace(result, recorder.close())
-    return result
-
-
-def _parse_tools(text: str) -> list[object]:
-    if not text.lstrip().startswith("["):
-        return list(text.replace(",", " ").split())
-    try:
-        return list(json.loads(text))
-    except ValueError as error:
-        raise ProctorError(f"actual_tools must be names or a JSON list, not {show(text)} ({error}).") from None
 
 
 def _names_of(measured: ScorerSpec, results: list[CaseResult]) -> set[str]:

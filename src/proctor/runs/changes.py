@@ -7,13 +7,12 @@ from .._util.imports import is_file_reference, split_project_reference
 from .._util.values import plain, scrub
 from ..model.report import Fingerprint, RunInfo
 
+MIXED_RESULTS = "This run mixes results from before and after a change"
 _VERDICT_SETTINGS = (
-    "mock_tools",
-    "variant",
-    "configurable",
-    *("agent", "answer_path", "scorers", "judge_model", "simulated_user", "pass_threshold", "pricing"),
-    *("collect", "report_only", "metrics", "min_metrics"),
-    *("fixture", "fixture_timeout", "timeout", "scorer_timeout", "min_pass_rate", "max_cost_growth"),
+    *("agent", "variant", "configurable", "answer_path", "simulated_user", "fixture", "mock_tools"),
+    *("scorers", "judge_model", "pass_threshold", "report_only", "collect", "pricing"),
+    *("timeout", "scorer_timeout", "fixture_timeout"),
+    *("metrics", "min_metrics", "min_pass_rate", "max_cost_growth"),
 )
 """The others change speed and spend."""
 

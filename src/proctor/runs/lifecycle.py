@@ -98,6 +98,7 @@ class Run:
         self.cases = cases
         self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
+        self.notes = list(notes_on(cases))
         self.scorer_code: list[str] = []
         self.world: dict[str, str] = {}
         self.loaded_scorers: list[object] = []
@@ -205,7 +206,7 @@ class Run:
             settings=settings,
         )
         self.info.left_out = self.left_out
-        self.info.notes = list(notes_on(self.cases))
+        self.info.notes = self.notes
         self.info.loaded_scorers = self.loaded_scorers
         self.info.scorer_code = self.scorer_code
         self.info.world = self.world

@@ -24,6 +24,7 @@ from ..model.mocks import stored_mocks
 from ..model.report import Fingerprint, Report, RunInfo
 from ..store.folder import RunFolder
 from ..store.labels import LabelFile
+from .changes import MIXED_RESULTS
 from .harvest import what_was_lost
 from .lifecycle import Run
 from .report import EvalReport, load_run
@@ -64,7 +65,7 @@ class _Rescore(Run):
         )
         self.spec.import_paths.extend(import_paths_of(stored.run))
         self.left_out = stored.run.left_out
-        self.notes: list[str] = []
+        self.notes += [note for note in stored.run.notes if note.startswith(MIXED_RESULTS)]
         self._confirmations = stored.confirmations
         self._stored_world = stored.run.world
         self._labels = LabelFile(Path(str(stored.path)).absolute())
@@ -81,13 +82,8 @@ class _Rescore(Run):
     def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
         self.world = self._stored_world  # The answers were given in it.
         super()._open(agent_name, fingerprint)
-        self.info.notes += self.notes
         if self._out:
             self._labels.copy_to(self._out)
-        if self._out and self.notes:
-            folder = RunFolder.open(self._out)
-            folder.info = self.info
-            folder.save_info()
 
 
 def rescore(
@@ -244,5 +240,7 @@ def _shares_a_case(baseline: Baseline, cases: list[TestCase]) -> bool:
 
 
 def _question(case: TestCase) -> str:
+    """All that a case tells the agent or does to it. If any of this changes, a stored answer is stale."""
+    user = [case.inputs, case.goal, case.max_turns, case.approve, [turn.approve for turn in case.turns]]
     world = [case.state, stored_fixture(case.fixture), stored_mocks(case.mock_tools or {})]
-    return repr(scrub(plain([case.inputs, case.goal, *world])))
+    return repr(scrub(plain([*user, *world])))

@@ -13,7 +13,7 @@ from ..model.case import TestCase
 from ..model.report import Fingerprint
 from ..model.result import CaseResult
 from ..store.folder import RunFolder
-from .changes import changes_since, with_verdict_settings
+from .changes import MIXED_RESULTS, changes_since, with_verdict_settings
 from .lifecycle import Run
 from .report import EvalReport, load_run
 from .rescore import check_no_agent_settings, import_paths_of
@@ -99,7 +99,7 @@ class ResumedRun(Run):
                     f"{self._folder.path} cannot be resumed, because this has changed since it began: {listed}. "
                     "Start a new run, undo the change, or insist with --allow-changes."
                 )
-            info.notes.append(f"This run mixes results from before and after a change: {listed}.")
+            info.notes.append(f"{MIXED_RESULTS}: {listed}.")
         info.fingerprint = fingerprint
         info.loaded_scorers = self.loaded_scorers
         info.scorer_code = self.scorer_code
