@@ -8,6 +8,7 @@ import pytest
 
 from proctor import load_run
 from proctor.cli.commands import app
+from proctor.cli.options import given
 
 from support import PROCTOR, proctor, write
 from support.runs import run_json
@@ -110,6 +111,11 @@ def test_a_mistake_gets_one_message_before_any_agent_call(arguments, message):
     assert message in done.stderr
     assert not Path("called").exists()
     assert not Path(".proctor").exists()
+
+
+def test_zero_and_an_empty_mapping_count_as_given():
+    context = app.commands["run"].make_context("run", ["--configurable", "{}", "--processes", "0"])
+    assert given(context.params) == {"configurable": {}, "processes": 0}
 
 
 def test_a_console_that_cannot_show_the_text():

@@ -30,7 +30,7 @@ def cases(
     passed: bool,
     failed: bool,
     labelled: bool,
-    fields: dict[str, str],
+    fields: dict[str, str] | None,
     encoding: str | None,
 ) -> None:
     """Add the cases of a run to a dataset, without those that it has already.
@@ -48,7 +48,7 @@ def cases(
     report = load_run(run)
     if passed and not report.has_verdict:
         raise ProctorError(f"{report.path} has no verdict, so no case has passed. Score it first: proctor rescore")
-    dataset = DatasetFile(output, fields, encoding)
+    dataset = DatasetFile(output, fields or {}, encoding)
     harvest = Harvest(report, output.parent, answers=answers, tools=tools)
     found = harvest.cases("passed" if passed else "failed" if failed else None, labelled=labelled)
     duplicates = dataset.add(found)

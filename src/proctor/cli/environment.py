@@ -1,4 +1,4 @@
-"""Reads `.env` files, so that the command itself knows the keys: to use them, and to mask them."""
+"""A command's variables and working directory. It reads `.env` files itself, to use their keys and to mask them."""
 
 import os
 from collections.abc import Iterator
@@ -40,6 +40,16 @@ def load_environment_of_group(path: Path, env_file: Path | None) -> "RunInfo":
     run = RunFolder.open(path / next(iter(read_group(path).variants.values()))).info
     _load_suites_files(run, env_file)
     return run
+
+
+def return_to_directory_of(run: "RunInfo") -> Path | None:
+    """Move to the directory that a stored run began in. Returns the one that was left, if any."""
+    started_in = Path(run.directory)
+    if not started_in.is_dir() or started_in.samefile("."):
+        return None
+    left = Path.cwd()
+    os.chdir(started_in)
+    return left
 
 
 def _load_suites_files(run: "RunInfo", env_file: Path | None) -> None:

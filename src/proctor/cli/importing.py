@@ -1,4 +1,4 @@
-"""The import command."""
+"""`proctor import`"""
 
 import shlex
 from pathlib import Path

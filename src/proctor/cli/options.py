@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that commands share. One that is also a setting has the setting's name, and counts only if given."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ def examples(*commands: str) -> str:
 
 def given(options: Mapping[str, object]) -> dict[str, object]:
     """The options that were set, so that the others keep the value from the suite file or the stored run."""
-    return {name: value for name, value in options.items() if value is not False and value not in (None, (), {})}
+    return {name: value for name, value in options.items() if value is not False and value not in (None, ())}
 
 
 def read_json(text: str) -> object:
@@ -43,7 +43,7 @@ def _single_value(context: click.Context, parameter: click.Parameter, values: tu
 
 def read_agents(references: tuple[str, ...]) -> dict[str, object]:
     """The settings that each `--agent [NAME=]REF` stands for. Several are variants."""
-    pairs = [re.fullmatch(r"(?s)(?:([\w.-]+)=)?(.*)", each).groups("") for each in references]  # type: ignore[union-attr]
+    pairs = [_split_name(each) for each in references]
     if len(pairs) < 2 and not any(name for name, _ in pairs):
         return {"agent": references[0]} if references else {}
     short_names = [reference.rpartition(":")[2] for _, reference in pairs]
@@ -58,26 +58,33 @@ def read_agents(references: tuple[str, ...]) -> dict[str, object]:
     return {"variants": variants}
 
 
-def _read_floors(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    floors: dict[str, str] = {}
-    for pair in pairs:
-        name, _, floor = pair.rpartition("=")
-        if not (name and floor):
-            raise click.BadParameter("write it as NAME=VALUE, such as macro_f1=0.8.")
-        if floors.setdefault(name, floor) != floor:
-            raise click.BadParameter(f"{name} is given two floors. Keep one.")
-    return floors
+def _split_name(agent: str) -> tuple[str, str]:
+    """The name, which may be empty, and the reference. A URL's query also holds an equals sign."""
+    name, equals, reference = agent.partition("=")
+    if equals and re.fullmatch(r"[\w.-]+", name):
+        return name, reference
+    return "", agent
 
 
-def _read_fields(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for pair in pairs:
-        field, _, column = pair.partition("=")
-        if not (field and column):
-            raise click.BadParameter("write it as FIELD=COLUMN, such as input=question.")
-        if columns.setdefault(field, column) != column:
-            raise click.BadParameter(f"{field} is given two columns. Keep one.")
-    return columns
+def _read_floors(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+    parts = [text.rpartition("=") for text in texts]  # A metric's name may hold a label, and so an equals sign.
+    return _as_mapping(parts, "NAME=VALUE, such as macro_f1=0.8", "floors")
+
+
+def _read_fields(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+    parts = [text.partition("=") for text in texts]
+    return _as_mapping(parts, "FIELD=COLUMN, such as input=question", "columns")
+
+
+def _as_mapping(parts: list[tuple[str, str, str]], usage: str, values_name: str) -> dict[str, str] | None:
+    """None if the option was not given."""
+    mapping: dict[str, str] = {}
+    for key, _, value in parts:
+        if not (key and value):
+            raise click.BadParameter(f"write it as {usage}.")
+        if mapping.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key} is given two {values_name}. Keep one.")
+    return mapping or None
 
 
 run = click.argument("run", default="latest")

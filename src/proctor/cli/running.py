@@ -4,7 +4,8 @@ import contextlib
 import os
 import shlex
 import sys
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from .._util.errors import ProctorError
 from ..engine.executors.process.launch import discard_spare
@@ -13,38 +14,61 @@ from ..runs.report import EvalReport
 from .progress import ProgressObserver
 from .terminal import BAD_INPUT, INTERRUPTED, prints_to_stderr, say, show_report
 
+if TYPE_CHECKING:
+    from ..runs.ranking import Ranking
+
+Outcome = TypeVar("Outcome", EvalReport, "Ranking")
+
 
 def execute(run: Run, *, as_json: bool) -> NoReturn:
-    report, code = _execute(run)
-    folder = shlex.quote(report.path or "")
+    if run.spec.is_in_process or run.spec.dask:
+        discard_spare()
+    try:
+        with following_progress() as observer:
+            report = run.execute(observer=observer)
+        code = BAD_INPUT if run.guards.is_set_up_fault else report.exit_code
+    except Interrupted as interruption:
+        report, code = interruption.report, INTERRUPTED
+    finish(report, show_report, {run: report}, code, run.guards.stopped, as_json=as_json)
+
+
+@contextlib.contextmanager
+def following_progress() -> Iterator[ProgressObserver]:
+    with prints_to_stderr(), contextlib.closing(ProgressObserver()) as observer:
+        yield observer
+
+
+def finish(
+    outcome: Outcome,
+    show: Callable[[Outcome, str], None],
+    reports: Mapping[Run, EvalReport],
+    code: int,
+    stopped: str | None,
+    *,
+    as_json: bool,
+) -> NoReturn:
+    """Print the outcome of one run or of a group, push each of its runs, and exit."""
+    folder = shlex.quote(outcome.path or "")
     if not as_json:
-        show_report(report, "text")
+        show(outcome, "text")
     say(f"Stored in {folder}")
     if code == BAD_INPUT:
-        say(f"Error: {run.guards.stopped}\nMend that, then: proctor resume {folder} --retry-errors")
-    elif code != INTERRUPTED and not publish(run, report, folder):
-        code = BAD_INPUT
+        say(f"Error: {stopped}\nMend that, then: proctor resume {folder} --retry-errors")
+    elif code != INTERRUPTED:
+        for run, report in reports.items():
+            if not _publish(run, report, folder):
+                code = BAD_INPUT
     if as_json:  # After the push, so that it holds the experiment's URL.
-        show_report(report, "json")
-        if report.partial:
-            say(f"The run is partial. {report.stopped or ''} To go on: proctor resume {folder}")
-    if run.spec.is_in_process and (code == INTERRUPTED or report.errors):
+        show(outcome, "json")
+        if outcome.partial:
+            say(f"The run is partial. {outcome.stopped or ''} To go on: proctor resume {folder}")
+    may_hang = code == INTERRUPTED or any(report.errors for report in reports.values())
+    if may_hang and any(run.spec.is_in_process for run in reports):
         os._exit(code)  # A thread that hangs would hold up an ordinary exit.
     sys.exit(code)
 
 
-def _execute(run: Run) -> tuple[EvalReport, int]:
-    if run.spec.is_in_process or run.spec.dask:
-        discard_spare()
-    try:
-        with prints_to_stderr(), contextlib.closing(ProgressObserver()) as observer:
-            report = run.execute(observer=observer)
-    except Interrupted as interruption:
-        return interruption.report, INTERRUPTED
-    return report, BAD_INPUT if run.guards.is_set_up_fault else report.exit_code
-
-
-def publish(run: Run, report: EvalReport, folder: str) -> bool:
+def _publish(run: Run, report: EvalReport, folder: str) -> bool:
     try:
         url = run.publish(report)
     except ProctorError as error:

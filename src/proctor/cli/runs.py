@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from . import options as shared
-from .terminal import say, style, write_document
+from .terminal import say, show_json, style
 
 if TYPE_CHECKING:
     from ..runs.listing import ListedRun
@@ -21,13 +21,12 @@ def runs(as_json: bool) -> None:
 
     Other commands take what is in the first column as RUN.
     """
-    from .._util.values import to_json
     from ..render.screen import DIM, Screen, paint
     from ..runs.listing import list_runs
 
     listed = list_runs()
     if as_json:
-        write_document([to_json(listed).decode(), "\n"])
+        show_json(listed)
     elif listed:
         screen = Screen(None)
         screen.table([[paint(title, DIM) for title in _HEADER], *map(_cells, listed)], aligned=len(_HEADER) - 1)
@@ -40,9 +39,10 @@ def _cells(run: "ListedRun") -> list[str]:
     from ..render import figures
     from ..render.text import mark
 
-    passed = "" if run.cases is None else f"{'-' if run.passed is None else f'{run.passed:,}'}/{run.cases:,}"
+    passed = "-" if run.passed is None else f"{run.passed:,}"
     remarks = [run.scope] if run.scope in ("part", "rescore") else []
-    remarks += [figures.count(run.errors, "error")] if run.errors else []
+    if run.errors:
+        remarks.append(figures.count(run.errors, "error"))
     trend = ""
     if run.trend is not None:
         trend = figures.points(run.trend) if run.trend else "same"
@@ -52,7 +52,7 @@ def _cells(run: "ListedRun") -> list[str]:
         figures.one_line("/".join(filter(None, (run.suite, run.variant))), 40),
         figures.one_line((run.commit or "")[:7]),
         mark(run.verdict) + (f" ({', '.join(remarks)})" if remarks else ""),
-        passed,
+        "" if run.cases is None else f"{passed}/{run.cases:,}",
         "" if run.pass_rate is None else figures.percent(run.pass_rate),
         trend,
         figures.cost(run.spend) if run.spend else figures.one_line(run.problem or ""),

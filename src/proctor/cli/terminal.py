@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
     from ..model.report import Report
+    from ..runs.ranking import Ranking
 
+FAILED = 1
 BAD_INPUT = 2
+INCONCLUSIVE = 3
 INTERRUPTED = 130
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,6 +27,7 @@ def prepare_streams() -> None:
 
 
 def say(text: str) -> None:
+    """Print to standard error, with secrets masked and control characters escaped."""
     from .._util.values import scrub
 
     print(_CONTROL.sub(lambda found: repr(found[0])[1:-1], scrub(text)), file=sys.stderr, flush=True)
@@ -53,8 +57,23 @@ def show_report(report: "Report", format: str) -> None:
         write_document(render(report, format))
 
 
+def show_ranking(ranking: "Ranking", format: str) -> None:
+    from ..render.ranking import ranking_text, render_ranking
+
+    if format == "text":
+        print(ranking_text(ranking, **style()), flush=True)
+    else:
+        write_document(render_ranking(ranking, format))
+
+
+def show_json(record: object) -> None:
+    from .._util.values import to_json
+
+    write_document([to_json(record).decode(), "\n"])
+
+
 def write_document(chunks: Iterable[str]) -> None:
-    """As UTF-8 whatever the locale, which is what JSON, XML and HTML say of themselves."""
+    """As UTF-8 whatever the locale, since JSON, XML and HTML reports declare that encoding."""
     sys.stdout.flush()
     sys.stdout.buffer.writelines(chunk.encode() for chunk in chunks)
     sys.stdout.buffer.flush()
