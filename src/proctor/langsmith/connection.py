@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import tenacity
@@ -54,21 +54,22 @@ class UploadErrors(logging.Filter):
         self.messages: list[str] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.getMessage().startswith("Failed to") and "Failed to get info" not in record.getMessage():
-            self.messages.append(record.getMessage())
+        message = record.getMessage()
+        if message.startswith("Failed to") and "Failed to get info" not in message:
+            self.messages.append(message)
         return False
 
 
 @contextmanager
 def connect(client: Client | None, *, uploads: bool = False) -> Iterator[tuple[Client, UploadErrors]]:
     """The user's client, or one made from the environment. Failures are as under `reporting_failures`."""
-    own = client is None
+    is_ours = client is None
     with reporting_failures() as upload_errors:
         client = client or new_client(uploads=uploads)
         try:
             yield _unsampled(client), upload_errors
         finally:
-            if own:
+            if is_ours:
                 client.close(timeout=0)
 
 
@@ -132,8 +133,9 @@ def explain(failure: object) -> str:
     detail = shorten(re.split(r"trace=|\nContent-Length", str(failure))[0], 500)
     if isinstance(failure, LangSmithConnectionError):
         return f"LangSmith cannot be reached. Check the network and LANGSMITH_ENDPOINT. ({detail})"
-    remedy = _REMEDIES.get(status_of(failure) or 0)
-    if status_of(failure) == 403 and (permission := _missing_permission(str(failure))):
+    status = status_of(failure)
+    remedy = _REMEDIES.get(status or 0)
+    if status == 403 and (permission := _missing_permission(str(failure))):
         remedy = f"The API key lacks the permission {permission}. Use a key whose role has it."
     return f"{remedy} ({detail})" if remedy else f"A LangSmith request failed: {detail}"
 
@@ -163,10 +165,26 @@ def with_retries(call: Callable[..., T], *args: Any, **options: Any) -> T:
     return retrying(call, *args, **options)
 
 
-def query_runs(client: Client, query: dict[str, object]) -> bytes:
-    """One page. The SDK's own method is async, and its client takes longer to import than most pushes take."""
+class RunsPage(msgspec.Struct, Generic[T]):
+    items: list[T] | None = None
+    next_cursor: str | None = None
+
+
+def query_page(client: Client, query: dict[str, object], page_type: type[RunsPage[T]]) -> RunsPage[T]:
+    """The SDK's own method is async, and its client takes longer to import than most pushes take."""
     url = re.sub(r"(/api)?(/v1)?/?$", "", client.api_url) + "/api/v2/runs/query"
-    return client.request_with_retries("POST", url, data=msgspec.json.encode(query)).content
+    reply = client.request_with_retries("POST", url, data=msgspec.json.encode(query))
+    return msgspec.json.decode(reply.content, type=page_type)
+
+
+def query_runs(client: Client, query: dict[str, object], page_type: type[RunsPage[T]]) -> Iterator[T]:
+    """The runs of every page."""
+    while True:
+        page = with_retries(query_page, client, query, page_type)
+        yield from page.items or ()
+        if not page.next_cursor:
+            return
+        query = {**query, "cursor": page.next_cursor}
 
 
 def in_utc(time: datetime) -> datetime:

@@ -18,7 +18,7 @@ from .connection import PARALLEL, in_parallel, with_retries
 from .masking import OMITTED, Data, Mask, as_object
 
 PAGE = 100
-OURS = "proctor"
+TAG_KEY = "proctor"
 """The key of a pushed example's metadata that holds its `CaseTag`."""
 DESCRIPTION = "Cases pushed by Proctor."
 
@@ -74,7 +74,7 @@ class CaseTag(Struct, omit_defaults=True):
     @classmethod
     def on(cls, example: Example) -> "CaseTag | None":
         try:
-            return msgspec.convert((example.metadata or {}).get(OURS), CaseTag | None)
+            return msgspec.convert((example.metadata or {}).get(TAG_KEY), CaseTag | None)
         except msgspec.ValidationError:
             return None
 
@@ -87,7 +87,8 @@ def inputs_of(case: TestCase) -> Data:
     if case.turns:
         return as_object({"turns": [turn.input_data for turn in case.turns]})
     if case.goal:
-        return as_object({"goal": case.goal} | ({} if case.input_data is UNSET else {"input": case.input_data}))
+        first_message = {} if case.input_data is UNSET else {"input": case.input_data}
+        return as_object({"goal": case.goal, **first_message})
     return as_object(origin(case).get("inputs", case.input_data), "input")
 
 
@@ -126,6 +127,7 @@ def as_example(case: TestCase, mask: Mask, shape: Shape | None) -> tuple[Data, C
 
 
 def wrapped_fields(case: TestCase) -> list[str]:
+    """Which of `inputs` and `outputs` are not objects in the case, and so are put under a key."""
     values = {"inputs": case.input_data, "outputs": case.expected_output}
     values |= {name: origin(case)[name] for name in values if name in origin(case)}
     return [name for name, value in values.items() if value is not UNSET and not isinstance(plain(value), dict)]
@@ -136,6 +138,7 @@ def digest(data: object) -> str:
 
 
 def renamed(data: Data, old: str, new: str, role: str) -> Data:
+    """With its only key renamed. A text that goes under `messages` becomes a message of this role."""
     if data.keys() != {old}:
         return data
     if new == "messages" and isinstance(data[old], str):

@@ -16,7 +16,7 @@ from .._util.errors import ProctorError
 from .._util.values import show
 from ..model.case import TestCase
 from .connection import TRIES, with_retries
-from .examples import DESCRIPTION, OURS, CaseTag, Link, Shape, as_example, digest, key_of, list_examples
+from .examples import DESCRIPTION, TAG_KEY, CaseTag, Link, Shape, as_example, digest, key_of, list_examples
 from .masking import Data, Mask
 from .matching import common_keys, has_same_reference, match_by_content, missing_keys, shape_of
 
@@ -43,9 +43,9 @@ def link_examples(
     if not local:
         return Linked(links, [])
     sync = _Sync(client, dataset, mask, extend, run_started_at)
-    for generation in range(TRIES * TRIES):
+    for tries in range(TRIES * TRIES):
         try:
-            return Linked(links | sync.run(local, fresh_ids=generation >= 2), sync.notes())
+            return Linked(links | sync.run(local, fresh_ids=tries >= 2), sync.notes())
         except LangSmithConflictError:
             # An earlier try arrived after all, or a deleted example still holds the id. Looking again settles which.
             continue
@@ -99,7 +99,7 @@ class _Sync:
         return links
 
     def _shaped(self, link: Link, shape: Shape | None) -> Link:
-        """A mask may go by the names of keys, so under one a run keeps its own."""
+        """A mask may hide values by their keys, so a masked run keeps Proctor's keys."""
         if shape is None or self._mask.active:
             return link
         return msgspec.structs.replace(link, shape=shape)
@@ -128,7 +128,7 @@ class _Sync:
         if not changes and tag == old:
             return None
         tag.run_started_at = self._run_started_at
-        metadata = {**metadata, **changes.pop("metadata", {}), OURS: msgspec.to_builtins(tag)}
+        metadata = {**metadata, **changes.pop("metadata", {}), TAG_KEY: msgspec.to_builtins(tag)}
         return {"id": example.id, **changes, "metadata": metadata}
 
     def _guess_pushed(self, example: Example, name: str, wanted: Data) -> str | None:
@@ -181,7 +181,7 @@ class _Sync:
             "id": link.example_id,
             "inputs": fields["inputs"],
             "reference_outputs": fields["outputs"] or None,
-            "metadata": {**fields["metadata"], OURS: msgspec.to_builtins(tag)},
+            "metadata": {**fields["metadata"], TAG_KEY: msgspec.to_builtins(tag)},
         }
 
     def _write(self, updates: Iterable[Data], additions: Iterable[Data]) -> str:

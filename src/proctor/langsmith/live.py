@@ -111,12 +111,14 @@ class LivePush:
                 if target.can_fill(gaps):
                     gaps.attempts = {key: gap for key, gap in gaps.attempts.items() if key not in self._sent}
                     complete(self._client, target, gaps, self._linked, report, self._state)
-                    return remember(report, self._state, url=url_of(self._project))
+                    url = url_of(self._project)
+                    remember(report, self._state, url=url)
+                    return url
         return push(report, **self._destination._asdict())
 
     def _keep_sending(self) -> None:
         with suppress(ProctorError), reporting_failures():
-            takes_multipart(self._client)  # The client asks LangSmith only once, and this is the time to spare.
+            takes_multipart(self._client)  # The client caches the answer, so no result has to wait for it.
         while not self._has_ended.wait(self._pause):
             self._send_waiting()
         self._send_waiting()

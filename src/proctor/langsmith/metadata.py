@@ -109,5 +109,6 @@ def _figures(summary: Summary) -> Data:
         del figures["avg_steps"]
     for name in ("judge_spend", "user_spend"):
         if (spend := figures.pop(name)).cost_usd:
-            figures[f"{name}_usd{'_at_least' if spend.unpriced_calls else ''}"] = spend.cost_usd
+            suffix = "_at_least" if spend.unpriced_calls else ""
+            figures[f"{name}_usd{suffix}"] = spend.cost_usd
     return figures

@@ -58,9 +58,11 @@ def push(
         target, gaps = _open_experiment(client, projects, report, state, upload_errors)
         state.experiment_id = str(target.project.id)
         if gaps or not target.project.end_time:
-            _tell(projects.linked.notes, report)
+            _add_notes(projects.linked.notes, report)
             complete(client, target, gaps, projects.linked, report, state)
-        return remember(report, state, url=url_of(target.project))
+        url = url_of(target.project)
+        remember(report, state, url=url)
+        return url
 
 
 @contextmanager
@@ -87,11 +89,11 @@ def complete(client: Client, target: Experiment, gaps: Gaps, linked: Linked, rep
         target.close(metadata)
 
 
-def remember(report: Report, state: State, *, url: str | None = None, gave_up_at: float | None = None) -> str:
+def remember(report: Report, state: State, *, url: str | None = None, gave_up_at: float | None = None) -> None:
+    """Note in the report and its folder how far the push has come. `url` is given only once it is verified."""
     report.experiment_url = state.url = url
     state.gave_up_at = gave_up_at
     save_state(report.path, state)
-    return url or ""
 
 
 def _open_experiment(
@@ -111,7 +113,7 @@ def _open_experiment(
     raise AssertionError("the names never run out")
 
 
-def _tell(notes: list[str], report: Report) -> None:
+def _add_notes(notes: list[str], report: Report) -> None:
     for note in notes:
         if note not in report.notes:
             report.notes.append(note)

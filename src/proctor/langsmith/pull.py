@@ -1,9 +1,9 @@
-"""A LangSmith dataset -> cases that remember their examples."""
+"""Reads a LangSmith dataset as cases, each of which remembers its example."""
 
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
@@ -18,11 +18,11 @@ from ..datasets.rows import cases_from_rows
 from ..model.case import TestCase
 from ..render.langsmith_runs import as_dict
 from ..scorers.evaluators import ORIGIN
-from .connection import connect, with_retries
-from .examples import OURS, CaseTag, Link, find_dataset, list_examples
+from .connection import connect, in_utc, with_retries
+from .examples import TAG_KEY, CaseTag, Link, find_dataset, list_examples
 
 _OPTIONS = ("split", "version")
-_ROW_ONLY = (OURS, "id", "category", "input", "inputs", "expected", "outputs")
+_ROW_ONLY = (TAG_KEY, "id", "category", "input", "inputs", "expected", "outputs")
 """Columns that `fields` left unused, and that would otherwise end up as metadata."""
 
 
@@ -78,7 +78,7 @@ def _version(client: Client, dataset: Dataset, version: str | None) -> datetime:
     """The moment of a tag or a time. Fixed before paging, so that an edit during it cannot mix two versions."""
     try:
         time = datetime.fromisoformat(version or "")
-        wanted: list[dict[str, Any]] = [{"tag": version}, {"as_of": time.replace(tzinfo=time.tzinfo or UTC)}]
+        wanted: list[dict[str, Any]] = [{"tag": version}, {"as_of": in_utc(time)}]
     except ValueError:
         wanted = [{"tag": version or "latest"}]
     for option in wanted:
@@ -97,12 +97,15 @@ def _row(example: Example, names: Counter[str], fields: Mapping[str, str]) -> di
         row["category"] = metadata["category"]
     inputs, outputs = example.inputs or {}, example.outputs or {}
     if "goal" in tag.checks:
-        row |= {"input": inputs["input"]} if "input" in inputs else {}
+        if "input" in inputs:
+            row["input"] = inputs["input"]
     elif "turns" not in tag.checks:
         row["input"] = inputs.get("input", inputs) if "inputs" in tag.wrapped else inputs
     if outputs and "expected_output" not in map(field_named, fields):
         row["expected"] = outputs.get("output", outputs) if "outputs" in tag.wrapped else outputs
-    return row | {"inputs": inputs, "outputs": outputs, "metadata": metadata} if fields else row
+    if fields:  # They are paths into these.
+        row |= {"inputs": inputs, "outputs": outputs, "metadata": metadata}
+    return row
 
 
 def _remember(case: TestCase, example: Example) -> None:
@@ -113,5 +116,5 @@ def _remember(case: TestCase, example: Example) -> None:
     if example.outputs and example.outputs != as_dict(case.expected_output, "output"):
         origin["outputs"] = example.outputs
     chosen = {key: value for key, value in case.metadata.items() if key not in _ROW_ONLY}
-    given = {key: value for key, value in (example.metadata or {}).items() if key != OURS}
+    given = {key: value for key, value in (example.metadata or {}).items() if key != TAG_KEY}
     case.metadata = {**chosen, **given, ORIGIN: origin}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from langsmith import Client
 from langsmith.schemas import Feedback, TracerSession
 from langsmith.utils import LangSmithError
-from msgspec import DecodeError, Struct, json
+from msgspec import DecodeError, Struct
 
-from .connection import in_parallel, in_utc, query_runs, with_retries
+from .connection import RunsPage, in_parallel, in_utc, query_page, query_runs, with_retries
 from .upload import AttemptUpload, part_id
 
 SOURCE = {"pushed_by": "proctor"}
@@ -20,10 +20,10 @@ SOURCE = {"pushed_by": "proctor"}
 _RUNS_PER_LOOKUP = 50
 
 
-class Stored(NamedTuple):
+class ArrivedRun(NamedTuple):
     start: datetime
     keys: tuple[str, ...]
-    """Those with exactly one score."""
+    """The feedback keys that have exactly one score."""
 
 
 class Gap(NamedTuple):
@@ -64,13 +64,17 @@ class Gaps:
 
     def __str__(self) -> str:
         cases = list(dict.fromkeys(gap.case_id for gap in self.attempts.values()))
-        places = [f"case {case_id!r}" for case_id in cases[:3]] + [f"{len(cases) - 3:,} more cases"] * (len(cases) > 3)
-        places += ["the summary"] * bool(self.summary)
-        missing = f"{self.runs:,} runs and {self.scores:,} scores are missing ({', '.join(places)})"
-        return missing if places else f"{len(self.surplus):,} surplus scores could not be removed"
+        places = [f"case {case_id!r}" for case_id in cases[:3]]
+        if len(cases) > 3:
+            places.append(f"{len(cases) - 3:,} more cases")
+        if self.summary:
+            places.append("the summary")
+        if not places:
+            return f"{len(self.surplus):,} surplus scores could not be removed"
+        return f"{self.runs:,} runs and {self.scores:,} scores are missing ({', '.join(places)})"
 
 
-def compare(expected: dict[str, Gap], summary: Iterable[str], stored: dict[str, Stored]) -> Gaps:
+def compare(expected: dict[str, Gap], summary: Iterable[str], stored: dict[str, ArrivedRun]) -> Gaps:
     """`expected` is the whole of each attempt, by its id."""
     gaps = Gaps(summary=list(summary))
     for attempt_id, whole in expected.items():
@@ -135,41 +139,30 @@ class _Run(Struct):
     feedback_stats: dict[str, _Tally] | None = None
 
 
-class _Page(Struct):
-    items: list[_Run] | None = None
-    next_cursor: str | None = None
-
-
 def is_empty(client: Client, experiment: TracerSession) -> bool:
     """False if LangSmith will not say."""
     try:
-        return not _query(client, experiment, page_size=1).items
+        return not query_page(client, _query(experiment, page_size=1), RunsPage[_Run]).items
     except (LangSmithError, DecodeError):
         return False
 
 
-def _query(client: Client, experiment: TracerSession, **paging: object) -> _Page:
+def _query(experiment: TracerSession, page_size: int) -> dict[str, object]:
     """The SDK loads only the runs between an experiment's start and its end, so no other counts as arrived."""
     end = experiment.end_time or datetime.now(UTC) + timedelta(days=1)  # An open one will end after its last run.
-    query = {
+    return {
         "project_ids": [str(experiment.id)],
         "selects": ["ID", "START_TIME", "FEEDBACK_STATS"],
         "min_start_time": in_utc(experiment.start_time),
         "max_start_time": in_utc(end),
-        **paging,
+        "page_size": page_size,
     }
-    return json.decode(query_runs(client, query), type=_Page)
 
 
-def _runs(client: Client, experiment: TracerSession) -> dict[str, Stored]:
-    paging: dict[str, object] = {"page_size": 1000}
+def _runs(client: Client, experiment: TracerSession) -> dict[str, ArrivedRun]:
     stored = {}
-    while True:
-        page = with_retries(_query, client, experiment, **paging)
-        for run in page.items or ():
-            tallies = (run.feedback_stats or {}).items()
-            keys = (sys.intern(key) for key, tally in tallies if (tally.n or 0) + (tally.errors or 0) == 1)
-            stored[run.id] = Stored(in_utc(run.start_time), tuple(keys))
-        if not page.next_cursor:
-            return stored
-        paging["cursor"] = page.next_cursor
+    for run in query_runs(client, _query(experiment, page_size=1000), RunsPage[_Run]):
+        tallies = (run.feedback_stats or {}).items()
+        keys = (sys.intern(key) for key, tally in tallies if (tally.n or 0) + (tally.errors or 0) == 1)
+        stored[run.id] = ArrivedRun(in_utc(run.start_time), tuple(keys))
+    return stored

@@ -70,10 +70,10 @@ class Sender:
     def _items(self, attempt: AttemptUpload, gap: Gap) -> list[Data]:
         case, link = self._cases[gap.case_id], self._links[gap.case_id]
         start = gap.start or attempt.start_by(datetime.now(UTC), self._earliest(link))
-        quote = attempt.may_be_quoted(case, self._mask)
+        may_quote = attempt.may_be_quoted(case, self._mask)
         run_ids = set(gap.run_ids)
-        runs = [run for run in attempt.runs(case, link, start, self._shared, quote) if run["id"] in run_ids]
-        return runs + [attempt.feedback(key, start, quote) for key in gap.keys]
+        runs = [run for run in attempt.runs(case, link, start, self._shared, may_quote) if run["id"] in run_ids]
+        return runs + [attempt.feedback(key, start, may_quote) for key in gap.keys]
 
     def _earliest(self, link: Link) -> datetime:
         """LangSmith's tools take it that a run began after both its experiment and its example."""

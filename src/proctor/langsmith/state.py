@@ -1,14 +1,13 @@
 """What a run folder remembers of its push."""
 
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from .._util.errors import ProctorError
 from .._util.values import to_json
+from ..store.atomic import write_atomically
 
 _FILE = "langsmith.json"
 
@@ -46,11 +45,5 @@ def load_state(folder: str | Path | None, destination: Destination, url: str | N
 
 
 def save_state(folder: str | Path | None, state: State) -> None:
-    if not folder:
-        return
-    draft = Path(folder, f"langsmith.{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(to_json(state))
-        draft.replace(draft.with_name(_FILE))
-    except OSError as error:
-        raise ProctorError(f"The run folder cannot be written ({error}).") from error
+    if folder:
+        write_atomically(Path(folder, _FILE), [to_json(state)])

@@ -4,21 +4,14 @@ import itertools
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 from langsmith import Client
 from langsmith.utils import LangSmithNotFoundError
-from msgspec import Struct
 
 from .._util.errors import ProctorError
 from ..tracing.imported.langsmith_runs import TracedRun
-from .connection import check_version, connect, in_utc, query_runs, with_retries
+from .connection import RunsPage, check_version, connect, in_utc, query_runs, with_retries
 
 _CLOCK_SKEW = timedelta(minutes=1)
-
-
-class _Page(Struct):
-    items: list[TracedRun] | None = None
-    next_cursor: str | None = None
 
 
 class ProjectTraces:
@@ -41,7 +34,7 @@ class ProjectTraces:
             if self._filter:
                 query["trace_filter"] = self._filter
             window = {"min_start_time": self._since, "max_start_time": self._until}
-            roots = _pages(client, {**query, **window, "is_root": True}, ("id", "trace_id", "start_time", "end_time"))
+            roots = _runs(client, {**query, **window, "is_root": True}, ("id", "trace_id", "start_time", "end_time"))
             earliest, latest = self._until, self._since
             for root in itertools.islice(roots, self._limit):
                 earliest = min(earliest, in_utc(root.start_time))
@@ -49,17 +42,13 @@ class ProjectTraces:
             self._since = earliest
             if earliest < self._until:  # A trace's later runs may begin after `until`.
                 window = {"min_start_time": earliest - _CLOCK_SKEW, "max_start_time": latest + _CLOCK_SKEW}
-                yield from _pages(client, {**query, **window}, TracedRun.__struct_fields__)
+                yield from _runs(client, {**query, **window}, TracedRun.__struct_fields__)
 
     def includes(self, root: TracedRun) -> bool:
         return self._since <= in_utc(root.start_time) < self._until
 
 
-def _pages(client: Client, query: dict[str, object], fields: tuple[str, ...]) -> Iterator[TracedRun]:
-    query = {**query, "selects": [name.upper() for name in fields], "page_size": 200 if "inputs" in fields else 1000}
-    while True:
-        page = msgspec.json.decode(with_retries(query_runs, client, query), type=_Page)
-        yield from page.items or ()
-        if not page.next_cursor:
-            return
-        query["cursor"] = page.next_cursor
+def _runs(client: Client, query: dict[str, object], fields: tuple[str, ...]) -> Iterator[TracedRun]:
+    selects = [name.upper() for name in fields]
+    page_size = 200 if "inputs" in fields else 1000
+    return query_runs(client, {**query, "selects": selects, "page_size": page_size}, RunsPage[TracedRun])

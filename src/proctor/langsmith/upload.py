@@ -75,6 +75,7 @@ class AttemptUpload:
         return max(now - age % WINDOW, earliest)
 
     def may_be_quoted(self, case: TestCase, mask: Mask) -> bool:
+        """Whether free text about it may be sent, such as reasons and errors."""
         if not mask.active:
             return True
         runs = [self._root(case), *(child for _, child in self._children())]
@@ -88,14 +89,14 @@ class AttemptUpload:
             texts += [score.reason, as_text(score.label or ""), as_text(score.details or "")]
         return mask.allows_quoting(inputs, outputs, metadata_of(case), list(filter(None, texts)))
 
-    def runs(self, case: TestCase, link: Link, start: datetime, shared: Data, quote: bool) -> Iterator[Data]:
+    def runs(self, case: TestCase, link: Link, start: datetime, shared: Data, may_quote: bool) -> Iterator[Data]:
         """The arguments of `create_run`: the root, then each span."""
         result = self.result
         pace = timedelta(milliseconds=0 if result.replayed else 1)  # a recording's speed is not the agent's
 
         def finish(run: Data, order: str, start_ms: float, end_ms: float) -> Data:
             error, metadata, extra = run.pop("error"), run.pop("metadata"), run.pop("extra", {})
-            if not quote:  # The SDK masks nothing in there.
+            if not may_quote:  # The SDK applies no mask to a run's `extra`.
                 extra = {}
             return run | {
                 "id": order[-36:],
@@ -105,7 +106,7 @@ class AttemptUpload:
                 "session_id": self._experiment_id,
                 "start_time": start + start_ms * pace,
                 "end_time": start + max(start_ms, end_ms) * pace,
-                "error": error and (shorten(error, MAX_TEXT) if quote else WITHHELD),
+                "error": error and (shorten(error, MAX_TEXT) if may_quote else WITHHELD),
                 "extra": {**extra, "metadata": shared | as_object(without_none(metadata))},
             }
 
@@ -129,7 +130,7 @@ class AttemptUpload:
             end_ms = result.latency_ms if span.end_ms is None else span.end_ms
             yield finish(child, order_of(position), span.start_ms, end_ms)
 
-    def feedback(self, key: str, start: datetime, quote: bool) -> Data:
+    def feedback(self, key: str, start: datetime, may_quote: bool) -> Data:
         """The arguments of `create_feedback`."""
         score = self.scores[key].with_label()
         has_failed = score.value is None and score.passed is False
@@ -145,10 +146,10 @@ class AttemptUpload:
         if has_failed:
             feedback |= {"error": True, "extra": {"error": True}}
         if score.reason:
-            feedback["comment"] = shorten(score.reason, MAX_TEXT) if quote else WITHHELD
+            feedback["comment"] = shorten(score.reason, MAX_TEXT) if may_quote else WITHHELD
         if score.label not in (None, ""):
-            feedback["value"] = _label(score.label) if quote else WITHHELD
-        if score.details and quote:
+            feedback["value"] = _label(score.label) if may_quote else WITHHELD
+        if score.details and may_quote:
             feedback |= _details(score.details)
         return feedback
 
@@ -188,7 +189,7 @@ class AttemptUpload:
             root["outputs"] = renamed(root["outputs"], "output", shape.output_key, "assistant")
 
     def _outputs(self, case: TestCase) -> Data:
-        """What an evaluator's `outputs` listed."""
+        """The root run's outputs, which are the same as an evaluator got as `outputs`."""
         result, trace = self.result, self.result.trace
         answer = as_object(result.actual_output, "output")
         if not (result.is_extracted and trace.outputs and trace.outputs[-1] is not None) or result.conversation:
