@@ -9,7 +9,7 @@ from ._util.errors import ProctorError, unknown
 from ._util.imports import add_import_paths
 from ._util.values import scrub
 from .agents.http import HttpAgent
-from .agents.http.clients import LentClient
+from .agents.http.borrowed import BorrowedClient
 from .cli.terminal import say
 from .config.loading import load_suite
 from .config.references import LATEST
@@ -66,7 +66,7 @@ def run(context: Any) -> Any:
 class _WaitAfterTimeouts(Observer):
     """A case that timed out may still block the app's one event loop, and the next case would pay for that."""
 
-    def __init__(self, client: LentClient) -> None:
+    def __init__(self, client: BorrowedClient) -> None:
         self._client = client
 
     def on_result(self, result: CaseResult) -> None:
@@ -75,16 +75,14 @@ class _WaitAfterTimeouts(Observer):
 
 
 def _evaluate(client: object, project: Path, folder: Path, options: Mapping[str, object]) -> EvalReport:
-    options = dict(options)
-    trajectory = options.pop("trajectory", None)
     suite, cases = _load(project, options)
-    cases, trajectory_notes = _apply_trajectory(suite, cases, trajectory)
+    cases, trajectory_notes = _apply_trajectory(suite, cases, options.get("trajectory"))
     suite, notes = _fit_to_harnest(suite, cases)
-    lent = LentClient(client, project.name)
-    evaluation = Run(suite.replace(agent=HttpAgent(lent)), cases, out=folder / RUN_FOLDER)
-    with lent.borrowed(lambda: say("Proctor: waiting for a request that the agent will not let go of.")):
+    borrowed = BorrowedClient(client, project.name)
+    evaluation = Run(suite.replace(agent=HttpAgent(borrowed)), cases, out=folder / RUN_FOLDER)
+    with borrowed.managing_requests(lambda: say("Proctor: waiting for a request that the agent will not let go of.")):
         try:
-            report = evaluation.execute(observer=_WaitAfterTimeouts(lent))
+            report = evaluation.execute(observer=_WaitAfterTimeouts(borrowed))
         except Interrupted as interruption:
             _save(interruption.report, folder)
             raise
@@ -106,8 +104,8 @@ def _save(report: EvalReport, folder: Path) -> None:
 
 
 def _load(project: Path, options: Mapping[str, object]) -> tuple[Suite, list[TestCase]]:
-    given = dict(options)
-    name = given.pop("suite", None)
+    given = {key: value for key, value in options.items() if key not in ("suite", "trajectory")}
+    name = options.get("suite")
     if not (name and isinstance(name, str)):
         raise ProctorError(f"{_WHERE} need `suite`: the name of a file in datasets/, or a path.")
     if "agent" in given:

@@ -224,7 +224,7 @@ def test_a_case_that_blocks_the_app_costs_the_next_one_nothing(harnest):
 
 def test_the_runner_outwaits_a_request_that_will_not_be_cancelled(harnest, monkeypatch, capsys):
     monkeypatch.setattr("proctor.harnest._SETTLE_SECONDS", 0)
-    monkeypatch.setattr("proctor.agents.http.clients._QUIET_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("proctor.agents.http.borrowed._QUIET_WAIT_SECONDS", 0.01)
     run = harnest([GOOD, case("dawdle deaf 1.5", timeout=0.3)])
     assert (run.statuses, run.seen.running) == (["passed", "timeout"], 0)
     assert "waiting for a request" in capsys.readouterr().err

@@ -30,14 +30,18 @@ _RUNS = re.compile(r"a?(invoke|stream|batch)|run|run_sync")
 
 
 def is_factory(function: Callable[..., object]) -> bool:
-    """Whether it shows that it builds the agent, so that it is not to be called with a question."""
+    """Whether its signature or its code shows that it builds the agent, and so must not be given a question."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):
         return False
     parameters = list(signature.parameters.values())
-    if not parameters or any(map(_is_runtime, parameters)) or "RunnableConfig" in str(parameters[0].annotation):
-        return len(parameters) <= 1 or (len(parameters) == 2 and any(map(_is_runtime, parameters)))
+    if not parameters:
+        return True
+    if any(map(_is_runtime, parameters)):
+        return len(parameters) <= 2
+    if "RunnableConfig" in str(parameters[0].annotation):
+        return len(parameters) == 1
     if [parameter.name for parameter in parameters] != ["config"]:
         return False
     inner = inspect.unwrap(function)  # An agent's input may be called `config` too.
@@ -58,7 +62,7 @@ def check_is_answer(output: object) -> None:
 
 
 class GraphFactory(Agent):
-    """It stands for the agent until `build` has made that. `options` are the `configurable` of the graph's runs."""
+    """A placeholder until `build` makes the agent. The factory gets `options` as its config's `configurable`."""
 
     is_async = True
     _configurable: Mapping[str, object] | None = None
@@ -85,7 +89,7 @@ class GraphFactory(Agent):
         return other
 
     def build(self, loop: "asyncio.AbstractEventLoop | None") -> Agent:
-        """Once, unless the cases move to another event loop: what a factory opens is tied to its own."""
+        """Builds once, and again if the cases move to another event loop, since connections belong to one loop."""
         from .._util.loop import shared_loop
 
         loop = loop or shared_loop()

@@ -16,14 +16,15 @@ from ..._util.values import as_text, plain, shorten, show
 from ...model.case import TestCase
 from ...tracing.recorder import Recorder
 from ..protocol import MAX_RESUMES, Agent, Session
-from .clients import LentClient, Reply, Unreachable, UrlClient
+from .borrowed import BorrowedClient
+from .clients import Reply, Unreachable, UrlClient
 from .responses import Action, Response, add_calls, answer_of
 
 T = TypeVar("T")
 
 TOKEN_VARIABLE = "PROCTOR_AGENT_TOKEN"
 HEADER_PREFIX = "PROCTOR_AGENT_HEADER_"
-_PROBE_SECONDS = 5.0
+PROBE_SECONDS = 5.0
 _DECISIONS = {True: "approve", False: "deny", "approve": "approve", "deny": "deny"}
 
 
@@ -64,7 +65,7 @@ class HttpAgent(Agent):
     def __init__(self, target: object) -> None:
         if isinstance(target, str):
             target = UrlClient(target)
-        self._client = target if isinstance(target, UrlClient | LentClient) else LentClient(target)
+        self._client = target if isinstance(target, UrlClient | BorrowedClient) else BorrowedClient(target)
         self._headers = {"content-type": "application/json", **_headers_from_environment()}
         self._has_answered = False
         self.name = self._client.name
@@ -77,14 +78,14 @@ class HttpAgent(Agent):
             _as_input(message)
 
     def prepare(self) -> None:
-        """Finds out whether anything listens, and will let us in. A GET never starts the agent."""
+        """Check that a server listens and accepts the credentials. A GET never starts the agent."""
         if self._has_answered:
             return
         try:
-            reply = self._client.send("GET", "/responses", None, self._headers, perf_counter() + _PROBE_SECONDS)
+            reply = self._client.send("GET", "/responses", None, self._headers, perf_counter() + PROBE_SECONDS)
         except Unreachable as error:
             raise ProctorError(str(error)) from None
-        except Exception:  # A server that dislikes the question may still take a POST.
+        except Exception:  # A server that fails on a GET may still take a POST.
             reply = None
         if reply is not None and (reply.status_code == 401 or reply.is_redirect):
             raise ProctorError(str(self._error("/responses", reply)))
@@ -111,8 +112,9 @@ class HttpAgent(Agent):
                 return await self._unfinished(response, session)
         with recorder.lock:
             add_calls(recorder, response)
-        right = (case.turns[len(session.exchanges)] if case.turns else case).right_answers
-        return answer_of(response, wants_structure=any(isinstance(each, Mapping | list) for each in right))
+        turn = case.turns[len(session.exchanges)] if case.turns else case
+        wants_structure = any(isinstance(answer, Mapping | list) for answer in turn.right_answers)
+        return answer_of(response, wants_structure=wants_structure)
 
     async def _resume(self, response: Response, session: Session) -> Response:
         for _ in range(MAX_RESUMES):
@@ -222,7 +224,8 @@ def _headers_from_environment() -> dict[str, str]:
     """Both kinds of name are among those whose values `secrets` masks."""
     headers = {}
     for variable, given in sorted(os.environ.items()):
-        if not ((variable == TOKEN_VARIABLE or variable.startswith(HEADER_PREFIX)) and (value := given.strip())):
+        value = given.strip()
+        if not value or not (variable == TOKEN_VARIABLE or variable.startswith(HEADER_PREFIX)):
             continue
         name = variable.removeprefix(HEADER_PREFIX).replace("_", "-").lower()
         if not (value.isascii() and value.isprintable() and re.fullmatch(r"[a-z0-9.-]+", name)):

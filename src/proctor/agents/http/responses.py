@@ -15,7 +15,7 @@ _Count = Annotated[int, Meta(ge=0)] | None
 _ASKS_FOR_TOOLS = ("tool_calls", "tool_use", "function_call")
 # Gemini's STOP is left out, since it ends a request for tools as well.
 _ASKS_FOR_NONE = ("stop", "end_turn", "stop_sequence", "length", "max_tokens")
-_SCHEMA = "Returning structured response:"
+_STRUCTURED_RESULT = "Returning structured response:"
 _KNOWN_ITEMS = ("message", "tool_call", "tool_result", "agent_metadata")
 
 
@@ -63,14 +63,16 @@ class Response(Struct, rename="camel", dict=True):
         items = msgspec.convert([item for item in self.output if item.get("type") in _KNOWN_ITEMS], list[Item])
         self.shows_tools = bool(_only("tool_call", items))
         # LangChain may get a structured answer by offering its schema as a tool. That is no part of the trajectory.
-        schemas = {item.name for item in items if isinstance(item.output, str) and item.output.startswith(_SCHEMA)}
+        schemas = {
+            item.name for item in items if isinstance(item.output, str) and item.output.startswith(_STRUCTURED_RESULT)
+        }
         self.items = [item for item in items if not (item.name and item.name in schemas)]
 
 
 def answer_of(response: Response, *, wants_structure: bool) -> object:
     """The structured result, or else the text, without what the agent said on the way to its last tool."""
     rounds = _rounds(response.items)
-    text = _said(rounds[-1]) or response.output_text or ""
+    text = _text_of(rounds[-1]) or response.output_text or ""
     result = response.result
     if isinstance(result, Mapping) and result.get("structured_response") is not None:
         return result["structured_response"]
@@ -98,7 +100,7 @@ def add_calls(recorder: Recorder, response: Response) -> None:
         models = [_model_call(item) for item in _only("agent_metadata", items)]
         if not models and len(reports) < len(rounds):
             models = [_unreported_call(response, is_last=items is rounds[-1])]
-        if models and (text := _said(items)):
+        if models and (text := _text_of(items)):
             models[-1].output = {"role": "assistant", "content": text}
         for model in models:
             _add(recorder, model)
@@ -127,7 +129,7 @@ def _only(kind: str, items: list[Item]) -> list[Item]:
     return [item for item in items if item.type == kind]
 
 
-def _said(items: list[Item]) -> str:
+def _text_of(items: list[Item]) -> str:
     return "".join(content_text(item.content or "") for item in _only("message", items))
 
 
@@ -167,7 +169,9 @@ def _add(recorder: Recorder, call: ModelCall | ToolCall) -> None:
 
 def _take_result(recorder: Recorder, item: Item, waiting: list[ToolCall]) -> None:
     for at, call in enumerate(waiting):
-        if call.call_id == item.call_id if call.call_id and item.call_id else call.name == item.name:
+        has_ids = call.call_id and item.call_id
+        is_match = call.call_id == item.call_id if has_ids else call.name == item.name
+        if is_match:
             waiting.pop(at).output = item.output
             return
     _hide_tools(recorder)

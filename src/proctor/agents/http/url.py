@@ -8,13 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 from ..._util.errors import ProctorError
 from ..protocol import Agent
-from .agent import HttpAgent
+from .agent import PROBE_SECONDS, HttpAgent
 from .clients import UrlClient
 
 if TYPE_CHECKING:
     import asyncio
-
-_PROBE_SECONDS = 5.0
 
 
 class UrlAgent(HttpAgent):
@@ -57,7 +55,7 @@ class UrlAgent(HttpAgent):
 
     def _is_langgraph(self, client: UrlClient) -> bool:
         try:
-            reply = client.send("GET", "/info", None, self._headers, perf_counter() + _PROBE_SECONDS)
+            reply = client.send("GET", "/info", None, self._headers, perf_counter() + PROBE_SECONDS)
         except Exception:  # `prepare` says what is wrong.
             return False
         return reply.is_success and b'"flags"' in reply.content and b'"assistants"' in reply.content

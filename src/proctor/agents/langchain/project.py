@@ -50,8 +50,8 @@ class Project:
         local = [(self.folder / each).resolve() for each in listed if each.startswith(".")]
         roots = []
         for folder in (*local, self.folder.resolve()):
-            roots += [folder.parent] if (folder / "__init__.py").is_file() else [folder / "src"]
-            roots.append(folder)
+            is_package = (folder / "__init__.py").is_file()
+            roots += [folder.parent if is_package else folder / "src", folder]
         return [str(root) for root in dict.fromkeys(roots) if root.is_dir()]
 
     def load_environment(self) -> None:
@@ -76,7 +76,7 @@ class Project:
         from .shipped import ShippedGraph
 
         options = {"graph_id": name, "assistant_id": str(uuid.uuid5(uuid.NAMESPACE_URL, name))}
-        adapt = functools.partial(ShippedGraph, name=name, options=options, settings=self._outline(name))
+        adapt = functools.partial(ShippedGraph, name=name, options=options, settings=self._identity(name))
         factory = GraphFactory(function, options, self._store(), adapt)
         factory.name = name
         return factory
@@ -99,7 +99,7 @@ class Project:
         return target
 
     def _import(self, target: str, what: str) -> object:
-        place, _, attribute = target.rpartition(":") if ":" in target else (target, "", "")
+        place, attribute = target.rsplit(":", 1) if ":" in target else (target, "")
         if place.endswith(".py"):
             place = self._module_at(self.folder / place) or str(self.folder / place)
         try:
@@ -135,8 +135,8 @@ class Project:
             raise ProctorError(f"{self._file}: env must be the path of a file, or an object of variables.")
         return {name: as_text(value) for name, value in env.items() if value is not None}
 
-    def _outline(self, name: str) -> tuple[str, ...]:
-        """What a resume compares. A key may be replaced without the agent being another."""
+    def _identity(self, name: str) -> tuple[str, ...]:
+        """What a resume compares. Secrets are left out, since a new API key does not make another agent."""
         variables = sorted(self._variables(expand=False).items())
         settings = [f"{key}={value}" for key, value in variables if secrets.mask(value) == value]
         return self._target(name), as_text(self._settings.get("store")), *settings
