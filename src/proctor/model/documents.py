@@ -12,6 +12,7 @@ _ID_KEYS = ("id", "doc_id", "document_id")
 _SOURCE_KEYS = ("source", "url", "file_path", "path", "file_name", "filename")
 _SCORE_KEYS = ("relevance_score", "score")
 """A reranker writes the first beside a store's score."""
+_DOCUMENT_KEYS = frozenset([*_TEXT_KEYS, *_ID_KEYS, *_SOURCE_KEYS])
 _OWN_KEYS = (*_TEXT_KEYS, "id", "metadata", "type")
 
 Stored = dict[str, Any]
@@ -31,8 +32,8 @@ class RetrievedDocument(Struct, frozen=True, repr_omit_defaults=True):
         metadata = data["metadata"]
         scores = (metadata.get(key) for key in _SCORE_KEYS)
         return cls(
-            id=next(iter(_texts([data["id"], *map(metadata.get, _ID_KEYS)])), None),
-            source=next(iter(_texts(map(metadata.get, _SOURCE_KEYS))), None),
+            id=data["id"] or _first_text(map(metadata.get, _ID_KEYS)),
+            source=_first_text(map(metadata.get, _SOURCE_KEYS)),
             text=data["page_content"],
             score=next((float(each) for each in scores if isinstance(each, int | float)), None),
             metadata=metadata,
@@ -59,15 +60,20 @@ def stored_document(item: object) -> Stored | None:
         names = (*_TEXT_KEYS, *_ID_KEYS, *_SOURCE_KEYS, *_SCORE_KEYS, "metadata")
         fields = {name: value for name in names if not callable(value := getattr(item, name, None))}
     fields = plain({name: value for name, value in fields.items() if value is not None})
-    if not any(name in fields for name in (*_TEXT_KEYS, *_ID_KEYS, *_SOURCE_KEYS)):
+    if _DOCUMENT_KEYS.isdisjoint(fields):
         return None
     metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
     return {
-        "id": next(iter(_texts([fields.get("id")])), None),
+        "id": _first_text([fields.get("id")]),
         "metadata": metadata | {name: value for name, value in fields.items() if name not in _OWN_KEYS},
         "page_content": as_text(next((fields[name] for name in _TEXT_KEYS if name in fields), "")),
         "type": "Document",
     }
+
+
+def _first_text(values: Iterable[object]) -> str | None:
+    texts = _texts(values)
+    return texts[0] if texts else None
 
 
 def _texts(values: Iterable[object]) -> list[str]:

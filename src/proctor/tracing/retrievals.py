@@ -37,11 +37,10 @@ def stored_documents(found: object) -> object:
 def add_reported(recorder: Recorder, retrieval: Retrieval) -> None:
     """The agent's own account replaces what was seen of the same search, such as candidates that it then reranked."""
     reported = recorder.source(_reported)
-    documents = retrieval.documents
     for span in recorder.spans:
         if span.id in reported or not isinstance(span, Retrieval) or span.is_candidate or span.turn != recorder.turn:
             continue
-        span.is_candidate = span.query == retrieval.query or _share_a_document(span.documents, documents)
+        span.is_candidate = span.query == retrieval.query or _share_a_document(span.documents, retrieval.documents)
     retrieval.is_candidate = is_retrieving(recorder)
     recorder.place(retrieval)
     recorder.record(retrieval)
