@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from proctor import EvalHarness, TestCase, load_run
-from proctor.runs.listing import keep_tally
+from proctor.runs.listing import save_summary
 from proctor.store.folder import RunFolder
 
 LARGE = 100_000
@@ -43,7 +43,7 @@ def write_runs(runs):
         for n in range(LARGE):
             name = f"case {n}"
             add(cases[n % 100].replace(case_id=name), replace(real.case_results[n % 100], case_id=name))
-    keep_tally(runs / "large", load_run(runs / "large"))  # As a run does when it ends.
+    save_summary(runs / "large", load_run(runs / "large"))  # As a run does when it ends.
     long = EvalHarness(long_traces.graph(150)).run_suite([TestCase("long", "0", "Done.")], out=runs / "long")
     assert long.case_results[0].steps_taken > 300
 

@@ -17,7 +17,7 @@ from proctor.render import html
 from proctor.render.cases import by_case
 from proctor.render.html.data import Entries
 from proctor.runs import overview
-from proctor.runs.listing import ListedRun, keep_tally
+from proctor.runs.listing import ListedRun, save_summary
 from proctor.store.result_index import ResultIndex
 from proctor.store.results_file import ResultFile
 from proctor.viewer import charts, opened
@@ -153,7 +153,7 @@ def test_a_kept_overview_holds_no_secret(monkeypatch):
     monkeypatch.setenv("SHOP_API_KEY", secret := "k3y-0f-the-sh0p-91827")
     report = make_run("run", ["one"])
     report.notes.append(f"{secret} \ud800")
-    keep_tally(RUNS / "run", report)
+    save_summary(RUNS / "run", report)
     assert (RUNS / "run/overview.json").exists() and secret not in stored_text(RUNS / "run")
     assert overview.load_overview(RUNS / "run", RunInfo(), overview.source_sizes(RUNS / "run")).failed == 1
 

@@ -21,10 +21,13 @@ class Totals:
         """How many cases had so many attempts, so many passes, and any error."""
         self._columns = {name: array("d") for name in ("correctness", "steps", "efficiency", "latency")}
         self._scores: dict[str, array[float]] = {}
-        self._counts: Counter[Any] = Counter()
+        self._scorer_errors: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        """Of collected cases, retries and reruns."""
         self._spend = self._judge_spend = self._user_spend = NOTHING
         self.paid_usd = 0.0
         self._unseen = 0
+        """Attempts with no call in their trace. Counting them is quicker than adding up their `Spend`."""
         self._steps_known = False
 
     def add(self, attempts: list[CaseResult]) -> None:
@@ -53,7 +56,7 @@ class Totals:
             if name not in self._scores:
                 self._scores[name] = array("d")
             if score.value is None:
-                self._counts["errors", name] += 1
+                self._scorer_errors[name] += 1
             else:
                 self._scores[name].append(score.value)
 
@@ -70,6 +73,7 @@ class Totals:
 
     def merge(self, other: "Totals") -> None:
         self._outcomes.update(other._outcomes)
+        self._scorer_errors.update(other._scorer_errors)
         self._counts.update(other._counts)
         for mine, theirs in ((self._columns, other._columns), (self._scores, other._scores)):
             for name, values in theirs.items():
@@ -109,7 +113,7 @@ class Totals:
             "pass_hat_k": {k: self._mean_over_cases(stats.pass_hat_k, k) for k in ks},
             "avg_efficiency": _mean(self._columns["efficiency"]),
             "scores": {
-                name: ScoreSummary(_mean(values), len(values), self._counts["errors", name])
+                name: ScoreSummary(_mean(values), len(values), self._scorer_errors[name])
                 for name, values in self._scores.items()
             },
             "latency_ms": _latencies(sorted(self._columns["latency"])),

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from ..model.comparison import Verdict
+from .stats import binomial_tail
 
 # One-sided, for each of the two tests.
 ALPHA = 0.025
@@ -130,7 +131,7 @@ def _fallen_beyond_chance(counts: Counter[Tally]) -> set[Tally]:
         return set()
 
     at_risk = _count_at_risk(counts)
-    if _binomial_tail(sum(counts[case] for case in fallen), at_risk, max(fallen.values())) <= ALPHA:
+    if binomial_tail(sum(counts[case] for case in fallen), at_risk, max(fallen.values())) <= ALPHA:
         return set(fallen)
     return {case for case, p_value in fallen.items() if p_value * at_risk <= ALPHA}  # Bonferroni's correction.
 
@@ -233,14 +234,3 @@ def _convolve(pmfs: tuple[tuple[float, ...], ...]) -> tuple[float, ...]:
                 wider[position] += chance * so_far
         total = wider
     return tuple(total)
-
-
-def _binomial_tail(successes: int, trials: int, chance: float) -> float:
-    """The chance of at least this many successes."""
-    if chance == 0:  # A p-value can underflow.
-        return 0.0
-    total = 0.0
-    for k in range(successes, trials + 1):
-        log_ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
-        total += math.exp(log_ways + k * math.log(chance) + (trials - k) * math.log1p(-chance))
-    return min(1.0, total)

@@ -27,7 +27,7 @@ class PairedRuns:
         """Ids of the cases whose next attempt could change the verdict."""
         if self._method < METHOD:
             return released_method.find(self._pairing, confirmations, self._rate).suspects
-        return findings.weigh(self._base, self._pairs, confirmations, self._rate, remedy="").suspects
+        return findings.apply_tests(self._base, self._pairs, confirmations, self._rate, remedy="").suspects
 
     def compare(self, new: Baseline, confirmations: Sequence[CaseResult], remedy: str) -> Comparison:
         """`new` gives the new run's grading and metrics. `remedy` says how to get the attempts that settle a doubt."""

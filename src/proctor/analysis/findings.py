@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ..model.comparison import Baseline, Change, Flip, Verdict
 from ..model.result import ERROR_STATUSES, CaseResult
 from . import chance
-from .grading import find_other_grading
+from .grading import grading_difference
 from .outline import StepLines, parting
 from .pairs import Pair, Pairing
 from .snapshot import is_crash, is_replay_miss, violations
-from .worlds import find_other_world
+from .worlds import world_difference
 
 _NEW = "new or edited"
 _NOW_AN_ERROR = "now ends in an error"
@@ -35,15 +35,15 @@ def find(
 ) -> Findings:
     """`remedy` tells the user how to get the attempts that would settle a doubt."""
     pairs = pairing.pairs
-    findings = weigh(base, pairs, confirmations, rate, remedy)
+    findings = apply_tests(base, pairs, confirmations, rate, remedy)
     unexcused = findings.unexcused | _find_unknown_failures(pairing)
     if base.grading:  # A file without it records neither.
         unexcused = _find_new_violations(pairs, confirmations) | _find_crashes(base, pairing, confirmations) | unexcused
     findings = findings._replace(unexcused=unexcused)
-    if difference := find_other_grading(base, new, pairs):
+    if difference := grading_difference(base, new, pairs):
         advice = "Make a new baseline with these scorers, or name one that `proctor rescore` makes from the old run."
         findings = _with_doubt(findings, f"The runs were judged differently: {difference}. {advice}")
-    elif difference := find_other_world(base, new, pairs):
+    elif difference := world_difference(base, new, pairs):
         findings = _with_doubt(findings, f"The runs faced different worlds: {difference}. Make a new baseline.")
     if unexcused and findings.verdict != "regressed":
         findings = _with_doubt(
@@ -52,10 +52,10 @@ def find(
     return findings
 
 
-def weigh(
+def apply_tests(
     base: Baseline, pairs: list[Pair], confirmations: Sequence[CaseResult], rate: Change, remedy: str
 ) -> Findings:
-    """The part of `find` that a further attempt could change."""
+    """The statistical part of `find`, which is the only part that a further attempt could change."""
     extra = _evidence_by_case(confirmations)
     findings = _test_passes(pairs, extra, rate, remedy)
     if certain := [pair for pair in pairs if _broke_under_recording(pair)]:
@@ -84,7 +84,7 @@ def flip_of(pair: Pair, confirmations: Sequence[bool], needed: int | None) -> Fl
 
 
 def count_cases(count: int) -> str:
-    return f"{count:,} case{'s' * (count != 1)}"
+    return f"{count:,} case{'' if count == 1 else 's'}"
 
 
 def describe_move(rate: Change) -> str:
@@ -158,7 +158,7 @@ def _describe_noise(tallies: list[chance.Tally], within_chance: list[str]) -> st
 
 
 def _broke_under_recording(pair: Pair) -> bool:
-    """The model's chance had no part in it: it asked something new, or failed on replies that it once passed with."""
+    """A break that a model's randomness cannot explain: a new request, or a failure on the replies that passed."""
     base, new = pair
     if new.is_unrecorded:
         return base.passes > 0

@@ -17,7 +17,8 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     elif not report.total_cases:
         failures.append("There are no cases.")
     if not report.has_verdict:
-        failures += ["Some cases have no answer."] if report.failed else []
+        if report.failed:
+            failures.append("Some cases have no answer.")
     elif min_pass_rate is None:
         if comparison is None and report.failed:
             failures += _failed_cases(report)
@@ -29,8 +30,8 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
     if comparison:
         failures += _cost_growth(report, comparison)
         failures += _unexcused(comparison)
-    if comparison and comparison.verdict == "regressed":
-        failures.append("The run has regressed from its baseline.")
+        if comparison.verdict == "regressed":
+            failures.append("The run has regressed from its baseline.")
     report.exit_code = 1 if failures else 0
     if comparison and comparison.verdict == "inconclusive" and not comparison.unexcused:
         failures.append("The comparison with the baseline is inconclusive.")

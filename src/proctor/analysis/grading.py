@@ -5,11 +5,11 @@ from ..model.comparison import Baseline, CaseRecord, Grading, ScorerRecord
 from .pairs import Pair
 
 
-def find_other_grading(base: Baseline, new: Baseline, pairs: list[Pair]) -> str | None:
+def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str | None:
     """The difference in words, if there is one."""
     before, now = base.grading, new.grading
     if before is None or now is None:
-        return _find_other_scores(pairs)
+        return _score_difference(pairs)
     if before.pass_threshold != now.pass_threshold:
         return f"pass_threshold was {before.pass_threshold:g}, and is {now.pass_threshold:g}"
     if before.report_only != now.report_only:
@@ -19,7 +19,7 @@ def find_other_grading(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
     if not (dropped or added) and before.code and now.code and before.code != now.code:
         return "a scorer's code has been edited"
     if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
-        return _find_other_scores(pairs)
+        return _score_difference(pairs)
     if dropped or added:
         return f"the baseline by {_describe(before)}, and this run by {_describe(now)}"
     if _differ(before.judge_model, now.judge_model):
@@ -71,7 +71,7 @@ def _may_be_aliases(objects: list[ScorerRecord], references: list[ScorerRecord])
     return are_objects and all(scorer.module and not _is_loaded(scorer) for scorer in references)
 
 
-def _find_other_scores(pairs: list[Pair]) -> str | None:
+def _score_difference(pairs: list[Pair]) -> str | None:
     """By the names of the scores. A case that failed may lack one, since a scorer that raises leaves none."""
     before: set[str] = set()
     now: set[str] = set()

@@ -18,7 +18,7 @@ _STAKES = (0.15, 0.3, 0.45, 0.7)
 
 
 def verdict_of(result: CaseResult) -> bool | None:
-    """None if it says nothing about the agent. Whoever is to be shown worse gets the benefit of that doubt."""
+    """Whether it passed. None if it says nothing about the agent, as after a provider's outage."""
     if result.status == "scorer_error":
         has_failed = any(score.passed is False and score.value is not None for score in result.scores.values())
         return False if has_failed else None
@@ -26,7 +26,7 @@ def verdict_of(result: CaseResult) -> bool | None:
 
 
 def lead(one: bool | None, other: bool | None) -> int:
-    """The least by which one attempt is ahead of another."""
+    """1, 0 or -1: how far `one` is ahead at least. With no verdict, `one` is taken to fail and `other` to pass."""
     return bool(one) - (other is not False)
 
 

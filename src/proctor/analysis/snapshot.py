@@ -9,14 +9,14 @@ from ..model.comparison import CaseRecord
 from ..model.result import ERROR_STATUSES, NOTHING, CaseResult, Cause, group_by_case
 from . import released_wording
 from .outline import outline
-from .worlds import Starts
+from .worlds import StartDigests
 
 
 def snapshot(
     cases: Iterable[TestCase], results: Iterable[CaseResult], *, has_recording: bool, outlines_passes: bool
 ) -> Iterator[CaseRecord]:
     """Only a baseline needs the outline of a case that passed every attempt."""
-    starts = Starts()
+    starts = StartDigests()
     for case, attempts in _with_cases(cases, results):
         record = CaseRecord(case.case_id, case.digest(), case.category, _metrics(attempts))
         has_failures = 0 in record.metrics["pass_rate"]

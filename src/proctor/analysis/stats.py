@@ -44,22 +44,33 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     """
     tolerance = 1e-9 * max(map(abs, differences), default=0)
     signed = [each for each in differences if abs(each) > tolerance]
-    sizes, observed = [abs(each) for each in signed], abs(math.fsum(signed)) - tolerance
+    sizes = [abs(each) for each in signed]
+    observed = abs(math.fsum(signed)) - tolerance
     if observed <= 0:
         return 1.0
     if max(sizes) - min(sizes) <= tolerance:
-        rarer = min(sum(each > 0 for each in signed), sum(each < 0 for each in signed))
-        return min(1.0, 2 * _binomial_tail(rarer, len(signed)))
+        rises = sum(each > 0 for each in signed)
+        return min(1.0, 2 * binomial_tail(max(rises, len(signed) - rises), len(signed), 0.5))
     if len(sizes) <= _ENUMERATE_UP_TO:
-        left, right = _signed_sums(sizes[::2]), sorted(_signed_sums(sizes[1::2]))
-        return 2 * sum(len(right) - bisect_left(right, observed - each) for each in left) / 2.0 ** len(sizes)
+        return _enumerated_p(sizes, observed)
     if len(sizes) <= _SAMPLE_UP_TO:
-        # One random byte picks the signs of eight differences at once.
-        tables = [_signed_sums([*sizes[at : at + 8], *[0.0] * 8][:8]) for at in range(0, len(sizes), 8)]
-        draw = random.Random(0).randbytes
-        sums = map(sum, zip(*(map(table.__getitem__, draw(_DRAWS)) for table in tables), strict=True))
-        return (sum(abs(each) >= observed for each in sums) + 1) / (_DRAWS + 1)
+        return _sampled_p(sizes, observed)
     return math.erfc(observed / math.sqrt(2 * math.fsum(each * each for each in sizes)))
+
+
+def _enumerated_p(sizes: Sequence[float], observed: float) -> float:
+    """Counts the choices of signs whose sum is as large, by meeting in the middle."""
+    left, right = _signed_sums(sizes[::2]), sorted(_signed_sums(sizes[1::2]))
+    as_large = sum(len(right) - bisect_left(right, observed - each) for each in left)
+    return 2 * as_large / 2.0 ** len(sizes)
+
+
+def _sampled_p(sizes: Sequence[float], observed: float) -> float:
+    # One random byte picks the signs of eight differences at once.
+    tables = [_signed_sums([*sizes[at : at + 8], *[0.0] * 8][:8]) for at in range(0, len(sizes), 8)]
+    draw = random.Random(0).randbytes
+    sums = map(sum, zip(*(map(table.__getitem__, draw(_DRAWS)) for table in tables), strict=True))
+    return (sum(abs(each) >= observed for each in sums) + 1) / (_DRAWS + 1)
 
 
 def _signed_sums(sizes: Sequence[float]) -> list[float]:
@@ -69,9 +80,15 @@ def _signed_sums(sizes: Sequence[float]) -> list[float]:
     return sums
 
 
-def _binomial_tail(most: int, count: int) -> float:
-    whole = math.lgamma(count + 1) - count * math.log(2)
-    return math.fsum(math.exp(whole - math.lgamma(k + 1) - math.lgamma(count - k + 1)) for k in range(most + 1))
+def binomial_tail(successes: int, trials: int, chance: float) -> float:
+    """The chance of at least this many successes."""
+    if chance == 0:  # A p-value can underflow.
+        return 0.0
+    total = 0.0
+    for k in range(successes, trials + 1):
+        log_ways = math.lgamma(trials + 1) - math.lgamma(k + 1) - math.lgamma(trials - k + 1)
+        total += math.exp(log_ways + k * math.log(chance) + (trials - k) * math.log1p(-chance))
+    return min(1.0, total)
 
 
 def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:

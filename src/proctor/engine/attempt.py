@@ -16,7 +16,7 @@ from .conversation import Conversation
 from .jobs import Job, JobQueue, Outcome
 from .loaded import LoadedRun
 from .restore import restore
-from .scoring import LentFixture, Scoring
+from .scoring import FixtureAccess, Scoring
 from .verdict import not_repeated, tool_may_have_run
 from .workers import Worker
 
@@ -39,7 +39,7 @@ class Attempt:
     delay = 0.0
     """The seconds of this stage for which other cases have blocked the event loop."""
     _stage: _Stage | None = None
-    _lent: LentFixture | None = None
+    _fixture_access: FixtureAccess | None = None
     has_fixture = False
     has_asked_for_tool = False
 
@@ -72,7 +72,7 @@ class Attempt:
             if not result.answered:
                 return Outcome(result)
         self.delay = 0.0
-        scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer, self._lent)
+        scoring = self._stage = Scoring(result, job, run, self.worker, self._queue.on_answer, self._fixture_access)
         outcome = Outcome(await scoring.run(), None, scoring.has_set_up_error)
         if len(_forks) != depth:
             _end_fork(None)

@@ -31,9 +31,9 @@ class HelperCall:
     def deadline(self) -> float:
         return self._recorder.latest_deadline(self._timeout)
 
-    def share_doubts(self, agents: Recorder) -> None:
+    def charge_unseen_work_to(self, agent: Recorder) -> None:
         """From now on, what a program that it has started does unseen is the agent's work."""
-        self._recorder.source(Signs).unseen = agents.source(Signs).unseen
+        self._recorder.source(Signs).unseen = agent.source(Signs).unseen
 
     @property
     def cause(self) -> Cause:

@@ -36,6 +36,7 @@ class Job(Struct):
     wasted: Spend = NOTHING
     """What its earlier tries spent."""
     follows: Unfinished | None = None
+    """An attempt just before it, whose leftovers its fixture is checked for."""
 
 
 Stall = Literal["crowded", "blocked", "unexplained"]

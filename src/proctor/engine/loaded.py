@@ -16,7 +16,7 @@ from ..agents import as_agent
 from ..agents.factories import GraphFactory
 from ..agents.protocol import Agent
 from ..model.case import TestCase
-from ..model.report import Fingerprint
+from ..model.report import Conditions, Fingerprint
 from ..model.states import unclear
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
@@ -80,12 +80,12 @@ class LoadedRun:
 
     def info(self) -> LoadedInfo:
         name = self.agent.name if self.agent else ""
-        scorers = list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers))
-        code = sorted(filter(None, map(digest_of_definition, self._listed_scorers)))
-        world = describe_world(self.fixtures.of_suite, self.tool_rules.mocks)
-        return LoadedInfo(
-            name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), scorers, code, world
+        conditions = Conditions(
+            loaded_scorers=list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers)),
+            scorer_code=sorted(filter(None, map(digest_of_definition, self._listed_scorers))),
+            world=describe_world(self.fixtures.of_suite, self.tool_rules.mocks),
         )
+        return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), conditions)
 
     def with_agent(self, agent: object) -> Self:
         """The same scorers and models, which may be slow to load, for another agent."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseResult:
-    """With `prices` it starts a new run, and is priced anew; without, it stays a part of its own."""
+    """`prices` are given for a rescore, which prices it anew. A run that scores its own answer again gives none."""
     result = replace(stored, category=case.category, actual_output=_rebuild(stored.actual_output, stored.output_type))
     if not result.answered:
         result = judge_stopped(result, case)
@@ -38,7 +38,8 @@ def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseRe
         add_trace(result, replace(stored.trace, spans=spans, notes=notes))
         wasted, result.retry_spend = result.retry_spend, NOTHING
         result.add_waste(wasted)
-    result.judge_spend, result.rescored = NOTHING, True
+    result.judge_spend = NOTHING
+    result.rescored = True
     return result
 
 

@@ -69,7 +69,7 @@ class Scheduler(JobQueue):
         self._suspect_limit: int | None = None
         """While suspects are in flight, the most jobs that may be."""
         self._unfinished: list[Unfinished] = []
-        """The latest, once for each of the next jobs."""
+        """The last attempt that may have left a fixture dirty, once for each of the next jobs that is to be told."""
         self._incidents = Incidents()
         self._current_stall: Incident | None = None
         """Each job that a stall timed out joins it, until the first is run again."""
@@ -129,14 +129,14 @@ class Scheduler(JobQueue):
                 return
             self._guards.check_spend(outcome)
             if outcome.unfinished_start:
-                self.follow(Unfinished(job.case, outcome.unfinished_start))
+                self.note_unfinished(Unfinished(job.case, outcome.unfinished_start))
             if outcome.stall:
                 self._after_stall(job, outcome)
             elif not (outcome.failure and self._retry(job, outcome.failure, outcome.result)):
                 self._keep(job, outcome)
             self._release()
 
-    def follow(self, unfinished: Unfinished) -> None:
+    def note_unfinished(self, unfinished: Unfinished) -> None:
         """Have the next jobs look for what that attempt has left."""
         self._unfinished = [unfinished] * self.capacity
 

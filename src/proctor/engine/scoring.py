@@ -32,7 +32,7 @@ from .workers import Worker
 OnAnswer = Callable[[Job, CaseResult], None]
 
 
-class LentFixture(NamedTuple):
+class FixtureAccess(NamedTuple):
     value: object
     call: Callable[[Context, Callable[[], object]], Awaitable[object]]
     """Runs blocking code on the thread that made it."""
@@ -55,7 +55,7 @@ class Scoring:
         run: LoadedRun,
         worker: Worker,
         on_answer: OnAnswer,
-        fixture: LentFixture | None,
+        fixture: FixtureAccess | None,
     ) -> None:
         self._fixture = fixture
         self._unscored = unscored

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ..model.case import TestCase
 from ..model.mocks import MockSpecs
+from ..model.report import Conditions
 
 _MIN_FIXTURE_SECONDS = 5.0
 _PATIENCE_SECONDS = 30.0
@@ -18,10 +19,7 @@ class LoadedInfo(Struct):
     judges_any_answer: bool
     """Some scorer needs nothing from a case."""
     judges_expected_values: bool
-    scorers: list[object] = []
-    """As `RunInfo.loaded_scorers`."""
-    scorer_code: list[str] = []
-    world: dict[str, str] = {}
+    conditions: Conditions = Conditions()
 
 
 class RunSpec(Struct, kw_only=True, frozen=True):

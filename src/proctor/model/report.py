@@ -26,6 +26,14 @@ class Fingerprint(Struct):
     """A digest of each data file that those modules name, by path, without those that the run itself has changed."""
 
 
+class Conditions(Struct, frozen=True):
+    """What loading a suite shows of how its agent is tested. Each is the field of that name in `RunInfo`."""
+
+    loaded_scorers: list[Any] = []
+    scorer_code: list[str] = []
+    world: dict[str, str] = {}
+
+
 class RunInfo(Struct, kw_only=True):
     """Where a run came from. A run folder keeps it as its manifest."""
 
@@ -73,6 +81,11 @@ class RunInfo(Struct, kw_only=True):
             settings=settings,
             directory=os.getcwd(),
         )
+
+    def set_conditions(self, conditions: Conditions) -> None:
+        self.loaded_scorers = conditions.loaded_scorers
+        self.scorer_code = conditions.scorer_code
+        self.world = conditions.world
 
 
 VERDICT_FIGURES = ("passed", "overall_pass_rate", "pass_rate_interval", "avg_correctness")

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ..model.case import TestCase
 from ..model.comparison import Baseline
-from ..model.report import Fingerprint
+from ..model.report import Conditions, Fingerprint
 from ..model.result import CaseResult
 
 
@@ -15,9 +15,7 @@ class RunStart(Struct):
     settings: dict[str, object]
     agent_name: str
     fingerprint: Fingerprint | None
-    loaded_scorers: list[object]
-    scorer_code: list[str]
-    world: dict[str, str]
+    conditions: Conditions
     cases: list[TestCase]
     baseline: Baseline | None
     test: str | None

@@ -20,7 +20,7 @@ from ..engine.jobs import Job
 from ..engine.loaded import LoadedRun
 from ..engine.spec import RunSpec
 from ..model.case import TestCase
-from ..model.report import Fingerprint
+from ..model.report import Conditions, Fingerprint
 from ..model.result import CaseResult
 from ..runs.baselines import resolve_baseline
 from ..runs.lifecycle import Run
@@ -124,9 +124,7 @@ class SuiteRunner:
             settings=self.suite.replace(agent=self._agent).to_stored(),
             agent_name=self._agent_name,
             fingerprint=self._fingerprint,
-            loaded_scorers=run.loaded_scorers if run else [],
-            scorer_code=run.scorer_code if run else [],
-            world=run.world if run else {},
+            conditions=run.conditions if run else Conditions(),
             cases=[case.storable() for case in self.cases],
             baseline=run.baseline if run else None,
             test=self._test,

@@ -12,7 +12,7 @@ from .._util.errors import ProctorError
 from ..config.suite import Suite
 from ..datasets.loaded import LoadedCases
 from ..model.comparison import Comparison
-from ..render import summary
+from ..render import comparisons, summary
 from ..render.cases import by_case
 from ..render.figures import visible
 from ..render.text import comparison_text
@@ -141,9 +141,7 @@ class StoredRun:
         self._folder = self._home / new_folder(suite.run_name or start.agent_name)
         with contextlib.chdir(self._home):
             run = self._run = Run(suite, cases, out=self._folder, baseline=start.baseline)
-            run.loaded_scorers = start.loaded_scorers
-            run.scorer_code = start.scorer_code
-            run.world = start.world
+            run.conditions = start.conditions
             run.open(start.agent_name, start.fingerprint)
         # Now, or a later test of the same name would take this run for its own baseline.
         add_to_history(HistoryEntry(str(self._folder.relative_to(self._home)), start.test, start.is_whole), self._home)
@@ -177,4 +175,4 @@ class StoredRun:
 
 def _why_not_excused(comparison: Comparison) -> dict[str, str]:
     reasons = {case_id: f"The baseline does not excuse it: {why}." for case_id, why in comparison.unexcused.items()}
-    return reasons | {flip.case_id: f"It {summary.evidence(flip)}." for flip in comparison.flips}
+    return reasons | {flip.case_id: f"It {comparisons.evidence(flip)}." for flip in comparison.flips}

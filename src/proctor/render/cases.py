@@ -125,10 +125,12 @@ def answer(result: CaseResult) -> str | None:
 
 def explain(case: Attempts) -> list[str]:
     """Why a case failed and what the agent did, as lines of text."""
-    shown = answer(case.typical)
-    calls = [f"tool: {call}" for call in tool_calls(case.typical.trace)]
-    changes = [f"changed: {change}" for change in state_changes(case.typical)]
-    return [*(case.reasons() or [LABELS[case.status]]), *calls, *changes, *([f"answer: {shown}"] if shown else [])]
+    lines = case.reasons() or [LABELS[case.status]]
+    lines += [f"tool: {call}" for call in tool_calls(case.typical.trace)]
+    lines += [f"changed: {change}" for change in state_changes(case.typical)]
+    if shown := answer(case.typical):
+        lines.append(f"answer: {shown}")
+    return lines
 
 
 def tool_calls(trace: Trace, width: int = 80) -> list[str]:

@@ -55,7 +55,9 @@ def dollars(amount: float) -> str:
 def duration(ms: float) -> str:
     if ms >= 999.5:
         return f"{ms / 1000:,.2f} s"
-    return f"{ms:.0f} ms" if ms >= 10 else f"{ms:.2g} ms" if ms >= 0.01 else "0 ms"
+    if ms >= 10:
+        return f"{ms:.0f} ms"
+    return f"{ms:.2g} ms" if ms >= 0.01 else "0 ms"
 
 
 def tokens(spend: Spend) -> str:
@@ -67,7 +69,8 @@ def tokens(spend: Spend) -> str:
 def cost(spend: Spend) -> str:
     if spend.unpriced_calls and spend.cost_usd < 1e-12:
         return "unknown"
-    floor, label = "at least " if spend.unpriced_calls else "", " (estimate)" if spend.estimated_calls else ""
+    floor = "at least " if spend.unpriced_calls else ""
+    label = " (estimate)" if spend.estimated_calls else ""
     return f"{floor}{dollars(spend.cost_usd)}{label}"
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
-from . import figures, metrics, summary
+from . import comparisons, figures, metrics, summary
 from .cases import LABELS, Attempts, by_case, capped, explain, worst
 from .figures import count, one_line
 
@@ -84,20 +84,20 @@ def _overview(report: Report) -> Iterator[str]:
 
 
 def _comparison(comparison: Comparison) -> Iterator[str]:
-    yield f"### Against the baseline: {summary.verdict(comparison)}"
-    yield from map(prose, summary.large_changes(comparison))
+    yield f"### Against the baseline: {comparisons.verdict(comparison)}"
+    yield from map(prose, comparisons.large_changes(comparison))
     yield prose(figures.visible(comparison.explanation))
     if comparison.baseline:
         yield f"Baseline: {_code(comparison.baseline)}"
-    yield _changes("Metric", summary.changes(comparison))
-    if moved := summary.category_changes(comparison):
+    yield _changes("Metric", comparisons.changes(comparison))
+    if moved := comparisons.category_changes(comparison):
         yield _changes("Pass rate of", moved)
-    if movements := summary.movements(comparison):
+    if movements := comparisons.movements(comparison):
         yield "\n".join(f"- **{label}:** {', '.join(map(_code, ids))}" for label, ids in movements.items())
     yield from map(_flip, comparison.flips[:MAX_FLIPS])
 
 
-def _changes(title: str, changes: list[summary.ChangeRow]) -> str:
+def _changes(title: str, changes: list[comparisons.ChangeRow]) -> str:
     rows = [
         (prose(r.metric), r.base, r.new, f"**{r.difference}**" if r.direction else r.difference, r.interval, r.p_value)
         for r in changes[:MAX_ITEMS]
@@ -106,8 +106,8 @@ def _changes(title: str, changes: list[summary.ChangeRow]) -> str:
 
 
 def _flip(flip: Flip) -> str:
-    title = f"{_code(flip.case_id)} {summary.evidence(flip)}."
-    if parting := summary.parting(flip):
+    title = f"{_code(flip.case_id)} {comparisons.evidence(flip)}."
+    if parting := comparisons.parting(flip):
         where, base, new = parting
         return f"{title} {where}:\n\n" + _fenced([f"- {base}", f"+ {new}"], "diff")
     return title

@@ -22,7 +22,9 @@ def figure(value: float) -> str:
     """Never rounded up to a perfect score."""
     if 0.001 <= abs(value) < 1:
         return f"{min(value, 0.999):.3f}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}" if value in (0, 1) else f"{value:.4g}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if value in (0, 1) else f"{value:.4g}"
 
 
 def overall(report: Report) -> dict[str, float | None]:

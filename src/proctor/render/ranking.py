@@ -15,6 +15,10 @@ from .figures import count, one_line
 from .screen import BOLD, DIM, GREEN, RED, YELLOW, Screen, paint
 
 _FORMATS = ("text", "json", "html", "markdown")
+_JSON_FIELDS = (
+    *("name", "path", "partial", "winner", "leaders", "cheapest", "frontier", "cases", "more_cases", "is_race"),
+    *("attempts", "attempts_saved", "undecided", "unfit", "notes", "stopped", "gate_failures", "exit_code"),
+)
 _TONES = {"winner": GREEN, "leader": GREEN, "tie": GREEN, "partial": YELLOW, "inconclusive": YELLOW}
 
 
@@ -47,7 +51,7 @@ def ranking_text(ranking: Standings, /, *, color: bool = False, width: int | Non
     for reason in standings.failure_reasons(ranking):
         screen.prose("  ", reason)
     if command := standings.resume_command(ranking):
-        screen.lines.append(f"  To go on: {command}")
+        screen.unwrapped(f"  To go on: {command}")
     return screen.text(color)
 
 
@@ -69,9 +73,7 @@ def _markdown(ranking: Standings, /) -> str:
 
 
 def _json(ranking: Standings, /) -> str:
-    names = "name path partial winner leaders cheapest frontier cases more_cases is_race attempts attempts_saved"
-    names += " undecided unfit notes stopped gate_failures exit_code"
-    data = {name: getattr(ranking, name) for name in names.split()}
+    data = {name: getattr(ranking, name) for name in _JSON_FIELDS}
     data["conclusion"] = standings.conclusion(ranking)
     data["variants"] = {name: _variant(ranking, name) for name in ranking.reports}
     return json.dumps(json.loads(to_json(plain(data))), indent=2)

@@ -48,6 +48,10 @@ class Screen:
             self.flow(head, line.split(" "), " ")
             head = " " * _columns(head)
 
+    def unwrapped(self, line: str) -> None:
+        """For a path or a command, which must stay in one piece to be copied."""
+        self.lines.append(line)
+
     def table(self, rows: Sequence[Sequence[str]], *, indent: str = "", aligned: int = 10) -> None:
         """Rows whose first `aligned` cells line up. Columns that are empty throughout take no room."""
         sizes = [max(_columns(cell) for cell in column) for column in zip(*(r[:aligned] for r in rows), strict=True)]

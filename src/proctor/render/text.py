@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from .._util.values import show
 from ..model.comparison import Comparison, Flip
 from ..model.report import Report
-from . import figures, metrics, summary
+from . import comparisons, figures, metrics, summary
 from .cases import LABELS, Attempts, answer, by_case, state_changes, tool_calls, worst
 from .figures import count, one_line
 from .screen import BOLD, DIM, GREEN, RED, YELLOW, Screen, paint
@@ -127,21 +127,19 @@ def _totals(screen: Screen, report: Report) -> None:
 
 
 def _comparison(screen: Screen, comparison: Comparison) -> None:
-    screen.heading(f"Against the baseline: {mark(summary.verdict(comparison))}")
-    for sentence in summary.large_changes(comparison):
+    screen.heading(f"Against the baseline: {mark(comparisons.verdict(comparison))}")
+    for sentence in comparisons.large_changes(comparison):
         screen.prose("  ", sentence)
     screen.prose("  ", figures.visible(comparison.explanation))
     if comparison.baseline:
-        screen.lines.append(
-            f"  Baseline: {one_line(comparison.baseline, 4096)}"
-        )  # never wrapped, so that it can be copied
+        screen.unwrapped(f"  Baseline: {one_line(comparison.baseline, 4096)}")
     screen.gap()
-    screen.table([_change_cells(row) for row in summary.changes(comparison)], indent="  ")
-    if moved := summary.category_changes(comparison):
+    screen.table([_change_cells(row) for row in comparisons.changes(comparison)], indent="  ")
+    if moved := comparisons.category_changes(comparison):
         screen.gap()
         screen.prose("  ", "Pass rate by category, where it moved:")
         screen.table([_change_cells(row) for row in moved[:MAX_CATEGORIES]], indent="  ")
-    if movements := summary.movements(comparison):
+    if movements := comparisons.movements(comparison):
         screen.gap()
         screen.labelled(movements)
     for flip in comparison.flips[:MAX_FLIPS]:
@@ -151,7 +149,7 @@ def _comparison(screen: Screen, comparison: Comparison) -> None:
         screen.prose("  ", f"... and {len(comparison.flips) - MAX_FLIPS:,} more that broke.")
 
 
-def _change_cells(row: summary.ChangeRow) -> list[str]:
+def _change_cells(row: comparisons.ChangeRow) -> list[str]:
     if not row.moved:
         return [row.metric, row.new, paint("same", DIM), "", ""]
     difference = paint(row.difference, _TONES.get(row.direction, RED)) if row.direction else row.difference
@@ -162,8 +160,8 @@ def _change_cells(row: summary.ChangeRow) -> list[str]:
 
 def _flip(screen: Screen, flip: Flip) -> None:
     screen.gap()
-    screen.flow("  ", [paint(one_line(flip.case_id), BOLD), summary.evidence(flip)])
-    if parting := summary.parting(flip):
+    screen.flow("  ", [paint(one_line(flip.case_id), BOLD), comparisons.evidence(flip)])
+    if parting := comparisons.parting(flip):
         where, base, new = parting
         screen.prose("    ", f"{where}:")
         screen.prose(paint("    before  ", GREEN), base)
@@ -180,4 +178,4 @@ def _outcome(screen: Screen, report: Report) -> None:
     for reason in summary.failure_reasons(report):
         screen.prose("  ", reason)
     if command := summary.resume_command(report):
-        screen.lines.append(f"  To go on: {command}")  # never wrapped, so that it can be copied
+        screen.unwrapped(f"  To go on: {command}")

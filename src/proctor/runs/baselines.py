@@ -1,13 +1,13 @@
-"""Finds a new run's baseline, and checks that the two can be compared."""
+"""Finds a new run's baseline."""
 
 from msgspec.structs import replace
 
-from ..analysis.pairs import check_overlap
 from ..config.suite import Suite
 from ..model.case import TestCase
 from ..model.comparison import METHOD, Baseline
+from ..store.latest import names_latest
 from .last_good import find_last_good_run
-from .report import RunLike, as_baseline, names_latest
+from .report import RunLike, as_baseline
 
 
 def resolve_baseline(baseline: RunLike, suite: Suite, cases: list[TestCase], test: str | None = None) -> Baseline:
@@ -17,8 +17,3 @@ def resolve_baseline(baseline: RunLike, suite: Suite, cases: list[TestCase], tes
     if names_latest(baseline):
         baseline = find_last_good_run(suite, cases, test)
     return replace(as_baseline(baseline), method=METHOD)
-
-
-def check_baseline(baseline: Baseline, suite: Suite, cases: list[TestCase]) -> None:
-    """Raise ProctorError if a run of these cases could not be compared with it."""
-    check_overlap(baseline, cases)

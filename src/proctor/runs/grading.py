@@ -1,28 +1,30 @@
 """Reads off a run's stored settings what judged it, in a form that no folder or interface changes."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import PureWindowsPath
-from typing import Any
 
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
 from ..model.comparison import Grading, ScorerRecord
+from ..model.report import RunInfo
 from ..scorers.judge import RUBRICS
 from ..scorers.registry import BUILT_IN, JUDGES, split_spec
 
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
 
 
-def grading_of(settings: Mapping[str, Any], loaded_scorers: Sequence[Any] = (), code: Sequence[str] = ()) -> Grading:
+def grading_of(info: RunInfo) -> Grading:
+    settings = info.settings
     judge_model = _model_name(settings.get("judge_model"))
     specs = scrub(settings.get("scorers")) or ["exact"]
     scorers = [_record(spec, judge_model) for spec in specs]
-    for index, loaded in enumerate(loaded_scorers[: len(scorers)]):
+    for index, loaded in enumerate(info.loaded_scorers[: len(scorers)]):
         if loaded:
             scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
     report_only = sorted(set(settings.get("report_only", ())))
-    return Grading(scorers, settings.get("pass_threshold", 1.0), judge_model, list(code), report_only)
+    threshold = settings.get("pass_threshold", 1.0)
+    return Grading(scorers, threshold, judge_model, info.scorer_code, report_only, info.world)
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

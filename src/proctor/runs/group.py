@@ -21,7 +21,7 @@ from ..model.case import TestCase
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused, new_folder
 from ..store.group import GroupInfo, file_name, read_group, save_group
-from .lifecycle import Observer, Run
+from .lifecycle import INTERRUPTED, Observer, Run
 from .ranking import Ranking, build_ranking
 from .report import EvalReport, load_run
 from .rescore import prepare_rescore
@@ -29,7 +29,7 @@ from .resume import ResumedRun
 from .variants import check_kept_apart, own_names, suites_of
 
 _SHORTEST_TURN, _LONGEST_TURN = 2, 16
-"""In attempts for each place in flight. A turn ends by waiting for its slowest case, so a longer one wastes less."""
+"""In multiples of the concurrency. A turn ends by waiting for its slowest case, so a longer one wastes less."""
 
 
 class GroupInterrupted(KeyboardInterrupt):
@@ -40,8 +40,8 @@ class GroupInterrupted(KeyboardInterrupt):
         self.ranking = ranking
 
 
-class _Entrant:
-    """An open run, with what it has still to do."""
+class _Member:
+    """One variant's open run, with the jobs that it has still to do."""
 
     def __init__(self, run: Run, executor: Executor, observer: Observer) -> None:
         self.run = run
@@ -93,7 +93,7 @@ class Group:
             raise ProctorError("There are no cases to compare the variants on.")
         runs = {}
         for name, each in suites_of(suite).items():
-            with _blamed_on(name):
+            with _errors_of(name):
                 runs[name] = Run(each, cases, out=out and out / file_name(name))
         return cls(suite.run_name or "variants", runs, is_race=suite.race, out=out)
 
@@ -134,7 +134,7 @@ class Group:
             with contextlib.ExitStack() as stack:
                 executors = {}
                 for name, run in self.runs.items():
-                    with _blamed_on(name):
+                    with _errors_of(name):
                         executors[name] = create_executor(run.spec, run.guards.halt)
                     stack.callback(executors[name].close)
 
@@ -149,7 +149,7 @@ class Group:
         except KeyboardInterrupt:
             if self._ranking is None:
                 raise
-            self._ranking.stopped = "It was interrupted."
+            self._ranking.stopped = INTERRUPTED
             raise GroupInterrupted(self._ranking) from None
         assert self._ranking
         return self._ranking
@@ -159,13 +159,14 @@ class Group:
             run.interrupt()
 
     def _check(self) -> None:
-        """A check loads a project's variables here, from where the other variants' processes would inherit them."""
-        projects = {project and project.folder for project in (find_project(r.suite.agent) for r in self.runs.values())}
+        """Checking a run loads its project's `.env`. That is undone, or other projects' processes would inherit it."""
+        projects = (find_project(run.suite.agent) for run in self.runs.values())
+        folders = {project and project.folder for project in projects}
         before = dict(os.environ)
         for name, run in self.runs.items():
-            with _blamed_on(name):
+            with _errors_of(name):
                 run.check()
-            if len(projects) > 1:
+            if len(folders) > 1:
                 for variable in os.environ.keys() - before.keys():
                     del os.environ[variable]
                 os.environ.update(before)
@@ -176,18 +177,18 @@ class Group:
             return
         with contextlib.ExitStack() as on_error:
             for name, run in self.runs.items():
-                with _blamed_on(name):
+                with _errors_of(name):
                     run.open(agent_names[name], executors[name].fingerprint() if self._out else None)
                 on_error.callback(run.close)
-            entrants = {name: _Entrant(run, executors[name], observer) for name, run in self.runs.items()}
+            members = {name: _Member(run, executors[name], observer) for name, run in self.runs.items()}
             with contextlib.chdir(self._directory):
                 if self._out:
                     save_group(self._out, self._info)
-                attempts = sum(len(jobs) for each in entrants.values() for jobs in each.pending.values())
+                attempts = sum(len(jobs) for each in members.values() for jobs in each.pending.values())
                 observer.on_start(self._out, attempts, None)
             on_error.pop_all()
         try:
-            self._run_cases(entrants)
+            self._run_cases(members)
         finally:
             self._ranking = self._finish()
 
@@ -196,7 +197,7 @@ class Group:
 
         def prepare(name: str) -> str:
             run = self.runs[name]
-            with _blamed_on(name):
+            with _errors_of(name):
                 loaded = executors[name].prepare(run.cases)
                 run.check_loaded(loaded)
             return loaded.agent_name
@@ -206,11 +207,11 @@ class Group:
         with ThreadPoolExecutor(len(self.runs)) as threads:
             return dict(zip(self.runs, threads.map(prepare, self.runs), strict=True))
 
-    def _run_cases(self, entrants: Mapping[str, _Entrant]) -> None:
+    def _run_cases(self, members: Mapping[str, _Member]) -> None:
         first = next(iter(self.runs.values()))
         order = [first.cases[position].case_id for position in case_order(len(first.cases))]
-        verdicts = {name: each.verdicts for name, each in entrants.items()}
-        race = Race(entrants)
+        verdicts = {name: each.verdicts for name, each in members.items()}
+        race = Race(members)
         # A gate is on a whole run, so then the winner of a race goes on alone.
         is_gated = first.suite.has_floor or first.baseline or any(case.must_pass for case in first.cases)
         self._spent = sum(run.guards.spent for run in self.runs.values())
@@ -221,18 +222,18 @@ class Group:
                 return
             opener = number % len(race.running)  # Whoever goes first may warm a provider's cache for the others.
             for name in race.running[opener:] + race.running[:opener]:
-                with self._turn_of(entrants[name].run):
-                    entrants[name].take_turn(case_ids)
+                with self._turn_of(members[name].run):
+                    members[name].take_turn(case_ids)
                 if self._stopped():
                     return
-        for entrant in entrants.values():
+        for member in members.values():
             if not self._stopped():
-                with self._turn_of(entrant.run):
-                    entrant.run.confirm(entrant.executor)
+                with self._turn_of(member.run):
+                    member.run.confirm(member.executor)
 
     @contextlib.contextmanager
     def _turn_of(self, run: Run) -> Iterator[None]:
-        """Its guards count what all have spent."""
+        """The cost cap is the group's, so this run's guards are first told what the others have spent."""
         run.guards.add_spend(self._spent - run.guards.spent)
         try:
             yield
@@ -270,7 +271,7 @@ def _turns(order: list[str], cases_in_flight: float) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def _blamed_on(variant: str) -> Iterator[None]:
+def _errors_of(variant: str) -> Iterator[None]:
     try:
         yield
     except ProctorError as error:

@@ -118,7 +118,8 @@ class Import:
         calls = f"{count(counts['model_calls'], 'model call')} and {count(counts['tool_calls'], 'tool call')}"
         lines = [f"Imported {count(counts['traces'], 'trace')}, with {calls}.", *self.info.notes[1:]]
         for key, what in (("unanswered", "With no answer"), ("hidden", "With tool calls that may be missing")):
-            lines += [f"{what}: {counts[key]:,}."] if counts[key] else []
+            if counts[key]:
+                lines.append(f"{what}: {counts[key]:,}.")
         lines.append("Nothing was scored. Next: proctor report, proctor rescore, or proctor cases latest -o cases.yaml")
         return "\n".join(lines)
 
@@ -221,7 +222,9 @@ def _as_attempt(case_id: str, imported: ImportedTrace) -> tuple[TestCase, CaseRe
     else:
         case = TestCase(case_id, turns=tuple(Turn(given) for given, _ in turns), metadata=imported.metadata)
         result.conversation = tuple(turns)
-    return case, unanswered(result, "error", imported.error) if imported.error else collected(result)
+    if imported.error:
+        return case, unanswered(result, "error", imported.error)
+    return case, collected(result)
 
 
 def _moment(name: str, given: Moment, now: datetime) -> datetime:

@@ -49,7 +49,7 @@ def find_last_good_run(suite: Suite, cases: list[TestCase], test: str | None) ->
     good = _good_runs(candidates)
     for run, report in good:
         if run.entry.is_whole is None:
-            return _widest(report, good, cases)
+            return _with_most_cases(report, good, cases)
         return report
     raise ProctorError(
         f"There is no baseline: no whole run of this suite that did not regress has been made from {Path.cwd()}. "
@@ -57,7 +57,9 @@ def find_last_good_run(suite: Suite, cases: list[TestCase], test: str | None) ->
     )
 
 
-def _widest(report: EvalReport, earlier: Iterator[tuple[KnownRun, EvalReport]], cases: list[TestCase]) -> EvalReport:
+def _with_most_cases(
+    report: EvalReport, earlier: Iterator[tuple[KnownRun, EvalReport]], cases: list[TestCase]
+) -> EvalReport:
     """Proctor 0.1 did not note pytest's -k. Such a run lacks cases that the suite has both before and after it."""
     wanted = {case.case_id for case in cases}
     held = wanted.intersection(case.case_id for case in report.cases)

@@ -15,6 +15,7 @@ from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..agents.langchain.project import find_project
 from ..analysis.compare import PairedRuns
+from ..analysis.pairs import check_overlap
 from ..config.suite import Suite
 from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor, RunsJobs
@@ -25,21 +26,21 @@ from ..engine.scheduler import Scheduler
 from ..engine.spec import LoadedInfo
 from ..model.case import TestCase, check_ids
 from ..model.metrics import Measurement
-from ..model.report import Fingerprint, RunInfo
+from ..model.report import Conditions, Fingerprint, RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
 from ..store.results import ResultStore
 from ..store.results_file import ResultFile
-from .baselines import check_baseline, resolve_baseline
+from .baselines import resolve_baseline
 from .confirmation import confirmation_rounds
 from .data_files import data_digests, digest_of_file
-from .listing import keep_tally
+from .listing import save_summary
 from .measuring import RunMetrics
 from .publishing import Publisher
 from .records import ComparedRun
 from .report import EvalReport, RunLike, build_report
 
-_INTERRUPTED = "It was interrupted."
+INTERRUPTED = "It was interrupted."
 
 
 class Interrupted(KeyboardInterrupt):
@@ -99,10 +100,8 @@ class Run:
         self.baseline = None if baseline is None else resolve_baseline(baseline, suite, cases)
         self.guards = Guards(self.spec)
         self.notes = list(notes_on(cases))
-        self.scorer_code: list[str] = []
-        self.world: dict[str, str] = {}
-        self.loaded_scorers: list[object] = []
-        """All as in `RunInfo`. Known after `check_loaded`."""
+        self.conditions = Conditions()
+        """Known after `check_loaded`."""
         self._out = out
         self._answers = answers
         self._agent_name = agent_name
@@ -132,7 +131,7 @@ class Run:
         except KeyboardInterrupt:
             if self._report is None:
                 raise
-            self._report.stopped = _INTERRUPTED
+            self._report.stopped = INTERRUPTED
             raise Interrupted(self._report) from None
         if self._report is None:
             raise ProctorError("The run was cancelled before it began.")
@@ -140,7 +139,7 @@ class Run:
 
     def interrupt(self) -> None:
         """From any thread: stop now, and keep what has finished."""
-        self.guards.abort(_INTERRUPTED, is_set_up_fault=False)
+        self.guards.abort(INTERRUPTED, is_set_up_fault=False)
 
     def _take_steps(self, executor: Executor) -> None:
         with contextlib.closing(executor):
@@ -172,9 +171,7 @@ class Run:
 
     def check_loaded(self, loaded: LoadedInfo) -> None:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
-        self.loaded_scorers = loaded.scorers
-        self.scorer_code = loaded.scorer_code
-        self.world = loaded.world
+        self.conditions = loaded.conditions
         is_calibration = self._answers is not None and not self._rescored_from
         if is_calibration or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
@@ -207,9 +204,7 @@ class Run:
         )
         self.info.left_out = self.left_out
         self.info.notes = self.notes
-        self.info.loaded_scorers = self.loaded_scorers
-        self.info.scorer_code = self.scorer_code
-        self.info.world = self.world
+        self.info.set_conditions(self.conditions)
         if self._out:
             from ..store.provenance import git_commit, versions
 
@@ -252,10 +247,10 @@ class Run:
             self._forget_own_writes()
             if self.suite.metrics and not self._results.missing():
                 with contextlib.chdir(self._directory):
-                    self._keep_metrics(self._metrics.measure(self._results.results()))
+                    self._save_metrics(self._metrics.measure(self._results.results()))
         report = build_report(self.cases, self._results, self.info, self.baseline, self.guards.stopped, self._paired)
         if self._folder_in_use:
-            keep_tally(Path(self._directory, self._folder_in_use.path), report)
+            save_summary(Path(self._directory, self._folder_in_use.path), report)
         if self.guards.is_set_up_fault:  # Also when it struck the last case, and nothing is missing.
             report.stopped = self.guards.stopped
             report.exit_code = 2
@@ -274,7 +269,7 @@ class Run:
         count, jobs = self._pending_jobs()
         if count:  # The metrics of a resumed run must not outlive the results that they were measured on.
             with contextlib.chdir(self._directory):
-                self._keep_metrics({})
+                self._save_metrics({})
         return count, jobs
 
     def attempt(self, executor: Executor, jobs: list[Job], on_result: Callable[[CaseResult], None]) -> None:
@@ -305,7 +300,7 @@ class Run:
         if self._out:
             check_unused(self._out)
         if self.baseline:
-            check_baseline(self.baseline, self.suite, self.cases)
+            check_overlap(self.baseline, self.cases)
 
     def _open_folder(self, folder: RunFolder) -> None:
         with contextlib.ExitStack() as stack:
@@ -336,7 +331,7 @@ class Run:
         except OSError as error:
             self.info.notes.append(f"A key that was loaded during the run may be in its folder: {error.strerror}.")
 
-    def _keep_metrics(self, metrics: dict[str, Measurement]) -> None:
+    def _save_metrics(self, metrics: dict[str, Measurement]) -> None:
         if metrics == self.info.metrics:
             return
         self.info.metrics = metrics

@@ -16,14 +16,15 @@ from ..render.summary import agent_spend, run_status
 from ..store.folder import RunFolder
 from ..store.group import find_group
 from ..store.latest import HistoryEntry, known_runs_and_variants
-from .overview import keep_overview, source_sizes
+from ..store.layout import LOCK
+from .overview import save_overview, source_sizes
 from .report import load_run
 
-_TALLY = "summary.json"
+_SUMMARY = "summary.json"
 _probing = threading.Lock()
 
 
-class _Tally(Struct):
+class _Summary(Struct):
     """Kept in the run folder, and worked out again if it is missing or out of date."""
 
     sizes: list[int]
@@ -74,8 +75,8 @@ def list_runs(entries: Iterable[HistoryEntry] | None = None) -> list[ListedRun]:
     return [run for run, _ in reversed(found)]
 
 
-def keep_tally(folder: Path, report: Report) -> None:
-    _keep(folder, report, source_sizes(folder))
+def save_summary(folder: Path, report: Report) -> None:
+    _save(folder, report, source_sizes(folder))
 
 
 def _read_all(entries: Iterable[HistoryEntry]) -> Iterator[tuple[ListedRun, object]]:
@@ -109,21 +110,21 @@ def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
 
 def _add_figures(run: ListedRun, folder: RunFolder) -> None:
     sizes = source_sizes(folder.path)
-    tally = _load(folder.path)
-    if tally is None or tally.sizes != sizes:
+    summary = _load(folder.path)
+    if summary is None or summary.sizes != sizes:
         if is_running(folder.path):
             run.verdict = "running"
             return
-        tally = _keep(folder.path, load_run(folder.path), sizes)
-    run.verdict, run.cases, run.passed, run.errors = tally.verdict, tally.cases, tally.passed, tally.errors
-    run.pass_rate, run.spend = tally.pass_rate, tally.spend
-    run.cost_usd = None if tally.spend.unpriced_calls else tally.spend.cost_usd
+        summary = _save(folder.path, load_run(folder.path), sizes)
+    run.verdict, run.cases, run.passed, run.errors = summary.verdict, summary.cases, summary.passed, summary.errors
+    run.pass_rate, run.spend = summary.pass_rate, summary.spend
+    run.cost_usd = None if summary.spend.unpriced_calls else summary.spend.cost_usd
 
 
 def is_running(folder: Path) -> bool:
     from filelock import FileLock, Timeout
 
-    lock_file = folder / ".lock"
+    lock_file = folder / LOCK
     try:
         if lock_file.exists():
             with _probing, FileLock(lock_file, timeout=0):  # One thread must not take another for the run.
@@ -133,22 +134,22 @@ def is_running(folder: Path) -> bool:
     return False
 
 
-def _tally(report: Report, sizes: list[int]) -> _Tally:
+def _summarize(report: Report, sizes: list[int]) -> _Summary:
     passed = report.passed if report.has_verdict else None
     rate = report.overall_pass_rate if report.has_verdict and report.total_cases else None
-    return _Tally(sizes, run_status(report), len(report.cases), passed, report.errors, rate, agent_spend(report))
+    return _Summary(sizes, run_status(report), len(report.cases), passed, report.errors, rate, agent_spend(report))
 
 
-def _load(folder: Path) -> _Tally | None:
+def _load(folder: Path) -> _Summary | None:
     try:
-        return msgspec.json.decode((folder / _TALLY).read_bytes(), type=_Tally)
+        return msgspec.json.decode((folder / _SUMMARY).read_bytes(), type=_Summary)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 
-def _keep(folder: Path, report: Report, sizes: list[int]) -> _Tally:
-    keep_overview(folder, report, sizes)
-    tally = _tally(report, sizes)
+def _save(folder: Path, report: Report, sizes: list[int]) -> _Summary:
+    save_overview(folder, report, sizes)
+    summary = _summarize(report, sizes)
     with contextlib.suppress(OSError):  # It only saves time.
-        (folder / _TALLY).write_bytes(msgspec.json.encode(tally))
-    return tally
+        (folder / _SUMMARY).write_bytes(msgspec.json.encode(summary))
+    return summary

@@ -12,10 +12,10 @@ from msgspec import Struct
 from .._util.values import to_json
 from .._util.version import __version__
 from ..model.report import Report, RunInfo
-from ..store.results_file import LONG_RESULTS
+from ..store.layout import BASELINE, CASES, LONG_RESULTS, MANIFEST, RESULTS
 
 _OVERVIEW = "overview.json"
-_SOURCES = ("manifest.json", "cases.jsonl", "results.jsonl", LONG_RESULTS, "baseline.json")
+_SOURCES = (MANIFEST, CASES, RESULTS, LONG_RESULTS, BASELINE)
 _LARGE = 1 << 20
 
 
@@ -43,7 +43,7 @@ def without_results(report: Report) -> Report:
     return dataclasses.replace(report, cases=(), case_results=(), confirmations=())
 
 
-def keep_overview(folder: Path, report: Report, sizes: list[int]) -> None:
+def save_overview(folder: Path, report: Report, sizes: list[int]) -> None:
     if not is_large(sizes):
         return
     kept = without_results(report)

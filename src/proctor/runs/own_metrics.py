@@ -65,7 +65,8 @@ class OwnMetric:
         """On a thread of its own, which is abandoned after the scorers' timeout."""
         timeout = spec.helper_timeout
         deadline = time.monotonic() + (timeout or math.inf)
-        stages = [{self.name: Measurement(error=f"it did not finish within {timeout or 0:g} s. Raise scorer_timeout")}]
+        too_slow = Measurement(error=f"it did not finish within {timeout or 0:g} s. Raise scorer_timeout")
+        stages = [{self.name: too_slow}]  # Each improves on the one before. The last at the deadline is returned.
 
         def work() -> None:
             try:
@@ -75,7 +76,7 @@ class OwnMetric:
                 stages.append({self.name: Measurement(error=describe_failure(error))})
             else:
                 with contextlib.suppress(BaseException):  # The value stands, and a comparison has no interval.
-                    stages.append(self._with_left_out(stages[-1], columns, results, deadline))
+                    stages.append(self._with_jackknife(stages[-1], columns, results, deadline))
 
         thread = threading.Thread(target=work, name="proctor-metric", daemon=True)
         with contextlib.nullcontext() if spec.ambient_tracing else langsmith_disabled():
@@ -122,9 +123,10 @@ class OwnMetric:
             return {as_text(each.get("key") or self.name): each.get("score") for each in feedback}
         return {self.name: returned}
 
-    def _with_left_out(
+    def _with_jackknife(
         self, whole: dict[str, Measurement], columns: _Columns, results: list[CaseResult], deadline: float
     ) -> dict[str, Measurement]:
+        """Measure again with each group of cases left out in turn. A comparison makes its interval from those."""
         group_of = groups_of(result.case_id for result in results)
         groups = [group_of[result.case_id] for result in results]
         parts = []

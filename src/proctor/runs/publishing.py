@@ -8,6 +8,7 @@ from ..config.suite import Suite
 from ..model.case import TestCase
 from ..model.report import RunInfo
 from ..model.result import CaseResult
+from ..store.layout import MANIFEST
 from .report import EvalReport, load_run
 
 if TYPE_CHECKING:
@@ -76,6 +77,6 @@ class Publisher:
 
 def _earlier_attempts(folder: Path | None) -> set[tuple[str, int]]:
     """The case id and repeat of each result that a resumed run has already."""
-    if folder is None or not (folder / "manifest.json").exists():
+    if folder is None or not (folder / MANIFEST).exists():
         return set()
     return {(result.case_id, result.repeat) for result in load_run(folder).case_results}

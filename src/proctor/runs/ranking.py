@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import cast
 
 from .._util.errors import ProctorError
-from ..analysis.grading import find_other_grading
+from ..analysis.grading import grading_difference
 from ..analysis.ranking import rank
-from ..analysis.worlds import find_other_set_up
+from ..analysis.worlds import set_up_difference
 from ..model.comparison import Baseline
 from ..model.ranking import Standings
 from ..model.report import Report
 from ..store.atomic import write_atomically
 from ..store.group import find_group, read_group
-from ..store.latest import HOME, check_started
+from ..store.latest import HOME, check_started, names_latest
 from .grading import grading_of
-from .report import EvalReport, load_run, names_latest
+from .report import EvalReport, load_run
 
 
 class Ranking(Standings):
@@ -45,7 +45,8 @@ class Ranking(Standings):
 def build_ranking(name: str, reports: Mapping[str, EvalReport], *, is_race: bool, path: Path | None) -> Ranking:
     ranking = Ranking(**vars(rank(name, reports, is_race=is_race)))
     ranking.path = str(path) if path else None
-    unfit = ranking.unfit = {name: why for name in ranking.leaders if (why := _gate(ranking.reports[name]))}
+    failures = {leader: _gate_failures(ranking.reports[leader]) for leader in ranking.leaders}
+    unfit = ranking.unfit = {leader: reasons for leader, reasons in failures.items() if reasons}
     if ranking.partial:
         ranking.gate_failures, ranking.exit_code = ["The comparison is partial."], 1
     elif ranking.undecided:
@@ -64,8 +65,8 @@ def build_ranking(name: str, reports: Mapping[str, EvalReport], *, is_race: bool
     return ranking
 
 
-def _gate(report: Report) -> list[str]:
-    """Why a leader will not do. Variants are expected to fail some cases, so only a gate that was written counts."""
+def _gate_failures(report: Report) -> list[str]:
+    """Variants are expected to fail some cases, so only a gate that the user has set counts."""
     if report.comparison or report.run.settings.keys() & {"min_pass_rate", "min_metrics", "baseline"}:
         return report.gate_failures
     needed = {case.case_id for case in report.cases if case.must_pass}
@@ -113,15 +114,12 @@ def _rank_runs(reports: Sequence[EvalReport]) -> Ranking:
 
 
 def _check_judged_alike(reports: Mapping[str, EvalReport]) -> None:
-    gradings = {
-        name: Baseline([], grading_of(report.run.settings, report.run.loaded_scorers, report.run.scorer_code))
-        for name, report in reports.items()
-    }
+    gradings = {name: Baseline([], grading_of(report.run)) for name, report in reports.items()}
     for one, other in itertools.combinations(gradings, 2):
-        if difference := find_other_grading(gradings[one], gradings[other], []):
+        if difference := grading_difference(gradings[one], gradings[other], []):
             difference = difference.replace("the baseline", "the first").replace("this run", "the second")
             raise ProctorError(
                 f"{one} and {other} were judged differently: {difference}. Make them alike with: proctor rescore"
             )
-        if difference := find_other_set_up(reports[one].run.world, reports[other].run.world):
+        if difference := set_up_difference(reports[one].run.world, reports[other].run.world):
             raise ProctorError(f"{one} and {other} faced different worlds: {difference}. Run both in the same one.")

@@ -40,9 +40,7 @@ class ComparedRun(NamedTuple):
 
     def without_cases(self) -> Baseline:
         info = self.info
-        grading = grading_of(info.settings, info.loaded_scorers, info.scorer_code)
-        grading.world = info.world
-        return Baseline([], grading, source=self.path, metrics=info.metrics, run_id=info.id)
+        return Baseline([], grading_of(info), source=self.path, metrics=info.metrics, run_id=info.id)
 
     def paired_with(self, base: Baseline, method: int) -> PairedRuns:
         return PairedRuns(base, self._records(outlines_passes=False), method)

@@ -20,7 +20,7 @@ from ..model.result import UNSEEN, group_by_case
 from ..store.atomic import write_atomically
 from ..store.baseline import dump_baseline, read_baseline, to_commit
 from ..store.folder import RunFolder
-from ..store.latest import check_started
+from ..store.latest import check_started, names_latest
 from ..store.results import ResultStore
 from .metrics import add_metrics
 from .records import ComparedRun
@@ -206,11 +206,6 @@ def _open(run: str | os.PathLike[str]) -> RunFolder:
     if names_latest(run):
         check_started()
     return RunFolder.open(run)
-
-
-def names_latest(run: object) -> bool:
-    """A file or folder that is called `latest` comes first."""
-    return isinstance(run, str | os.PathLike) and os.fspath(run) == "latest" and not os.path.exists(run)
 
 
 def as_baseline(run: RunLike) -> Baseline:

@@ -80,7 +80,7 @@ class _Rescore(Run):
         self._run_jobs(executor, jobs, len(jobs), self._store)
 
     def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
-        self.world = self._stored_world  # The answers were given in it.
+        self.conditions = replace(self.conditions, world=self._stored_world)  # The answers were given in it.
         super()._open(agent_name, fingerprint)
         if self._out:
             self._labels.copy_to(self._out)

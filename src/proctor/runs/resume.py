@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._util import secrets
 from .._util.errors import ProctorError
 from ..config.cases import load_cases
@@ -13,6 +15,7 @@ from ..model.case import TestCase
 from ..model.report import Fingerprint
 from ..model.result import CaseResult
 from ..store.folder import RunFolder
+from ..store.layout import CASES
 from .changes import MIXED_RESULTS, changes_since, with_verdict_settings
 from .lifecycle import Run
 from .report import EvalReport, load_run
@@ -101,9 +104,8 @@ class ResumedRun(Run):
                 )
             info.notes.append(f"{MIXED_RESULTS}: {listed}.")
         info.fingerprint = fingerprint
-        info.loaded_scorers = self.loaded_scorers
-        info.scorer_code = self.scorer_code
-        info.world = self.world
+        # A rescore loads no fixture or mock, and its answers were given in the world that is stored.
+        info.set_conditions(replace(self.conditions, world=info.world) if info.rescored_from else self.conditions)
         info.settings = with_verdict_settings(info.settings, settings)
         self._folder.save_info()
 
@@ -176,6 +178,6 @@ def _original_cases(folder: RunFolder, suite: Suite) -> list[TestCase]:
         for case, stored_case in zip(cases, stored, strict=False):
             case.scorers_folder = stored_case.scorers_folder  # Runs of format 1 may have none.
         return cases
-    if secrets.MARK.encode() in (folder.path / "cases.jsonl").read_bytes():
+    if secrets.MARK.encode() in (folder.path / CASES).read_bytes():
         raise ProctorError(f"The cases in {folder.path} had a secret masked, so resuming needs their original file.")
     return stored

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from .._util.errors import ProctorError
 from .latest import HOME, known_runs_and_variants
+from .layout import MANIFEST
 
 
 class _Identity(Struct):
@@ -20,7 +21,7 @@ class _Identified(Struct):
 
 
 def run_ending_in(ending: str) -> Path | None:
-    """The one whose id ends so, or the name that was made up for its folder. Both end in hexadecimal digits."""
+    """The run whose id, or generated folder name, has this ending. Both end in hexadecimal digits."""
     if not re.search("[0-9a-f]$", ending) or Path(ending).name != ending or Path(ending).exists():
         return None
     paths = (Path(entry.path) for entry in known_runs_and_variants())
@@ -34,5 +35,5 @@ def run_ending_in(ending: str) -> Path | None:
 def _names(path: Path) -> list[str]:
     names = [path.name] if path.parent == HOME / "runs" else []
     with contextlib.suppress(OSError, msgspec.DecodeError):
-        names.append(msgspec.json.decode((path / "manifest.json").read_bytes(), type=_Identified).run.id)
+        names.append(msgspec.json.decode((path / MANIFEST).read_bytes(), type=_Identified).run.id)
     return names

@@ -20,8 +20,9 @@ from ..model.result import CaseResult
 from .baseline import dump_baseline, read_baseline
 from .endings import run_ending_in
 from .group import find_group, read_group
-from .latest import HOME, latest_run
-from .results_file import LONG_RESULTS, ResultFile
+from .latest import HOME, latest_run, names_latest
+from .layout import BASELINE, CASES, LOCK, LONG_RESULTS, MANIFEST, RESULTS
+from .results_file import ResultFile
 
 FORMAT = 2
 
@@ -39,7 +40,9 @@ class _Manifest(_Version, omit_defaults=True):
 
 class RunFolder:
     def __init__(self, path: Path, manifest: _Manifest) -> None:
-        self.path, self.info, self._digest = path, manifest.run, manifest.cases_sha256
+        self.path = path
+        self.info = manifest.run
+        self.cases_digest = manifest.cases_sha256
         self._format = manifest.format
         self._first_digest = manifest.first_cases_sha256
         self._first_secrets = secrets.known()
@@ -48,12 +51,12 @@ class RunFolder:
     def create(cls, path: Path, info: RunInfo, cases: Sequence[TestCase], baseline: Baseline | None) -> "RunFolder":
         with _writing(path):
             _reserve(path)
-            with (path / "cases.jsonl").open("wb") as file:
+            with (path / CASES).open("wb") as file:
                 file.writelines(_lines(cases))
             if baseline:
-                with (path / "baseline.json").open("wb") as file:
+                with (path / BASELINE).open("wb") as file:
                     file.writelines(dump_baseline(baseline))
-            folder = cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info))
+            folder = cls(path, _Manifest(FORMAT, _file_digest(path / CASES), info))
             folder.save_info()
         return folder
 
@@ -70,12 +73,12 @@ class RunFolder:
             existed = path.exists()
             _reserve(path)
             try:
-                results = ResultFile(path / "results.jsonl", (), 1)
-                with contextlib.closing(results), (path / "cases.jsonl").open("wb") as cases:
+                results = ResultFile(path / RESULTS, (), 1)
+                with contextlib.closing(results), (path / CASES).open("wb") as cases:
                     yield add
-                cls(path, _Manifest(FORMAT, _file_digest(path / "cases.jsonl"), info)).save_info()
+                cls(path, _Manifest(FORMAT, _file_digest(path / CASES), info)).save_info()
             except BaseException:
-                for name in ("results.jsonl", "cases.jsonl", LONG_RESULTS, "manifest.json.tmp"):
+                for name in (RESULTS, CASES, LONG_RESULTS, f"{MANIFEST}.tmp"):
                     (path / name).unlink(missing_ok=True)
                 if not (existed or any(path.iterdir())):
                     path.rmdir()
@@ -85,40 +88,37 @@ class RunFolder:
     def open(cls, run: str | os.PathLike[str]) -> "RunFolder":
         path = _find(run)
         try:
-            text = (path / "manifest.json").read_bytes()
+            text = (path / MANIFEST).read_bytes()
             if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT:
                 raise ProctorError(f"{path} is a run of format {version}, from a newer Proctor. Upgrade Proctor.")
             return cls(path, msgspec.json.decode(text, type=_Manifest))
         except (OSError, msgspec.DecodeError) as error:
             raise ProctorError(f"The manifest of {path} cannot be read: {error}. Restore it, or run again.") from None
 
-    @property
-    def cases_digest(self) -> str:
-        return self._digest
-
     def save_info(self) -> None:
         """Replace the manifest in one step, so that a failed write leaves the old one."""
-        draft = self.path / "manifest.json.tmp"
-        manifest = _Manifest(FORMAT, self._digest, self.info, self._first_digest)
+        draft = self.path / f"{MANIFEST}.tmp"
+        manifest = _Manifest(FORMAT, self.cases_digest, self.info, self._first_digest)
         draft.write_bytes(msgspec.json.format(to_json(manifest)) + b"\n")
-        draft.replace(self.path / "manifest.json")
+        draft.replace(self.path / MANIFEST)
 
     def mask_again(self) -> None:
         """A key that was first loaded during the run may be in the cases or the settings."""
         if self._first_secrets is secrets.known():
             return
-        path, draft = self.path / "cases.jsonl", self.path / "cases.jsonl.tmp"
+        path, draft = self.path / CASES, self.path / f"{CASES}.tmp"
         with path.open("rb") as file:
             has_secret = any(map(secrets.found_in, file))
         if has_secret:
             draft.write_bytes(b"".join(_lines(self.cases())))
-            self._first_digest, self._digest = self._first_digest or self._digest, _file_digest(draft)
+            self._first_digest = self._first_digest or self.cases_digest
+            self.cases_digest = _file_digest(draft)
         self.save_info()
         if has_secret:
             draft.replace(path)
 
     def upgrade(self) -> None:
-        """Before results are added, so that the release which began the run refuses what it would misread."""
+        """Raise the format number before adding results, so that an older Proctor refuses what it would misread."""
         if self._format < FORMAT:
             self.save_info()
 
@@ -126,8 +126,8 @@ class RunFolder:
         return list(self.each_case())
 
     def each_case(self) -> Iterator[TestCase]:
-        path = self.path / "cases.jsonl"
-        if not path.is_file() or _file_digest(path) not in (self._digest, self._first_digest):
+        path = self.path / CASES
+        if not path.is_file() or _file_digest(path) not in (self.cases_digest, self._first_digest):
             raise ProctorError(f"{path} has changed since the run began. Restore it, or start a new run.")
         with path.open("rb") as file:
             yield from map(msgspec.json.Decoder(TestCase).decode, file)
@@ -136,16 +136,16 @@ class RunFolder:
         digest = hashlib.sha256()
         for line in _lines(cases):
             digest.update(line)
-        return digest.hexdigest() in (self._digest, self._first_digest)
+        return digest.hexdigest() in (self.cases_digest, self._first_digest)
 
     def results(self, cases: Iterable[TestCase]) -> ResultFile:
         try:
-            return ResultFile(self.path / "results.jsonl", cases, self.info.repeats)
+            return ResultFile(self.path / RESULTS, cases, self.info.repeats)
         except OSError as error:
             raise ProctorError(f"The results of {self.path} cannot be read: {error.strerror}.") from None
 
     def baseline(self) -> Baseline | None:
-        path = self.path / "baseline.json"
+        path = self.path / BASELINE
         return read_baseline(path) if path.exists() else None
 
     def experiment_url(self) -> str | None:
@@ -160,7 +160,7 @@ class RunFolder:
         from filelock import FileLock, Timeout
 
         # The wait is for a viewer, which takes the lock for an instant to learn whether the run is going.
-        lock = FileLock(self.path / ".lock", timeout=0.25, thread_local=False)
+        lock = FileLock(self.path / LOCK, timeout=0.25, thread_local=False)
         try:
             lock.acquire()
         except Timeout:
@@ -188,7 +188,7 @@ def _writing(path: Path) -> Iterator[None]:
 def _reserve(path: Path) -> None:
     check_unused(path)
     path.mkdir(parents=True, exist_ok=True)
-    (path / "results.jsonl").touch(exist_ok=False)  # Of two runs that want one folder, only one gets past this.
+    (path / RESULTS).touch(exist_ok=False)  # Of two runs that want one folder, only one gets past this.
 
 
 def check_unused(path: Path) -> None:
@@ -202,11 +202,9 @@ def new_folder(name: str) -> Path:
 
 
 def _find(run: str | os.PathLike[str]) -> Path:
-    path = Path(run)
-    if str(run) == "latest" and not path.is_dir():
-        path = latest_run()
+    path = latest_run() if names_latest(run) else Path(run)
     for candidate in (path, HOME / "runs" / path):
-        if (candidate / "manifest.json").is_file():
+        if (candidate / MANIFEST).is_file():
             return candidate
     if group := find_group(path):
         first = next(iter(read_group(group).variants.values()), "NAME")

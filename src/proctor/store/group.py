@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from .._util.errors import ProctorError
 from .._util.values import to_json
 from .atomic import write_atomically
-from .latest import HOME, latest_run
+from .latest import HOME, latest_run, names_latest
 
 FORMAT = 1
 _MANIFEST = "variants.json"
@@ -35,9 +35,7 @@ def save_group(path: Path, info: GroupInfo) -> None:
 
 def find_group(run: str | os.PathLike[str]) -> Path | None:
     """The folder, if `run` names a group."""
-    path = Path(run)
-    if str(run) == "latest" and not path.exists():
-        path = latest_run()
+    path = latest_run() if names_latest(run) else Path(run)
     if not path.exists():
         path = HOME / "runs" / path
     return path if (path / _MANIFEST).is_file() else None

@@ -15,6 +15,7 @@ from .._util.values import to_json
 from ..model.label import AttemptKey, Label, LabelledAttempt
 from ..model.report import Report
 from .atomic import write_atomically
+from .layout import MANIFEST
 
 FORMAT = 1
 _NAME = "labels.jsonl"
@@ -117,7 +118,7 @@ class LabelFile:
         """Not the run's own lock, which a run holds for as long as it goes on."""
         from filelock import FileLock, Timeout
 
-        if not self.path.with_name("manifest.json").exists():  # The lock would create the folder again.
+        if not self.path.with_name(MANIFEST).exists():  # The lock would create the folder again.
             raise ProctorError(f"The run {self.path.parent} is gone, so it cannot be labelled.")
         try:
             with FileLock(self.path.with_name(".labels.lock"), timeout=_LOCK_SECONDS, poll_interval=0.005):
@@ -146,5 +147,5 @@ class RunLabels:
 
     def check_any(self, report: Report) -> None:
         if not self.attempts:
-            reason = " Those that it had are of answers that have been replaced." * bool(self.stale)
+            reason = " Those that it had are of answers that have been replaced." if self.stale else ""
             raise ProctorError(f"{report.path or 'The run'} has no labels.{reason} Make some with: proctor view")

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from .._util.errors import ProctorError
+from .layout import MANIFEST
 
 HOME = Path(".proctor")
 _LATEST = HOME / "latest"
@@ -64,6 +65,11 @@ def add_to_history(entry: HistoryEntry, directory: Path) -> None:
             file.write(msgspec.json.Encoder().encode_lines(entries))
 
 
+def names_latest(run: object) -> bool:
+    """A file or folder that is called `latest` comes first."""
+    return isinstance(run, str | os.PathLike) and os.fspath(run) == "latest" and not os.path.exists(run)
+
+
 def latest_run() -> Path:
     if not _LATEST.is_file():
         raise ProctorError(f"No run has been made from {Path.cwd()} yet. Start one with: proctor run FILE")
@@ -101,8 +107,8 @@ def known_runs_and_variants() -> Iterator[HistoryEntry]:
     """Those that still exist, with the runs of a group in place of its folder."""
     for entry in known_runs():
         folder = Path(entry.path)
-        if (folder / "manifest.json").exists():
+        if (folder / MANIFEST).exists():
             yield entry
         elif folder.is_dir():
-            members = [HistoryEntry(os.fspath(file.parent)) for file in sorted(folder.glob("*/manifest.json"))]
+            members = [HistoryEntry(os.fspath(file.parent)) for file in sorted(folder.glob(f"*/{MANIFEST}"))]
             yield from members or [entry]

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from .appending import write_all
+
 if TYPE_CHECKING:
     from zstandard import ZstdCompressionObj
 
@@ -32,12 +34,6 @@ class Place(Struct, array_like=True, frozen=True):
     """Where it begins in the frame's text."""
     size: int
     crc32: int
-
-
-def write_all(file: FileIO, data: bytes) -> None:
-    """Unbuffered, so that a kill loses nothing. A full disk may take only a part."""
-    while data:
-        data = data[file.write(data) :]
 
 
 class LongResultWriter:

@@ -4,6 +4,7 @@ import contextlib
 
 from .folder import RunFolder
 from .latest import HOME
+from .layout import RESULTS
 
 _FILE = HOME / "passed-over"
 
@@ -24,5 +25,5 @@ class PassedOver:
     @staticmethod
     def key_of(folder: RunFolder) -> bytes:
         """It changes when a resume adds results, and so perhaps changes the verdict."""
-        size = (folder.path / "results.jsonl").stat().st_size
+        size = (folder.path / RESULTS).stat().st_size
         return f"{folder.info.id} {size}".encode()

@@ -6,10 +6,10 @@ A result with a long trace or conversation is kept in `long_results`. Its line h
 import itertools
 import tempfile
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from io import BufferedReader, FileIO
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
@@ -21,14 +21,18 @@ from .._util.values import as_text, shorten, to_json
 from ..model.case import TestCase
 from ..model.result import CaseResult
 from ..model.shared_values import is_json
-from .long_results import LongResultReader, LongResultWriter, Place, write_all
+from .appending import complete_lines, write_all
+from .layout import LONG_RESULTS, STATES
+from .long_results import LongResultReader, LongResultWriter, Place
 from .results import ResultStore
-from .states import NAME as STATES
 from .states import StateFile
 
-LONG_RESULTS = "long-results.jsonl.zst"
+T = TypeVar("T")
+
 MAX_LINE = 16_000
 _MAX_BRIEF_ANSWER = 1_000
+_SCAN_BUFFER = 4 << 20
+"""Large, because each read gives up the GIL, and a busy thread is slow to give it back."""
 
 
 class _Brief(Struct):
@@ -204,31 +208,35 @@ class ResultFile(ResultStore):
         self._offsets = offsets
 
     def _index(self, first_slots: dict[str, int], repeats: int) -> None:
+        def decode(line: bytes) -> CaseResult | _Brief:
+            result = _decode(line)
+            if result.case_id not in first_slots or not (result.confirmation or 0 <= result.repeat < repeats):
+                raise ValueError("it belongs to no attempt of this run")
+            return result
+
         long = _long_reader(self._path)
-        with self._path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.endswith(b"\n"):
-                    return
-                try:
-                    result = _decode(line)
-                    if result.case_id not in first_slots or not (result.confirmation or 0 <= result.repeat < repeats):
-                        raise ValueError("it belongs to no attempt of this run")
-                except (ValueError, msgspec.DecodeError) as error:
-                    raise damaged_line(self._path, number, error) from None
-                if isinstance(result, _Brief):
-                    self._long.end = max(self._long.end, result.trace.end)
-                if not result.confirmation:
-                    self._offsets[first_slots[result.case_id] + result.repeat] = self._end
-                elif isinstance(result, _Brief):
-                    self.confirmations.append(self._states.fill(_read_long(result, long, self._path)))
-                else:
-                    self.confirmations.append(self._states.fill(result))
-                self._end += len(line)
+        for result, size in scan(self._path, decode):
+            if isinstance(result, _Brief):
+                self._long.end = max(self._long.end, result.trace.end)
+            if not result.confirmation:
+                self._offsets[first_slots[result.case_id] + result.repeat] = self._end
+            elif isinstance(result, _Brief):
+                self.confirmations.append(self._states.fill(_read_long(result, long, self._path)))
+            else:
+                self.confirmations.append(self._states.fill(result))
+            self._end += size
 
 
-def damaged_line(path: Path, number: int, error: Exception) -> ProctorError:
-    remedy = "Delete that line, and resume the run to replace it."
-    return ProctorError(f"{path}, line {number}, is damaged: {error}. {remedy}")
+def scan(path: Path, decode: Callable[[bytes], T]) -> Iterator[tuple[T, int]]:
+    """Each line of a file of results, decoded, with its size in bytes."""
+    with path.open("rb", _SCAN_BUFFER) as file:
+        for number, line in enumerate(complete_lines(file), 1):
+            try:
+                result = decode(line)
+            except (ValueError, msgspec.DecodeError) as error:
+                remedy = "Delete that line, and resume the run to replace it."
+                raise ProctorError(f"{path}, line {number}, is damaged: {error}. {remedy}") from None
+            yield result, len(line)
 
 
 def _holds_a_secret(result: CaseResult) -> bool:
@@ -274,9 +282,9 @@ def _lost_lines(results: Path) -> Iterator[int]:
     """Damage to one result may reach those after it in its frame."""
     long = _long_reader(results)
     with results.open("rb") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(complete_lines(file), 1):
             try:
-                if line.endswith(b"\n") and isinstance(brief := _decode(line), _Brief):
+                if isinstance(brief := _decode(line), _Brief):
                     long.read(brief.trace)
             except (ValueError, msgspec.DecodeError):
                 yield number

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from .._util.errors import ProctorError
 from ..model.result import CaseResult
+from .appending import complete_lines, write_all
+from .layout import STATES
 
-NAME = "states.jsonl"
 _DIGEST_SIZE = 8
 
 
@@ -28,7 +29,7 @@ class StateFile:
     """Append-only. A part is written before the result that needs it, and a last line with no end is ignored."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / NAME
+        self._path = folder / STATES
         self._lock = threading.Lock()
         self._texts: dict[str, str] = {}
         self._end = 0
@@ -42,7 +43,7 @@ class StateFile:
             return result
         digests = tuple(map(_digest, result.state.parts))
         with self._lock:
-            self._read_on()
+            self._read_new_lines()
             new = {key: text for key, text in zip(digests, result.state.parts, strict=True) if key not in self._texts}
             if new:
                 self._append(b"".join(msgspec.json.encode(_Part(*part)) + b"\n" for part in new.items()))
@@ -54,7 +55,7 @@ class StateFile:
         if not (result.state and result.state.parts):
             return result
         with self._lock:
-            self._read_on()
+            self._read_new_lines()
             try:
                 parts = tuple(self._texts[digest] for digest in result.state.parts)
             except KeyError:
@@ -62,14 +63,12 @@ class StateFile:
                 raise ProctorError(f"{problem} Restore the file, or run again.") from None
         return replace(result, state=replace(result.state, parts=parts))
 
-    def _read_on(self) -> None:
+    def _read_new_lines(self) -> None:
         if not self._path.exists():
             return
         with self._path.open("rb") as file:
             file.seek(self._end)
-            for line in file:
-                if not line.endswith(b"\n"):
-                    return
+            for line in complete_lines(file):
                 self._end += len(line)
                 try:
                     part = _decode(line)
@@ -81,9 +80,7 @@ class StateFile:
     def _append(self, lines: bytes) -> None:
         with FileIO(self._path, "a") as file:
             file.truncate(self._end)
-            unwritten = lines
-            while unwritten:
-                unwritten = unwritten[file.write(unwritten) :]
+            write_all(file, lines)
         self._end += len(lines)
 
 

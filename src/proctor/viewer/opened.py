@@ -18,7 +18,7 @@ from ..model.result import CaseResult
 from ..render.cases import Attempts
 from ..render.html.plots import Plots
 from ..runs.listing import is_running
-from ..runs.overview import is_large, keep_overview, load_overview, source_sizes, without_results
+from ..runs.overview import is_large, load_overview, save_overview, source_sizes, without_results
 from ..runs.report import compare, load_run
 from ..store.folder import RunFolder
 from ..store.result_index import ResultIndex
@@ -104,7 +104,7 @@ class OpenRun:
             return report
         report = load_run(path)
         if not self.is_running:
-            keep_overview(path, report, self._sizes)
+            save_overview(path, report, self._sizes)
         return without_results(report)
 
     def _fill_plots(self) -> Plots:

@@ -18,7 +18,7 @@ from .._util.values import to_json
 from ..model.comparison import Comparison
 from ..model.report import Report
 from ..model.result import CaseResult
-from ..render import figures, html, summary
+from ..render import comparisons, figures, html
 from ..render.html import grid
 from ..render.html.data import Entries
 from ..render.html.plots import Plots
@@ -90,7 +90,7 @@ def comparison_page(request: Request) -> Response:
     comparison = run.compared_with(open_run(request, base), base)
     report = dataclasses.replace(run.overview(), comparison=comparison, gate_failures=[])  # It had another gate.
     links = {"Baseline": run_url(base), "This run": run_url(key), "Swap": "?" + urlencode({"base": key, "run": base})}
-    return _report_page(request, key, run, report, links, outcome=summary.verdict(comparison))
+    return _report_page(request, key, run, report, links, outcome=comparisons.verdict(comparison))
 
 
 def ranking_page(request: Request) -> Response:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jinja2
 
 from ...model.report import Report
-from .. import cases, figures, metrics, summary
+from .. import cases, comparisons, figures, metrics, summary
 from .against import outlines_of
 from .packs import batches
 from .plots import Plots
@@ -23,7 +23,7 @@ class Tile(NamedTuple):
     label: str
     value: str
     caption: str
-    change: summary.ChangeRow | None
+    change: comparisons.ChangeRow | None
 
 
 class Served(NamedTuple):
@@ -79,7 +79,7 @@ def notebook_html(report: Report) -> str:
 def _tiles(report: Report) -> list[Tile]:
     """Figures for a typical attempt, which is what a comparison measures too."""
     changes = report.comparison.changes if report.comparison else {}
-    change = {metric: summary.change_row(metric, change) for metric, change in changes.items()}.get
+    change = {metric: comparisons.change_row(metric, change) for metric, change in changes.items()}.get
     total = summary.agent_spend(report)
     mean = figures.mean_spend(total, report.attempts or report.total_cases)
     latency = {name: figures.duration(ms) for name, ms in report.latency_ms.items()}
@@ -108,5 +108,7 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
-    environment.globals.update(summary=summary, cases=cases, figures=figures, metrics=metrics, outlines_of=outlines_of)
+    environment.globals.update(
+        summary=summary, comparisons=comparisons, cases=cases, figures=figures, metrics=metrics, outlines_of=outlines_of
+    )
     return environment.from_string(asset(name))

@@ -252,7 +252,7 @@ class ProcessExecutor(Executor):
         for job in list(child.jobs.values())[len(in_flight) :]:
             scheduler.put_back(job)
         if in_flight and child.last_start:
-            scheduler.follow(child.last_start)
+            scheduler.note_unfinished(child.last_start)
         if len(in_flight) == 1:
             result = self._result_of_crash(in_flight[0], child)
             scheduler.finish(in_flight[0], Outcome(result, counts_as_incident=True))
