@@ -248,6 +248,20 @@ def test_any_change_in_place_is_in_the_trace_and_in_the_key(change, shift):
     assert "not in the recording" in run(lambda text: agent(lambda message: None), "replay").error
 
 
+def test_messages_that_are_made_anew_and_nearly_equal_stay_apart_in_the_trace():
+    def asking(value):
+        return AIMessage("", tool_calls=[{"name": "find", "args": {"all": value}, "id": "1"}])
+
+    def agent(text):
+        for value, role in [(1, "buyer"), (True, "seller"), (1, "buyer")]:
+            Local().invoke([asking(value), HumanMessage("hi", role=role)])
+        return "It ships Friday"
+
+    prompts = run(agent, "record").trace.prompts().values()
+    seen = [(asked["tool_calls"][0]["function"]["arguments"], said["role"]) for asked, said in prompts]
+    assert seen == [('{"all": 1}', "buyer"), ('{"all": true}', "seller"), ('{"all": 1}', "buyer")]
+
+
 def test_a_field_that_was_empty_is_in_the_key_once_it_is_filled_in_place():
     def agent(value):
         prompt = [HumanMessage("a"), HumanMessage("b")]

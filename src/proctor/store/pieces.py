@@ -96,6 +96,8 @@ def _shared_run(piece: bytes, at: int, base: bytes, start: int) -> tuple[int, in
 
 
 def _longest(limit: int, agree: Callable[[int, int], bool]) -> int:
+    if agree(0, limit):  # As for a text that has only grown.
+        return limit
     low, high = 0, limit
     while low < high:
         middle = (low + high + 1) // 2

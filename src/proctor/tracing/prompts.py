@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Hashable, Sequence
-from itertools import compress, count, islice, repeat
+from itertools import compress, count, islice, pairwise, repeat
 from typing import AnyStr
 
 from ..model.trace import AnySpan, Message, ModelCall, Reused
@@ -56,27 +56,27 @@ class _EarlierPrompts:
 
     def __init__(self) -> None:
         self.prompts: dict[int, list[Message]] = {}
+        self._seen: set[int] = set()
+        self._unindexed: list[int] = []
+        """The latest calls. Most prompts keep their messages in place, and then need no index."""
         self._last_call: dict[int, int] = {}
         self._position: dict[int, int] = {}
         """Where a message first stands in the prompt of its last call."""
 
     def add(self, call_id: int, prompt: list[Message]) -> None:
         self.prompts[call_id] = prompt
-        backwards = list(map(id, reversed(prompt)))
-        self._last_call.update(zip(backwards, repeat(call_id)))
-        self._position.update(zip(backwards, count(len(prompt) - 1, -1)))
+        self._unindexed.append(call_id)
 
     def split(self, prompt: list[Message], position: int) -> tuple[list[Message], tuple[Reused, ...]]:
         """From `position` on: the messages to keep, and references to the others."""
         kept: list[Message] = []
         reused = []
         while position < len(prompt):
-            key = id(prompt[position])
-            if key not in self._last_call:
+            if id(prompt[position]) not in self._seen:
                 kept.append(prompt[position])
                 position += 1
                 continue
-            call_id, start = self._last_call[key], self._position[key]
+            call_id, start = self._find(prompt[position], position)
             length = _common_length(prompt, position, self.prompts[call_id], start)
             messages = prompt[position : position + length]
             if length >= _FEWEST_MESSAGES or _characters(messages) >= _FEWEST_CHARACTERS:
@@ -84,14 +84,28 @@ class _EarlierPrompts:
             else:
                 kept += messages
             position += length
+        self._seen.update(map(id, kept))
         return kept, tuple(reused)
+
+    def _find(self, message: Message, position: int) -> tuple[int, int]:
+        """The last call that had it, and where."""
+        latest = next(reversed(self.prompts))
+        if position < len(self.prompts[latest]) and self.prompts[latest][position] is message:
+            return latest, position
+        for call_id in self._unindexed:
+            backwards = list(map(id, reversed(self.prompts[call_id])))
+            self._last_call.update(zip(backwards, repeat(call_id)))
+            self._position.update(zip(backwards, count(len(backwards) - 1, -1)))
+        self._unindexed.clear()
+        return self._last_call[id(message)], self._position[id(message)]
 
 
 def _interned(prompts: list[list[Message]]) -> list[list[Message]]:
     """A source mostly gives the same object for a message that repeats, and then it is only read once."""
     objects: dict[int, Message] = {}
-    for prompt in prompts:
-        objects.update(zip(map(id, prompt), prompt, strict=True))
+    for before, prompt in pairwise([[], *prompts]):
+        moved = [*compress(prompt, map(operator.is_not, prompt, before)), *prompt[len(before) :]]
+        objects.update(zip(map(id, moved), moved, strict=True))
     pool = MessagePool()
     interned = {key: pool.intern(message) for key, message in objects.items()}
     if all(map(operator.is_, objects.values(), interned.values())):

@@ -15,23 +15,16 @@ _Fields = dict[str, Any]
 
 UNSENT = frozenset({"id", "response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position"})
 """The fields of a message that never reach a model. Usage and timings also differ between a reply and its replay."""
-_INCOMPARABLE = (TypeError, ValueError, RuntimeError)  # What == raises for an artifact that is an array.
 _EMPTY: dict[type, object] = {dict: {}, list: []}
 _SPARE_MESSAGES = 2_000
 _fields_of = operator.attrgetter("__dict__")
 
 
 class PromptCache(Generic[T]):
-    """Keeps what `read` makes of each message, beside a copy of its fields that shows any change in place.
+    """Keeps what `read` makes of each message, beside a copy of its fields that shows any change in place."""
 
-    `place` finds a message that the agent makes anew for each call, from the message and its index.
-    """
-
-    def __init__(
-        self, read: Callable[[BaseMessage], T], place: Callable[[BaseMessage, int], Hashable] | None = None
-    ) -> None:
+    def __init__(self, read: Callable[[BaseMessage], T]) -> None:
         self._read = read
-        self._place = place
         self._lock = threading.Lock()
         self._known: dict[Hashable, tuple[BaseMessage, _Fields, T]] = {}
         """By `id`, which cannot be reused while the message is held here, and by place."""
@@ -62,20 +55,31 @@ class PromptCache(Generic[T]):
             return replaced
         try:
             return replaced.union(compress(count(), map(operator.ne, self._copies, map(_fields_of, prompt))))
-        except _INCOMPARABLE:
+        except Exception:  # An artifact may be an array, for which == raises.
             return set(range(len(self._messages)))
 
     def _look_up(self, message: BaseMessage, index: int) -> tuple[_Fields, T]:
-        fields, place = vars(message), self._place and self._place(message, index)
+        fields = vars(message)
+        place: Hashable = id(message)
         try:
-            if (known := self._known.get(id(message)) or self._known.get(place)) and known[1] == fields:
-                return known[1:]
-        except _INCOMPARABLE:
+            if place not in self._known:
+                place = _place(fields, index)
+            if known := self._known.get(place):
+                earlier, copy, reading = known
+                if copy == fields and earlier.__pydantic_extra__ == message.__pydantic_extra__:
+                    return copy, reading
+        except Exception:  # It cannot be compared, so it is read again.
             pass
-        known = self._known[id(message)] = message, _copy(fields), self._read(message)
-        if place:
-            self._known[place] = known
-        return known[1:]
+        copy, reading = _copy(fields), self._read(message)
+        self._known[id(message)] = self._known[place] = message, copy, reading
+        return copy, reading
+
+
+def _place(fields: _Fields, index: int) -> Hashable:
+    """The same for a message that the agent makes anew for each call. As text, an argument of 1 is not one of True."""
+    content, calls = fields["content"], fields.get("tool_calls")
+    said = content if type(content) is str else index
+    return fields["type"], fields["id"], said, repr(calls) if calls else fields.get("tool_call_id")
 
 
 def _copy(fields: _Fields) -> _Fields:

@@ -9,7 +9,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -165,17 +165,12 @@ class MessageEncoder:
     """What is sent of each message, for one attempt."""
 
     def __init__(self, recorder: object) -> None:
-        self._cache = PromptCache(_encode, _place)
+        self._cache = PromptCache(_encode)
 
     def encode(self, prompt: Sequence[Any]) -> Sequence[SentMessage]:
         if prompt and isinstance(prompt[0], str):
             return list(map(to_json, prompt))
         return self._cache.read(prompt)
-
-
-def _place(message: BaseMessage, index: int) -> Hashable:
-    content = message.content
-    return content if content and isinstance(content, str) else index, message.id, vars(message).get("tool_call_id")
 
 
 def _encode(message: BaseMessage) -> PlainMessage:
