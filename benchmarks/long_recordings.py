@@ -90,23 +90,28 @@ AGENTS = {agent.__name__: agent for agent in (graph, replies, one_message, sdk, 
 
 
 def measure(name, steps):
+    """Short cases run several together, each on pages of its own, so that a run's start is spread over them."""
+    pages = max(steps, 100)
+    cases = [TestCase(first, str(first), "Done.") for first in range(0, pages, steps)]
+
     def run(agent, **mode):
-        assert EvalHarness(agent, timeout=None, **mode).run_case(TestCase("a", "0", "Done.")).passed
+        assert EvalHarness(agent, timeout=None, **mode).run_suite(cases).passed == len(cases)
 
     run(AGENTS[name](2), record="warm-up.db")
     agent = AGENTS[name](steps)
-    for step in range(steps + 1):
-        noise(step)
+    for page in range(pages + 1):
+        noise(page)
     rounds = [
         (
-            cpu_seconds(lambda: agent("0")),
+            cpu_seconds(lambda: [agent(case.input_data) for case in cases]),
             cpu_seconds(lambda: run(agent)),
             cpu_seconds(lambda path=path: run(agent, record=path)),
             cpu_seconds(lambda path=path: run(agent, replay=path)),
         )
-        for path in (f"{number}.db" for number in range(max(1, 300 // steps)))
+        for path in (f"{number}.db" for number in range(max(1, 300 // pages)))
     ]
-    print(json.dumps([Path("0.db").stat().st_size / (steps * SIZE), *map(min, zip(*rounds, strict=True))]))
+    seconds = [min(each) / len(cases) for each in zip(*rounds, strict=True)]
+    print(json.dumps([Path("0.db").stat().st_size / (pages * SIZE), *seconds]))
 
 
 def main():
