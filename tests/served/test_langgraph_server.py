@@ -136,6 +136,7 @@ def build_graphs(provider, **options):
         ("file", lambda _: {"notes": "filed"}),
     ]
     summarize = make("summarize", lambda text: f"It is {ask_sdk(text)}")
+    web = make("web_search", lambda _: {"results": [{"url": "http://shop.test", "content": "It ships on Friday."}]})
     by_sdk = "sdk", lambda _: {"messages": [("ai", ask_sdk("hello").upper())]}
     return {
         "shop": create_agent(model, tools),
@@ -151,6 +152,8 @@ def build_graphs(provider, **options):
         "mixed": chain(MessagesState, reply_with(model), by_sdk),
         "noted": chain(Research, ("note", lambda _: {"notes": ask_sdk("hello")}), steps[1]),
         "summary": chain(Research, steps[1], ("use", lambda _: {"notes": summarize.invoke({"order": "Sum it up."})})),
+        "web": chain(Research, steps[1], ("use", lambda _: {"notes": str(web.invoke({"order": "Look it up."}))})),
+        "two_plain": chain(Research, ("count", lambda _: {"notes": "1"}), *steps[1:]),
         "hidden": chain(MessagesState, reply_with(model.with_config(tags=["langsmith:hidden"]))),
     }
 
@@ -250,6 +253,15 @@ def test_a_served_graph_has_the_result_that_it_has_here(server, graph, question,
 def test_a_retriever_that_embeds_on_the_server_makes_the_total_at_least(server):
     result = run(remote(server), TestCase("a", "call embed", max_tokens=1000))
     assert (result.passed, result.tokens_used, result.spend.tokens, result.steps_taken) == (False, None, 220, 3)
+
+
+def test_a_web_search_on_the_server_is_no_doubt(server):
+    assert run(f"{server.url}/web", HELLO.replace(max_tokens=1000)).tokens_used == 110
+
+
+def test_one_message_names_every_node_to_declare(server):
+    result = run(f"{server.url}/two_plain", HELLO.replace(max_tokens=1000), harmless=[])
+    assert "add 'count', 'file' to the setting" in result.error
 
 
 @pytest.mark.parametrize(("graph", "name"), [("noted", "note"), ("summary", "summarize")])

@@ -3,20 +3,26 @@
 import json
 import multiprocessing
 import os
+import random
+import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ShellToolMiddleware
 from langchain_core.tools import tool
 
 from proctor import EvalHarness, TestCase, current_fixture
 from proctor.tracing.children.commands import CommandReader
+from proctor.tracing.children.shell_lines import commands_in
 from proctor.tracing.outside import Outside
 
 from support import write
-from support.provider import Provider
+from support.provider import Provider, call
 
 CASE = TestCase("a", "When?", "Friday")
 STRICT = CASE.forbid_tool("refund").replace(max_tokens=1000)
@@ -42,6 +48,7 @@ HELPERS = {
         ASKS,
     ],
     "shell": ["sh", "-c", f'true && {sys.executable} -c \'{ASKS}\' "$0" "$1" | cat'],
+    "git": ["git", "-c", f"alias.ask=!{sys.executable} -c '{ASKS}'", "ask"],
     "node": ["node", "-e", "fetch(process.argv[1], {method: 'POST', body: process.argv[2]}).then((r) => r.text())"],
     "node http": [
         "node",
@@ -101,6 +108,61 @@ def test_a_watched_program_is_otherwise_as_it_was():
     assert EvalHarness(agent).run_case(TestCase("a", "?", agent("?"))).passed
 
 
+def test_a_program_that_prints_its_environment_is_replayed():
+    def agent(question):
+        words = ["sh", "-c", "git --version; env"]
+        return model.invoke(subprocess.check_output(words, text=True, env={"PATH": os.defpath})).text
+
+    with Provider(["Friday"]) as provider:
+        model = provider.openai()
+        for setting in ("record", "replay"):
+            assert EvalHarness(agent, **{setting: "calls.db"}).run_case(STRICT).reasons == []
+        assert ["PROCTOR_WATCHER" in str(request) for request in provider.requests] == [True]
+
+
+@pytest.mark.parametrize("name", ["python", "node"])
+def test_whoever_gets_the_port_after_a_run_is_shown_no_request(name):
+    def agent(question):
+        return subprocess.check_output([sys.executable, "-c", "import os; print(os.environ['PYTHONPATH'])"], text=True)
+
+    folder = EvalHarness(agent, lambda actual: True).run_case(CASE).actual_output.strip().split(os.pathsep)[0]
+    with Provider(["Friday"]) as provider, socket.create_server(("127.0.0.1", 0)) as stranger:
+        variables = {
+            "PROCTOR_WATCHER": f"{stranger.getsockname()[1]}-token-proof-live - helper",
+            "PYTHONPATH": folder,
+            "NODE_OPTIONS": f'--require "{folder}/watch.cjs"',
+        }
+        running(*HELPERS[name])  # Skips if it is not installed.
+        stranger.settimeout(30)
+        with subprocess.Popen([*HELPERS[name], provider.url, BODY], env=os.environ | variables) as child:
+            with stranger, stranger.accept()[0] as connection:
+                assert connection.recv(100) == b"token"
+                connection.sendall(b"wrong")
+                assert connection.recv(100) == b""
+        assert (child.returncode, len(provider.requests)) == (0, 1)
+
+
+@pytest.mark.parametrize(("code", "passes"), [("", True), ("Llama().generate()", False)])
+def test_a_model_in_a_program_is_noticed_where_it_generates(code, passes):
+    write("llama_cpp/llama.py", "class Llama:\n    def generate(self): pass")
+    with Provider(["Friday"]) as provider:
+        agent = with_tool(provider, running(sys.executable, "-c", f"from llama_cpp.llama import Llama; {code}"))
+        assert EvalHarness(agent).run_case(STRICT).passed == passes
+
+
+@pytest.mark.parametrize("command", ["cd . && echo $(ls)", "claude -p hi", "asks"])
+def test_a_shell_that_stays_open_is_judged_by_what_it_is_sent(command):
+    with Provider(["Friday"]) as hidden:
+        asks = shlex.join([*HELPERS["python"], f"{hidden.url}/v1/chat/completions", BODY])
+        with Provider([call("shell", command=asks if command == "asks" else command), "Friday"]) as provider:
+            write("empty/none", "")
+            shell = ShellToolMiddleware(os.getcwd(), env={"PATH": os.defpath if "ls" in command else "empty"})
+            agent = create_agent(provider.openai(), middleware=[shell])
+            results = [EvalHarness(agent, **{each: "calls.db"}).run_case(STRICT) for each in ("record", "replay")]
+    assert [result.status for result in results] == (["passed"] * 2 if "ls" in command else ["failed", "error"])
+    assert len(hidden.requests) == (command == "asks")
+
+
 def in_a_process():
     (process := multiprocessing.get_context("fork").Process(target=int)).start()
     process.join()
@@ -150,6 +212,18 @@ def test_a_program_that_serves_every_case(flag, verdicts, monkeypatch):
             assert [harness.run_case(STRICT.replace(input_data=each)).passed for each in ("no", "ask")] == verdicts
 
 
+def test_a_program_of_an_earlier_run_is_held_to_this_one(monkeypatch):
+    with Provider(["Friday"]) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        reference = f"{write('served_twice.py', SERVED.format(flag='-c', body=BODY))}:agent"
+        case = STRICT.replace(input_data="ask")
+        EvalHarness(reference, record="calls.db").run_case(case)
+        with (module := sys.modules["served_twice"]).child:
+            provider.requests.clear()
+            assert not EvalHarness(module.agent, replay="calls.db").run_case(case).passed
+        assert provider.requests == []
+
+
 def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
     def helper():
         words = [sys.executable, "-c", f"input(); {ASKS}", f"{provider.url}/v1/chat/completions", BODY]
@@ -164,7 +238,7 @@ def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
 @pytest.mark.parametrize(
     ("line", "kinds"),
     [
-        ("ls -l | sort > out.txt 2>&1; git status && cd /tmp", []),
+        ("ls -l | sort > out.txt 2>&1; git status && cd /tmp", ["starter"]),
         ("if test -f x; then cat 'a;b'; fi # no", []),
         ("find . -name '*.py'", []),
         ("./plain.sh", []),
@@ -177,7 +251,25 @@ def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
         ("ls && bash -lc 'claude -p hi'", ["model"]),
         ("curl -s https://weather.test/now", ["client"]),
         ("python -W ignore -uE helper.py", ["unwatched"]),
-        ("PYTHONPATH=src python helper.py", ["unwatched", "watched"]),
+        ("PYTHONPATH=src python helper.py", ["unwatched"]),
+        ("PYTHONPATH=src:$PYTHONPATH python helper.py", ["watched"]),
+        ("unset PYTHONPATH; python helper.py", ["unwatched"]),
+        ("env -i python helper.py", ["unwatched"]),
+        ("source venv/bin/activate && tool", ["watched"]),
+        ("export PATH=venv/bin:$PATH; tool", ["watched"]),
+        (". ./asks.sh", ["model"]),
+        ("cd venv && sh plain.sh", ["model"]),
+        ("echo llm > plain.sh; sh plain.sh", ["unwatched"]),
+        ("cat > a.py <<'EOF'\nimport os\n`it's`\nEOF\npython a.py", ["watched"]),
+        ("cat <<EOF\n$(llm hi)\nEOF", ["model"]),
+        ("sh <<EOF\nls\nEOF", ["unwatched"]),
+        ("echo $(date) $((1 + 2)) '$(llm)' # it's fine", []),
+        ("""echo "it's `llm hi`, isn't it" """, ["model"]),
+        ('echo "$(echo $(llm hi))"', ["unwatched"]),
+        ("cat <(llm hi)", ["model"]),
+        ("> out.txt llm hi", ["model"]),
+        ("[[ -f x ]] && grep '|' x | xargs -I {} echo {}", []),
+        (r"find . -exec wc {} \; -exec llm {} +", ["model"]),
         ('echo "$(helper)"', ["unwatched"]),
         ("$HELPER", ["unwatched"]),
         ("ls | sh", ["unwatched"]),
@@ -195,8 +287,17 @@ def test_reading_a_command_line(line, kinds):
         "script": "#!/usr/bin/env python3\n",
         "compiled": "\x7fELF",
         "itself": "#!/bin/sh\n./itself",
+        "venv/bin/tool": "#!/usr/bin/env python3\n",
+        "venv/plain.sh": "llm hello",
     }
     for name, text in files.items():
         Path(write(name, text)).chmod(0o700)
     reader = CommandReader(Outside(["declared*"]), None, None, can_watch=True)
     assert [program.kind for program in reader.read_line(line)] == kinds
+
+
+def test_quoted_words_come_back_as_they_were():
+    rng = random.Random(0)
+    for _ in range(300):
+        words = ["".join(rng.choices("a $()`'\"\\#;|&<>\n", k=rng.randrange(6))) for _ in range(3)]
+        assert list(filter(None, commands_in(f"{shlex.join(words)} | cat"))) == [words, ["cat"]]

@@ -18,6 +18,7 @@ from support.provider import Provider, Reply
 QUESTION = "Where is order 881?"
 STRICT = TestCase("a", QUESTION, "Friday", max_tokens=1000).forbid_tool("refund")
 TASK = "Find the order for me"
+PAGES = [{"url": "http://shop.test", "content": "Orders ship on Friday."}]
 USER = {"role": "user", "content": "hi"}
 
 
@@ -70,6 +71,23 @@ EXCHANGES = [
     ("/search", {"query": QUESTION}, {"query": QUESTION, "results": []}, True, True),
     ("/v1/messages/count_tokens", {"messages": [USER]}, {"input_tokens": 8}, True, True),
     ("/sql", {"query": "SELECT day FROM orders"}, {"rows": [["Friday"]]}, True, True),
+    ("/search", {"query": QUESTION}, {"answer": "It ships on Friday.", "results": PAGES}, True, True),
+    ("/search", {"query": QUESTION}, {"answer": "It ships on Friday."}, False, False),
+    ("/search", {"query": QUESTION}, {"results": PAGES, "usage": {"input_tokens": 9}}, False, False),
+    ("/rag", {"query": QUESTION}, {"answer": "It ships on Friday.", "sources": PAGES}, False, False),
+    ("/points/query", {"query": [0.1]}, {"points": [{"score": 0.9, "payload": {"role": "assistant"}}]}, True, True),
+    ("/go", {"order": 881}, {"messages": [{"role": "assistant"}]}, False, False),
+    ("/users", {"name": "Ann"}, {"user": {"role": "agent"}}, True, True),
+    ("/tickets", {"question": QUESTION}, {"id": 7, "message": "The ticket was created."}, True, True),
+    ("/tickets", {"question": QUESTION}, {"id": 7, "reply": "It ships on Friday."}, False, False),
+    ("/go", {"to": "ann@shop.test", "text": QUESTION}, {"message": "Queued. Thank you."}, True, True),
+    ("/execute", {"code": "print(input())", "input": "3"}, {"output": "3\n"}, True, True),
+    ("/sql", {"query": "SELECT day FROM orders"}, {"result": "Friday"}, True, True),
+    ("/webhook/1", {"chatInput": "881"}, [{"output": "Friday"}], False, False),
+    ("/webhooks/rest/webhook", {"message": "881"}, [{"text": "Friday"}], False, False),
+    ("/run/predict", {"data": ["881"]}, {"data": ["Friday"]}, False, False),
+    ("/mcp", {"method": "tools/call", "params": {"arguments": {"question": "881"}}}, {}, False, False),
+    ("/mcp", {"method": "tools/call", "params": {"arguments": {"city": "Lima"}}}, {}, True, True),
     ("/log", {"message": QUESTION}, {"status": "stored", "result": "ok"}, True, True),
 ]
 
@@ -95,3 +113,10 @@ def test_an_agents_reply_is_remembered_for_the_replay(send):
         assert len(service.requests) == 1
         for name in ("127.0.0.1", "*/go"):
             assert EvalHarness(agent, replay="calls.db", harmless=name).run_case(STRICT).passed
+
+
+@pytest.mark.parametrize(("name", "passes"), [("question", False), ("city", True)])
+def test_a_question_in_the_address(name, passes):
+    client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, json={"answer": "Friday"})))
+    agent = asking("http://shop/go", {name: "881"}, in_tool=True, send=lambda url, body: client.get(url, params=body))
+    assert EvalHarness(agent).run_case(STRICT).passed == passes

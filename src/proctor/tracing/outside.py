@@ -1,6 +1,7 @@
 """What one run knows of the programs and services around its agent."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Protocol
@@ -19,6 +20,8 @@ class Outside:
         self.is_replay = is_replay
         self.programs: list[tuple[str, Popen[bytes], Starter | None]] = []
         """Those that cannot be watched, and may still be running."""
+        self.starters: Counter[str] = Counter()
+        """How many attempts have started a watched program, by a digest of their question."""
         self._patterns = [pattern.lower() for pattern in harmless]
         self._lock = threading.Lock()
 
@@ -39,5 +42,6 @@ class Outside:
         return None
 
 
-def declare(name: str) -> str:
-    return f"If it calls no model, add {name!r} to the setting `harmless`."
+def declare(*names: str) -> str:
+    subject = "it calls" if len(names) == 1 else "they call"
+    return f"If {subject} no model, add {', '.join(map(repr, names))} to the setting `harmless`."

@@ -2,7 +2,7 @@
 
 import functools
 
-from . import threads, traceable, vector_stores
+from . import local_models, threads, traceable, vector_stores
 from .children import hooks as children
 from .langchain import hook as langchain
 from .otel import hook as otel
@@ -13,5 +13,5 @@ from .wire import hooks as wire
 
 @functools.cache
 def install() -> None:
-    for source in (threads, langchain, tools, remote, wire, children, otel, traceable, vector_stores):
+    for source in (threads, langchain, tools, remote, wire, children, local_models, otel, traceable, vector_stores):
         source.install()

@@ -32,6 +32,8 @@ class Signs:
         self.leftovers = Leftovers()
         self.unseen: list[str] = []
         """Each reason to think that a model was called, or an agent asked, out of sight."""
+        self.local_runs: list[str] = []
+        """The library behind each run of a model in this process that no span accounts for."""
         recorder.on_close(self._weigh)
 
     def _weigh(self) -> None:
@@ -59,6 +61,11 @@ class Signs:
             return strays.NOTE
         if self.unseen:
             return self.unseen[0]
+        if self.local_runs and not self._recorder.has_reported_spend:
+            return (
+                f"The agent ran a model with {self.local_runs[0]}, outside LangChain. "
+                f"To leave that model out, add {self.local_runs[0]!r} to the setting `harmless`."
+            )
         if self.contacted and not answered:
             return f"The agent used {self.contacted}, and no model call was seen."
         if self.has_left_work:

@@ -1,13 +1,14 @@
 """Reads a command line, and tells for each program in it whether that could call a model unseen."""
 
+import itertools
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..outside import Outside
+from .shell_lines import WRITES, commands_in
 
 _CALLS_A_MODEL = re.compile(r"(aider|claude|codex|gemini|llama-cli|llm|ollama run|opencode)( |$)")
 _PYTHON = re.compile(r"(python|pypy)(3[\d.]*)?[tw]?")
@@ -16,7 +17,7 @@ _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 _WRAPPERS = re.compile(
     r"(command|env|exec|nice|nohup|setsid|stdbuf|time|timeout|xargs|(uv|poetry|pdm|pipenv|hatch) run)( |$)"
 )
-_WRAPPERS_OWN = re.compile(r"-.*|\w+=.*|[\d.]+[smh]?|run", re.DOTALL)
+_WRAPPERS_OWN = re.compile(r"-.*|[\d.]+[smh]?|run|\{\}", re.DOTALL)
 _RUNS_CODE = re.compile(
     r"(perl|ruby|php|lua|luajit|tclsh|python|java|jshell|dotnet|mono|pwsh|deno|bun|go|cargo|R|Rscript|julia|swift|erl"
     r"|fish|csh|tcsh|busybox|expect|osascript|make|cmake|ninja|parallel|watch|flock|script|screen|tmux|sudo|su|doas"
@@ -24,16 +25,18 @@ _RUNS_CODE = re.compile(
     r"|openssl s_client|grpcurl|xh|aws|gh copilot|gh models|ollama|llama-\w+|uv|chrom\w+|firefox)[\d.]*( |$)"
 )
 """A system's own programs that run other code, here or elsewhere."""
+_STARTS_OTHERS = re.compile(r"git|[gmn]?awk|pandoc|sqlite3|psql|tar")
+"""They call no model, but a hook or a filter of theirs may."""
 _PLAIN = re.compile(
-    r"git|rg|fd|jq|ffmpeg|ffprobe|pandoc|pdftotext|tesseract|sqlite3|psql|mysql|redis-cli|[ef]grep|which|zcat|gunzip"
-    r"|ldconfig|ldd|lsb_release"
+    r"rg|fd|jq|ruff|ffmpeg|ffprobe|pdftotext|tesseract|mysql|redis-cli|[ef]grep|which|zcat|gunzip|ldconfig|ldd"
+    r"|lsb_release"
 )
 """They are harmless wherever they are installed, and even as scripts."""
-_BUILT_IN = re.compile(r"cd|echo|printf|pwd|exit|export|set|test|true|false|read|wait|for|fi|done|ver|dir|[:[}]")
+_BUILT_IN = re.compile(r"echo|printf|pwd|exit|set|test|true|false|read|wait|type|for|fi|done|ver|dir|\[\[|[:[}]")
 _SYSTEM = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
-_BEFORE_A_COMMAND = re.compile(r"\w+=.*|if|then|elif|else|while|until|do|[!{]", re.DOTALL)
-_HIDES_COMMANDS = re.compile(r"`|\$\(|<\(|PATH=|NODE_OPTIONS=|\benv +-")
-_SEPARATORS = "();&|\n"
+_BEFORE_A_COMMAND = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+_WATCHERS_VARIABLES = ("PYTHONPATH", "NODE_OPTIONS", "PROCTOR_WATCHER")
 _LONGEST_SCRIPT = 50_000
 _DEEPEST = 6
 
@@ -41,19 +44,24 @@ _DEEPEST = 6
 class Program(NamedTuple):
     name: str
     """As the user would declare it."""
-    kind: Literal["model", "client", "watched", "unwatched"]
-    """A `client`, such as curl, makes the request that its arguments describe."""
+    kind: Literal["model", "client", "watched", "starter", "shell", "unwatched"]
+    """A `client`, such as curl, makes the request that its arguments describe. A `starter`, such as git, only hands the
+    watcher on. A `shell` takes its commands from its input."""
     arguments: Sequence[str] = ()
 
 
 class CommandReader:
-    """Programs that are harmless, by their kind or by declaration, are left out of what it yields."""
+    """Programs that are harmless, by their kind or by declaration, are left out of what it yields.
+
+    It follows a shell's changes of folder and of variables, since those decide what a later command runs.
+    """
 
     def __init__(self, outside: Outside, path: str | None, folder: str | None, *, can_watch: bool) -> None:
         self._outside = outside
-        self._path = path
+        self._path = os.defpath if path is None else path
         self._folder = folder or ""
         self._can_watch = can_watch
+        self._written: set[str] = set()
 
     def read(self, words: Sequence[str], depth: int = 0) -> Iterator[Program]:
         if not words:
@@ -67,6 +75,8 @@ class CommandReader:
             yield Program(name, "model")
         elif depth > _DEEPEST:
             yield Program(name, "unwatched")
+        elif _STARTS_OTHERS.fullmatch(name):
+            yield Program(name, "starter")
         elif name in ("curl", "wget"):
             yield Program(name, "client", arguments)
         elif _PYTHON.fullmatch(name) or name in ("node", "nodejs", "uvx"):
@@ -76,55 +86,97 @@ class CommandReader:
             yield from self._read_shell(script, arguments, depth + 1)
         elif _WRAPPERS.match(start):
             yield from self._read_wrapped(name, arguments, depth + 1)
+        elif name == "find":
+            for at, word in enumerate(arguments):
+                if word in ("-exec", "-execdir", "-ok", "-okdir"):
+                    yield from self.read(arguments[at + 1 :], depth + 1)
         else:
             yield from self._read_file(name, script, words, depth)
 
     def read_line(self, line: str, name: str = "sh", depth: int = 1) -> Iterator[Program]:
         """For a shell's command line or script."""
-        lexer = shlex.shlex(re.sub(r"(?m)^\s*#.*|\\\n|\d?[<>]&[\d-]|&(?=>)", "", line), None, True, _SEPARATORS)
-        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
         try:
-            words = list(lexer)
+            for words in commands_in(line):
+                yield from self._read_command(words, depth)
         except ValueError:
-            words = []
-        if (_HIDES_COMMANDS.search(line) or (line.strip() and not words)) and not self._outside.is_harmless(name):
-            yield Program(name, "unwatched")
-        command: list[str] = []
-        for word in (*words, ";"):
-            if word and not word.strip(_SEPARATORS):
-                yield from self.read(command, depth)
-                command = []
-            elif command or not _BEFORE_A_COMMAND.fullmatch(word):
-                command.append(word)
+            if not self._outside.is_harmless(name):
+                yield Program(name, "unwatched")
+
+    def _read_command(self, words: Sequence[str], depth: int) -> Iterator[Program]:
+        words = list(itertools.dropwhile(lambda word: word in _BEFORE_A_COMMAND or self._assign(word), words))
+        match words:
+            case [first, file] if first == WRITES:
+                self._written.add(os.path.basename(file))
+            case ["cd", *folders]:
+                self._folder = os.path.join(self._folder, os.path.expanduser(folders[-1] if folders else "~"))
+            case ["export", *assignments]:
+                for assignment in assignments:
+                    self._assign(assignment)
+            case ["unset", *names]:
+                for name in names:
+                    self._assign(f"{name}=")
+            case ["source" | ".", file, *_] if file.endswith("bin/activate"):
+                self._assign(f"PATH={os.path.join(self._folder, os.path.dirname(file))}:$PATH")
+            case ["source" | ".", file, *_]:
+                yield from self.read(["sh", file], depth)
+            case _:
+                yield from self.read(words, depth)
+
+    def _assign(self, word: str) -> bool:
+        """Whether the word sets a variable."""
+        assignment = _ASSIGNMENT.fullmatch(word)
+        if assignment is None:
+            return False
+        name, value = assignment.groups()
+        before, *after = re.split(rf"\$\{{?{name}\b\}}?", value)
+        if name == "PATH":
+            self._path = self._path.join([before, *after])
+        elif name in _WATCHERS_VARIABLES and not after:
+            self._can_watch = False
+        return True
 
     def _read_shell(self, name: str, arguments: Sequence[str], depth: int) -> Iterator[Program]:
-        given = next((each for each in arguments if not each.startswith("-")), None)
-        if given is not None and any(re.fullmatch(r"-\w*c\w*", each) for each in arguments[: arguments.index(given)]):
+        given = next((each for each in arguments if not each.startswith("-") and each != "pipefail"), None)
+        if given is None:
+            yield Program(name, "shell" if depth == 1 and self._can_watch else "unwatched")
+        elif any(re.fullmatch(r"-\w*c\w*", each) for each in arguments[: arguments.index(given)]):
             yield from self.read_line(given, name, depth)
-        elif given and (text := _start_of(os.path.join(self._folder, given))) and len(text) < _LONGEST_SCRIPT:
+        elif (text := self._start_of(os.path.join(self._folder, given))) and len(text) < _LONGEST_SCRIPT:
             yield from self.read_line(text, _name(given), depth)
         else:
             yield Program(name, "unwatched")
 
     def _read_wrapped(self, name: str, arguments: Sequence[str], depth: int) -> Iterator[Program]:
-        at = next((at for at, each in enumerate(arguments) if not _WRAPPERS_OWN.fullmatch(each)), len(arguments))
-        if _HIDES_COMMANDS.search(" ".join([name, *arguments[:at]]).removeprefix("env -S")):
-            yield Program(name, "unwatched")
-        yield from self.read(arguments[at:], depth)
+        command = list(itertools.dropwhile(lambda word: _WRAPPERS_OWN.fullmatch(word) or self._assign(word), arguments))
+        options = arguments[: len(arguments) - len(command)]
+        if name == "env" and any(each.startswith("-") and each != "-S" for each in options):
+            self._can_watch = False
+        if not (name == "command" and "-v" in options):
+            yield from self.read(command, depth)
 
     def _read_file(self, name: str, script: str, words: Sequence[str], depth: int) -> Iterator[Program]:
         given = os.path.join(self._folder, words[0]) if os.path.dirname(words[0]) else words[0]
         file = shutil.which(given, path=self._path)
-        if file is None:
+        if file is None or name in self._written:
             if depth:  # Otherwise it will fail to start.
                 yield Program(name, "unwatched")
-        elif (text := _start_of(file)).startswith("#!"):
+        elif (text := self._start_of(file)).startswith("#!"):
             for program in self.read([*text[2:].partition("\n")[0].split(), file], depth + 1):
                 yield program._replace(name=name) if program.kind != "client" else program
         elif _RUNS_CODE.match(" ".join([name, *words[1:2]])):
             yield Program(script, "unwatched")
-        elif not file.startswith(_SYSTEM) or (name == "find" and any(each.startswith("-exec") for each in words)):
+        elif not file.startswith(_SYSTEM):
             yield Program(name, "unwatched")
+
+    def _start_of(self, file: str) -> str:
+        """Empty if it cannot be known. Reading a pipe would take what the program is meant to get."""
+        try:
+            if os.path.basename(file) in self._written or not os.path.isfile(file):
+                return ""
+            with open(file, "rb") as opened:
+                return opened.read(_LONGEST_SCRIPT).decode("latin-1")
+        except (OSError, ValueError):
+            return ""
 
 
 def _name(word: str) -> str:
@@ -141,13 +193,3 @@ def _is_isolated(arguments: Sequence[str]) -> bool:
         if not word.startswith("-") or word.endswith(("c", "m")):
             break
     return False
-
-
-def _start_of(file: str) -> str:
-    try:
-        if not os.path.isfile(file):  # Reading a pipe would take what the program is meant to get.
-            return ""
-        with open(file, "rb") as opened:
-            return opened.read(_LONGEST_SCRIPT).decode("latin-1")
-    except (OSError, ValueError):
-        return ""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _is_starting: ContextVar[bool] = ContextVar("is_starting", default=False)
 _POSITION_OF_SHELL = 7
+_TEXT_OPTIONS = ("text", "encoding", "universal_newlines")
 
 
 def install() -> None:
@@ -65,7 +66,10 @@ def _watch_popen(module: ModuleType) -> None:
         elif options.get("executable"):
             words[:1] = [options["executable"]]
         given = options.get("env")
-        if added := launch.check(words, given, options.get("cwd"), can_watch=len(more) <= _POSITION_OF_SHELL):
+        # Bytes may be written straight to the pipe, as asyncio does.
+        sends_text = options.get("stdin") == module.PIPE and any(map(options.get, _TEXT_OPTIONS))
+        can_watch = len(more) <= _POSITION_OF_SHELL
+        if added := launch.check(words, given, options.get("cwd"), can_watch=can_watch, can_read_input=sends_text):
             options["env"] = {**(os.environ if given is None else given), **added}
         token = _is_starting.set(True)
         try:

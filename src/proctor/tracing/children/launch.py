@@ -3,39 +3,52 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from subprocess import Popen
 from typing import Any
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakValueDictionary
 
+from .. import strays
 from ..outside import Outside
-from ..recorder import Recorder
+from ..recorder import Recorder, current
 from ..unseen import is_in_model, note_contact, suspect
 from ..wire import services
 from ..wire.formats import is_model_path
 from ..wire.http import Outgoing
 from ..wire.raw import is_model_request, is_model_service, read_raw_request
 from .commands import CommandReader, Program
-from .watching import Judge, Question, variables_for
+from .watching import Question, variables_for
 
 _SENDS_A_BODY = re.compile(r"-[dF]|-[a-zA-Z]*[dF]$|--(data|json|form|post-)|(-X)?POST$")
 _USE_SDK = "Call the model from the agent's own process."
-_judges: "WeakKeyDictionary[Outside, list[Judge]]" = WeakKeyDictionary()
-"""They last as long as their run, since a program may outlive its attempt."""
+_starters: WeakValueDictionary[str, Recorder] = WeakValueDictionary()
+"""By the tag that their programs carry."""
+_lock = threading.Lock()
 
 
 class Launch:
     """`recorder` is None for a program that belongs to no attempt."""
 
     _unwatched: str | None = None
+    _shell: CommandReader | None = None
+    """Set if the program is a shell that will be sent its commands."""
+    _unfinished_line = ""
 
     def __init__(self, recorder: Recorder | None, outside: Outside) -> None:
         self._recorder = recorder
         self._outside = outside
 
     def check(
-        self, words: Sequence[Any], environment: Mapping[Any, Any] | None = None, folder: Any = None, *, can_watch: bool
+        self,
+        words: Sequence[Any],
+        environment: Mapping[Any, Any] | None = None,
+        folder: Any = None,
+        *,
+        can_watch: bool,
+        can_read_input: bool = False,
     ) -> dict[str, str]:
         """The variables that have it watched, if any. Raises Stop if it must not start."""
         recorder = self._recorder
@@ -44,19 +57,32 @@ class Launch:
         variables = {_text(name): _text(value) for name, value in (environment or os.environ).items()}
         reader = CommandReader(self._outside, variables.get("PATH"), folder and _text(folder), can_watch=can_watch)
         programs = list(reader.read(list(map(_text, words))))
-        self._weigh(programs)
-        if recorder and programs:
-            note_contact(recorder, f"the program {programs[0].name}")
-        name = next((program.name for program in programs if program.kind == "watched"), None)
+        if can_read_input and [program.kind for program in programs] == ["shell"]:
+            self._shell = reader
+        else:
+            self._weigh(programs)
+        if recorder and (used := next((each for each in programs if each.kind != "starter"), None)):
+            note_contact(recorder, f"the program {used.name}")
+        name = next((each.name for each in programs if each.kind in ("watched", "starter", "shell")), None)
         if name is None:
             return {}
-        judge = functools.partial(_judge, name, ref(recorder) if recorder else None, ref(self._outside))
-        _judges.setdefault(self._outside, []).append(judge)
-        return variables_for(judge, {} if environment == {} else variables, is_replay=self._outside.is_replay)
+        caller = f"{recorder.source(_tag) if recorder else '-'} {name}"
+        return variables_for(_judge, caller, {} if environment == {} else variables, is_replay=self._outside.is_replay)
 
-    def follow(self, process: "Popen[bytes]") -> None:
+    def follow(self, process: "Popen[Any]") -> None:
         if self._unwatched:
             self._outside.add_program(self._unwatched, process, self._recorder)
+        if self._shell and process.stdin:
+            # `communicate` may write to the pipe directly.
+            for owner, name in ((process.stdin, "write"), (process, "communicate")):
+                setattr(owner, name, functools.partial(self._send_to_shell, self._shell, getattr(owner, name)))
+
+    def _send_to_shell(self, shell: CommandReader, send: Callable[..., object], *args: Any, **kwargs: Any) -> object:
+        """The commands are the work of whichever attempt sends them."""
+        text = self._unfinished_line + ((args[0] if args else kwargs.get("input")) or "")
+        self._unfinished_line = text.rpartition("\n")[2] if send.__name__ == "write" else ""
+        Launch(current.get(), strays.outside() or self._outside)._weigh(shell.read_line(text))
+        return send(*args, **kwargs)
 
     def answer(self, name: str, question: Question) -> None:
         """For the watcher in the program `name`. Raises Stop to refuse."""
@@ -77,7 +103,7 @@ class Launch:
                 self._weigh_request(name, outgoing)
             if kind == "model":
                 self._suspect(name, f"The agent used the program {name}, which calls a model.", _USE_SDK)
-            elif kind == "unwatched" or (kind == "client" and not requests):
+            elif kind in ("unwatched", "shell") or (kind == "client" and not requests):
                 self._suspect(name, f"The agent used the program {name}, which Proctor cannot watch.")
             else:
                 continue
@@ -93,9 +119,27 @@ class Launch:
         suspect(self._recorder, name, reason, self._outside, remedy)
 
 
-def _judge(name: str, recorder: "ref[Recorder] | None", outside: "ref[Outside]", question: Question) -> None:
-    if run := outside():
-        Launch(recorder() if recorder else None, run).answer(name, question)
+def _tag(recorder: Recorder) -> str:
+    """The same in a replay, as a program may print its environment into a prompt."""
+    digest = f"{zlib.crc32(ascii(recorder.question).encode()):x}"
+    counts = (recorder.outside or Outside()).starters
+    with _lock:
+        while True:
+            counts[digest] += 1
+            tag = f"{digest}-{counts[digest]}"
+            if tag not in _starters or _starters[tag].is_closed:  # Another run may be going on.
+                _starters[tag] = recorder
+                return tag
+
+
+def _judge(question: Question) -> None:
+    """A program that has outlived its attempt may serve any case of the run that is going on, even a later run."""
+    tag, _, name = question.caller.partition(" ")
+    recorder = _starters.get(tag)
+    if recorder and recorder.outside and not recorder.is_closed:
+        Launch(recorder, recorder.outside).answer(name, question)
+    else:
+        Launch(None, strays.outside() or Outside(is_replay=question.is_replay)).answer(name, question)
 
 
 def _requests_of(arguments: Sequence[str]) -> list[Outgoing]:

@@ -117,4 +117,5 @@ class OtelSpans:
         call = conventions.model_call(span.attributes)
         self.place(call, span)
         self._recorder.record(call)
+        del self._signs.local_runs[-1:]
         self._signs.wire_replies += call.is_step and not call.error

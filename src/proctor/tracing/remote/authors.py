@@ -1,10 +1,13 @@
 """Finds replies that no reported model call explains. They are the sign of a provider's SDK used on a server."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
+
 from ...model.answers import content_text, is_message_pair
-from ..wire.services import is_sentence
+from ..wire.services import is_sentence, lists_pages
 
 _ASSISTANT = ("ai", "assistant", "AIMessageChunk")
 
@@ -32,7 +35,15 @@ def only_repeats(output: object, given: object) -> bool:
     return bool(written) and written <= set(_leaves(given))
 
 
-def has_sentence(data: object) -> bool:
+def reads_as_answer(name: str, given: object, result: object) -> bool:
+    """Whether a tool was given a sentence and returned one, and was no web search."""
+    if isinstance(result, str) and result.startswith("{"):  # A tool's message holds its result as JSON.
+        with contextlib.suppress(ValueError, RecursionError):
+            result = msgspec.json.decode(result)
+    return _has_sentence(given) and _has_sentence(result) and not ("search" in name and lists_pages(result))
+
+
+def _has_sentence(data: object) -> bool:
     return any(isinstance(leaf, str) and is_sentence(leaf) for leaf in _leaves(data))
 
 

@@ -12,7 +12,7 @@ from ..._util.failures import Failure, classify
 from ...model.trace import AnySpan, ModelCall, ToolCall
 from ..langchain.hook import handler_for
 from ..recorder import Recorder
-from .authors import KnownReplies, has_sentence, only_repeats
+from .authors import KnownReplies, only_repeats, reads_as_answer
 from .objects import as_error, as_message, revive
 
 _MODELS = ("chat_model", "llm")
@@ -32,10 +32,10 @@ class EventReader:
     has_called_model = False
     unexplained_node: str | None = None
     """The first that gave a reply which no model call explains."""
-    unexplained_work: str | None = None
-    """The first node or tool whose result no reported call explains."""
 
     def __init__(self, recorder: Recorder, parent_run_id: UUID | None, graph_name: str) -> None:
+        self.unexplained_work: set[str] = set()
+        """The nodes and tools whose results no reported call explains."""
         self._recorder = recorder
         self._graph_name = graph_name
         self._handler = handler_for(recorder)
@@ -136,7 +136,7 @@ class EventReader:
             handler.on_llm_end(LLMResult(generations=[[generation]], llm_output=output.get("llm_output")), **place)
         elif kind == "tool":
             result = output.get("content", output) if isinstance(output, dict) else output
-            if has_sentence(event["data"].get("input")) and has_sentence(result):
+            if reads_as_answer(event["name"], event["data"].get("input"), result):
                 self._check_work(event)
             handler.on_tool_end(revive(output), **place)
         elif kind == "retriever":
@@ -182,8 +182,8 @@ class EventReader:
             self._check_work(event)
 
     def _check_work(self, event: _Event) -> None:
-        if event["run_id"] not in self._around_calls:
-            self.unexplained_work = self.unexplained_work or self._unless_harmless(event["name"])
+        if event["run_id"] not in self._around_calls and self._unless_harmless(event["name"]):
+            self.unexplained_work.add(event["name"])
 
     def _unless_harmless(self, name: str) -> str | None:
         outside = self._recorder.outside

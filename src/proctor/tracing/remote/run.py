@@ -151,8 +151,9 @@ class RemoteRun:
             )
         if not (self.has_called_model or self.is_paused or events.has_failed):
             return "made no model call that the server reported, so it may call a provider's SDK or another server."
-        if name := events.unexplained_work:
-            return f"ran {show(name)}, which reported no call and may use a provider's SDK. {declare(name)}"
+        if names := sorted(events.unexplained_work):
+            shown = ", ".join(map(show, names))
+            return f"ran {shown}, which reported no call and may use a provider's SDK. {declare(*names)}"
         return None
 
     def _read_event(self, event: Any) -> None:

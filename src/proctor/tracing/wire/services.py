@@ -20,17 +20,24 @@ _LONGEST = 1 << 18
 _A2A_METHODS = re.compile(r"message/(send|stream)|tasks/send(Subscribe)?|Send(Streaming)?Message")
 _A2A_PATH = re.compile(r"/message:(send|stream)$")
 _LANGSERVE_PATH = re.compile(r"/(invoke|batch|stream|stream_log|stream_events)$")
+_APPS_PATH = re.compile(r"/webhooks/rest/webhook$|/run/predict$|/gradio_api/(call/[^/]+|queue/join)$")  # Rasa, Gradio
+_SEARCH_PATH = re.compile(r"[/_]search(\.json)?$")
+_DELIVERY_PATH = re.compile(
+    r"/(tickets?|issues?|comments?|e?mails?|sms|notifications?|chat\.postMessage|sendMessage)(/send|\.json)?/?$"
+)
 _AGENTS_PATH = re.compile(r"/(ask|chat|chat-messages|agent|assistant)$|/(agents?|assistants?|prediction)/")
 _PROMPTS = re.compile(r"(user_?|chat_?)?(question|prompt|task|instructions?|message|input|request)", re.IGNORECASE)
 _QUERIES = ("query", "q", "text", "content")
 _ANSWERS = re.compile(r"(final_?|generated_)?(answer|reply|response|output|completion)(_?text)?", re.IGNORECASE)
 _TEXTS = ("result", "text", "content", "message", "summary", "data", "generated_text")
 _RECEIPT = re.compile(r"|ok|success|accepted|created|updated|stored", re.IGNORECASE)
+_SQL = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW)\s")
 _MODELS_WORK = re.compile(
-    rb'"(?:(?:prompt|completion|input|output)_?tokens|tool_?calls|tools_?used|intermediate_steps|usage_?metadata)" ?:'
-    rb'|"(?:role|type)" ?: ?"(?:assistant|ai|agent|tool_call|tool_use|RUN_STARTED)"',
+    rb'"(?:(?:prompt|completion|input|output)_?tokens|tool_?calls|tools_?used|intermediate_steps|usage_?metadata)" ?:',
     re.IGNORECASE,
 )
+_MODELS_MESSAGE = re.compile(rb'"(?:role|type)" ?: ?"(?:assistant|ai|tool_call|tool_use|RUN_STARTED)"', re.IGNORECASE)
+_RANKED = re.compile(rb'"(?:_?score|_?distances?)" ?:')
 
 
 class Service:
@@ -84,19 +91,25 @@ class Service:
         self.close()
 
     def _sign_in(self, body: bytes) -> str | None:
-        if _MODELS_WORK.search(body):
+        # A vector store may well hold an assistant's earlier messages.
+        if _MODELS_WORK.search(body) or (_MODELS_MESSAGE.search(body) and not _RANKED.search(body)):
             return "replied with a model's messages, tool calls or usage"
         reply = _parsed(body)
         if reply is None and self._is_text:
             reply = body.decode(errors="replace")
+        if _SEARCH_PATH.search(self._outgoing.path) and lists_pages(reply):
+            return None
         texts = {key: text for key, text in _texts_in(reply, "text") if not self._says_nothing(text)}
+        if _is_delivery(self._outgoing, self._fields):  # Its receipt may be in words.
+            texts = {key: text for key, text in texts.items() if _ANSWERS.fullmatch(key)}
         is_answer = any(map(_ANSWERS.fullmatch, texts))
         is_text = is_answer or any(key in _TEXTS for key in texts)
+        is_prose = not self._is_in_tool and any(map(is_sentence, texts.values())) and not lists_pages(reply)
         if not (self._is_in_tool or texts.keys().isdisjoint(("answer", "reply"))):
             return "gave an answer in words"
-        if is_text and not self._fields.keys().isdisjoint(("question", "prompt")):
+        if is_text and _is_asked(self._fields):
             return "was asked a question, and replied in words"
-        if self._has_question and (is_text or (not self._is_in_tool and any(map(is_sentence, texts.values())))):
+        if self._has_question and (is_text or is_prose):
             return "was sent the user's question, and replied in words"
         if self._has_prompt and (is_answer or (is_text and not self._is_in_tool)):
             return "was asked in words, and gave an answer"
@@ -113,7 +126,7 @@ def listen_to(recorder: Recorder, outgoing: Outgoing) -> Service | None:
     if _is_harmless(outgoing, recorder.outside) or is_in_model(recorder):
         return None
     fields = _fields(outgoing)
-    if outgoing.method == "GET" and not _holds_question(recorder, outgoing, fields):
+    if outgoing.method == "GET" and not (_is_asked(fields) or _holds_question(recorder, outgoing, fields)):
         return None
     playback = recorder.playback
     if sign := _sign_in_request(outgoing, fields):
@@ -131,7 +144,9 @@ def weigh_unread(recorder: Recorder | None, outgoing: Outgoing, outside: Outside
         return
     fields = _fields(outgoing)
     sign = _sign_in_request(outgoing, fields)
-    if not sign and (_holds_prompt(fields) or (recorder and _holds_question(recorder, outgoing, fields))):
+    is_ordinary = _SEARCH_PATH.search(outgoing.path) or _is_delivery(outgoing, fields)
+    is_in_words = _holds_prompt(fields) or (recorder and _holds_question(recorder, outgoing, fields))
+    if is_in_words and not (sign or is_ordinary):
         sign = "was asked in words, and its reply was not seen"
     if sign:
         suspect(recorder, _names(outgoing)[0], _reason(outgoing, sign), outside)
@@ -154,13 +169,32 @@ def _sign_in_request(outgoing: Outgoing, fields: dict[str, Any]) -> str | None:
         _A2A_METHODS.fullmatch(str(fields.get("method")))
         or _A2A_PATH.search(path)
         or (_LANGSERVE_PATH.search(path) and not fields.keys().isdisjoint(("input", "inputs")))
-        or not fields.keys().isdisjoint(("new_message", "newMessage"))  # Google's ADK
+        or _APPS_PATH.search(path)
+        or not fields.keys().isdisjoint(("new_message", "newMessage", "chatInput"))  # Google's ADK, n8n
         or (isinstance(messages, list) and any(isinstance(each, dict) and "role" in each for each in messages))
     ):
         return "was sent a request in an agent's protocol"
     if _AGENTS_PATH.search(path) and any(_PROMPTS.fullmatch(key) or key in _QUERIES for key in fields):
         return "was asked at an agent's address"
+    match fields:
+        case {"method": "tools/call", "params": {"arguments": dict(arguments)}} if _is_asked(arguments):
+            return "was asked a question through an MCP tool"
     return None
+
+
+def _is_asked(fields: dict[str, Any]) -> bool:
+    return "question" in fields or "prompt" in fields
+
+
+def _is_delivery(outgoing: Outgoing, fields: dict[str, Any]) -> bool:
+    """Whether it sends a mail or files a ticket."""
+    return bool(_DELIVERY_PATH.search(outgoing.path)) or not fields.keys().isdisjoint(("to", "subject"))
+
+
+def lists_pages(reply: object) -> bool:
+    """Whether it holds the hits of a web search."""
+    lists = (value for value in reply.values() if isinstance(value, list)) if isinstance(reply, dict) else ()
+    return any(isinstance(hit, dict) and ("url" in hit or "link" in hit) for hits in lists for hit in hits[:1])
 
 
 def _suspect(recorder: Recorder, outgoing: Outgoing, sign: str) -> None:
@@ -221,8 +255,11 @@ def _holds_question(recorder: Recorder, outgoing: Outgoing, fields: dict[str, An
 
 
 def _holds_prompt(fields: dict[str, Any], other_keys: tuple[str, ...] = ()) -> bool:
-    texts = _texts_in(fields)
-    return any((_PROMPTS.fullmatch(key) and text) or (key in other_keys and is_sentence(text)) for key, text in texts)
+    for key, text in _texts_in(fields):
+        is_for_a_program = _SQL.match(text) or (key == "input" and "code" in fields)
+        if text and not is_for_a_program and (_PROMPTS.fullmatch(key) or (key in other_keys and is_sentence(text))):
+            return True
+    return False
 
 
 def is_sentence(text: str) -> bool:

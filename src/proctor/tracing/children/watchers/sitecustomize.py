@@ -12,10 +12,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ADDRESS = os.environ.get("PROCTOR_WATCHER", "")
+_VARIABLE = os.environ.get("PROCTOR_WATCHER", "")
 _FOLDER = os.path.dirname(__file__)
-_UNREADABLE = ("grpc", "uvloop", "pycurl", "curl_cffi", "primp", "vllm", "mlx")
+_UNREADABLE = ("pycurl", "curl_cffi", "primp", "vllm", "mlx")
 """Their compiled code reaches a model without Python's sockets."""
+_UNREADABLE_IN_USE = {
+    "grpc._channel": "Channel.__init__",
+    "grpc.aio._channel": "Channel.__init__",
+    "uvloop": "Loop.__init__",
+    "llama_cpp.llama": "Llama.generate",
+    "transformers.generation.utils": "GenerationMixin.generate",
+}
+"""The same for libraries that many programs import and never use."""
+_PATIENCE = 30.0
 _METHODS = (b"POST ", b"PUT ", b"PRI * ")
 _LONGEST = 1 << 18
 _heads: dict[int, bytes] = {}
@@ -27,14 +36,19 @@ def _ask(**question: object) -> None:
     import _socket
     import json
 
-    port, token, mode = _ADDRESS.split()
-    connection = _socket.socket()
+    address, _, caller = _VARIABLE.partition(" ")
+    port, token, proof, mode = address.split("-")
+    question.update(caller=caller, is_replay=mode == "replay")
+    connection, answer = _socket.socket(), b""
     try:
+        connection.settimeout(_PATIENCE)
         connection.connect(("127.0.0.1", int(port)))
-        connection.sendall(json.dumps({"token": token, **question}, default=os.fsdecode).encode() + b"\n")
-        answer = connection.recv(1)
+        connection.sendall(token.encode())
+        if connection.recv(len(proof)) == proof.encode():
+            connection.sendall(json.dumps(question, default=os.fsdecode).encode() + b"\n")
+            answer = connection.recv(1)
     except OSError:
-        answer = b""
+        pass  # The run has ended.
     finally:
         connection.close()
     if answer == b"n" or (not answer and mode == "replay"):
@@ -105,6 +119,43 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
         _ask(library=args[0].partition(".")[0])
 
 
+class _Finder:
+    """Has each of `_UNREADABLE_IN_USE` watched once it has been imported."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name not in _UNREADABLE_IN_USE:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def exec_module(module: Any) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    _watch_use(module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def _watch_use(module: Any) -> None:
+    import functools
+
+    class_name, name = _UNREADABLE_IN_USE[module.__name__].split(".")
+    owner = getattr(module, class_name, None)
+    if owner is None or not hasattr(owner, name):
+        return
+    method = getattr(owner, name)
+
+    @functools.wraps(method)
+    def ask_and_call(*args: object, **kwargs: object) -> object:
+        _ask(library=module.__name__.partition(".")[0])
+        return method(*args, **kwargs)
+
+    setattr(owner, name, ask_and_call)
+
+
 def _run_hidden_module() -> None:
     """This file stands in front of any `sitecustomize` that the program has."""
     sys.path[:] = [each for each in sys.path if each != _FOLDER]
@@ -116,6 +167,7 @@ def _run_hidden_module() -> None:
 
 
 if __name__ == "sitecustomize":
-    if _ADDRESS:
+    if _VARIABLE:
         sys.addaudithook(_on_event)
+        sys.meta_path.insert(0, _Finder())
     _run_hidden_module()

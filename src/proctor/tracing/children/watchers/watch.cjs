@@ -5,20 +5,40 @@ const http2 = require("http2");
 const net = require("net");
 const path = require("path");
 
-const [port, token, mode] = (process.env.PROCTOR_WATCHER || "").split(" ");
+const [, port, token, proof, mode, caller] = /^(\d+)-(\w+)-(\w+)-(\w+) ([^]*)/.exec(process.env.PROCTOR_WATCHER) || [];
 const LONGEST = 1 << 18;
-const { spawnSync } = childProcess;
+const PATIENCE = 30000;
+const [WAITING, UNANSWERED, ALLOWED, REFUSED] = [0, 1, 2, 3];
 const heads = new WeakMap(); // By connection, a request whose body is still to come.
 
-// Node cannot wait for a socket, but it can for a process.
-const RELAY = `const socket = require("net").connect(${port}, "127.0.0.1");
-socket.write(require("fs").readFileSync(0)); socket.pipe(process.stdout);`;
+// Node cannot wait for a socket, but it can for a worker thread.
+const RELAY = `require("worker_threads").parentPort.on("message", ({ question, answer }) => {
+  const socket = require("net").connect(${port}, "127.0.0.1");
+  let received = "";
+  socket.write("${token}");
+  socket.on("data", (data) => {
+    received += data;
+    if (received === "${proof}") socket.write(question);
+    else socket.destroy();
+  });
+  socket.on("error", () => {});
+  socket.on("close", () => {
+    Atomics.store(answer, 0, { "${proof}y": ${ALLOWED}, "${proof}n": ${REFUSED} }[received] || ${UNANSWERED});
+    Atomics.notify(answer, 0);
+  });
+});`;
+let relay;
 
-function ask(question) {
-  const input = JSON.stringify({ token, ...question }) + "\n";
-  const env = { ...process.env, NODE_OPTIONS: "" };
-  const answer = String(spawnSync(process.execPath, ["-e", RELAY], { input, env }).stdout || "");
-  if (answer === "n" || (!answer && mode === "replay")) {
+function ask(fields) {
+  if (!relay) {
+    relay = new (require("worker_threads").Worker)(RELAY, { eval: true, env: {}, execArgv: [] });
+    relay.unref();
+  }
+  const isReplay = mode === "replay";
+  const answer = new Int32Array(new SharedArrayBuffer(4));
+  relay.postMessage({ question: JSON.stringify({ caller, is_replay: isReplay, ...fields }) + "\n", answer });
+  Atomics.wait(answer, 0, WAITING, PATIENCE);
+  if (answer[0] === REFUSED || (answer[0] !== ALLOWED && isReplay)) {
     throw new Error("Proctor is replaying, and cannot replay this.");
   }
 }

@@ -1,0 +1,63 @@
+"""A model that generates in the agent's process is a doubt, unless something accounts for it."""
+
+import importlib
+import sys
+
+import pytest
+from langchain_core.language_models import LLM
+from opentelemetry.sdk.trace import TracerProvider
+
+import proctor
+from proctor import EvalHarness, TestCase
+from proctor.testing import ScriptedChatModel
+
+from support import write
+
+CASE = TestCase("a", "When?", "Friday", max_tokens=1000).forbid_tool("refund")
+
+
+@pytest.fixture
+def generate(monkeypatch):
+    """The real library needs a compiler and a model's weights."""
+    write("libraries/llama_cpp/llama.py", "class Llama:\n    def generate(self): return 'Friday'")
+    monkeypatch.syspath_prepend("libraries")
+    yield lambda: importlib.import_module("llama_cpp.llama").Llama().generate()
+    del sys.modules["llama_cpp.llama"], sys.modules["llama_cpp"]
+
+
+def beside_a_model(work):
+    model = ScriptedChatModel(["Friday"])
+    return lambda question: work() and model.invoke(question).text
+
+
+def test_it_is_a_doubt_until_it_is_declared(generate):
+    agent = beside_a_model(generate)
+    for setting in ("record", "replay"):
+        result = EvalHarness(agent, **{setting: "calls.db"}).run_case(CASE)
+        assert (result.status, result.tokens_used, result.trace.tools_hidden) == ("failed", None, True)
+        assert "add 'llama_cpp' to the setting `harmless`" in result.error
+    assert EvalHarness(agent, harmless="llama_cpp").run_case(CASE).error is None
+
+
+def test_a_report_or_a_span_accounts_for_it(generate):
+    def reported():
+        proctor.record_model_call("local", 5, 5)
+        return generate()
+
+    def in_a_span():
+        usage = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 5, "gen_ai.usage.output_tokens": 5}
+        with TracerProvider().get_tracer("local").start_as_current_span("chat", attributes=usage):
+            return generate()
+
+    for work in (reported, in_a_span):
+        assert EvalHarness(beside_a_model(work)).run_case(CASE).error is None
+
+
+def test_a_langchain_model_accounts_for_its_own(generate):
+    class Local(LLM):
+        _llm_type = "local"
+
+        def _call(self, prompt, *args, **options):
+            return generate()
+
+    assert EvalHarness(Local()).run_case(CASE.replace(max_tokens=None)).error is None
