@@ -134,11 +134,11 @@ def test_whoever_gets_the_port_after_a_run_is_shown_no_request(name):
         }
         running(*HELPERS[name])  # Skips if it is not installed.
         stranger.settimeout(30)
-        with subprocess.Popen([*HELPERS[name], provider.url, BODY], env=os.environ | variables) as child:
-            with stranger, stranger.accept()[0] as connection:
-                assert connection.recv(100) == b"token"
-                connection.sendall(b"wrong")
-                assert connection.recv(100) == b""
+        child = subprocess.Popen([*HELPERS[name], provider.url, BODY], env=os.environ | variables)
+        with child, stranger, stranger.accept()[0] as connection:
+            assert connection.recv(100) == b"token"
+            connection.sendall(b"wrong")
+            assert connection.recv(100) == b""
         assert (child.returncode, len(provider.requests)) == (0, 1)
 
 

@@ -60,7 +60,7 @@ class Launch:
         if can_read_input and [program.kind for program in programs] == ["shell"]:
             self._shell = reader
         else:
-            self._weigh(programs)
+            self.weigh(programs)
         if recorder and (used := next((each for each in programs if each.kind != "starter"), None)):
             note_contact(recorder, f"the program {used.name}")
         name = next((each.name for each in programs if each.kind in ("watched", "starter", "shell")), None)
@@ -81,7 +81,7 @@ class Launch:
         """The commands are the work of whichever attempt sends them."""
         text = self._unfinished_line + ((args[0] if args else kwargs.get("input")) or "")
         self._unfinished_line = text.rpartition("\n")[2] if send.__name__ == "write" else ""
-        Launch(current.get(), strays.outside() or self._outside)._weigh(shell.read_line(text))
+        Launch(current.get(), strays.outside() or self._outside).weigh(shell.read_line(text))
         return send(*args, **kwargs)
 
     def answer(self, name: str, question: Question) -> None:
@@ -94,9 +94,9 @@ class Launch:
             self._suspect(name, f"The program {name} made a request that cannot be read.")
         else:
             reader = CommandReader(self._outside, question.path, question.folder, can_watch=question.can_watch)
-            self._weigh(reader.read(question.words))
+            self.weigh(reader.read(question.words))
 
-    def _weigh(self, programs: Iterable[Program]) -> None:
+    def weigh(self, programs: Iterable[Program]) -> None:
         for name, kind, arguments in programs:
             requests = _requests_of(arguments)
             for outgoing in requests:
