@@ -9,7 +9,7 @@ from .._util.errors import ProctorError, unknown
 from .._util.values import as_text, show
 from ..model.answers import expected_answer
 from ..model.result import Score
-from ..model.texts import texts_in
+from ..model.texts import texts_in, without_keys
 from .base import PASS, Scorer, fail, reads_answer
 from .number_text import Number, last_number
 
@@ -67,5 +67,5 @@ class NumericScorer(Scorer):
 
     def _read(self, value: object, *, is_reference: bool = False) -> Number | None:
         decimal_mark = self.decimal_mark if isinstance(value, str) else "."
-        text = "\n".join(texts_in(value))  # Without the keys, whose digits are no part of the answer.
+        text = "\n".join(map(without_keys, texts_in(value)))  # A key's digits are no part of the answer.
         return last_number(text, decimal_mark, is_reference=is_reference)

@@ -1,7 +1,6 @@
 """Scorers that read the answer as text."""
 
 import functools
-import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -16,8 +15,9 @@ from ..model.answers import expected_answer
 from ..model.case import TestCase
 from ..model.expectations import Expectations
 from ..model.result import Score
-from ..model.texts import data_keys_in, texts_in
+from ..model.texts import data_keys_in, is_json_text, texts_in, without_keys
 from ..model.thinking import names_thinking, without_thinking
+from .aligned import texts_to_compare
 from .base import PASS, Scorer, check_flag, check_threshold, fail, reads_answer, same
 from .folding import fold, plain_forms
 from .patterns import matches_everything
@@ -86,7 +86,7 @@ class FuzzyScorer(Scorer):
         from rapidfuzz.distance import Levenshtein
 
         expected = expected_answer(expected)
-        got, want = _texts_to_compare(actual, expected)
+        got, want = texts_to_compare(actual, expected)
         value = Levenshtein.normalized_similarity(fold(got), fold(want))
         return _score_at_threshold(self.threshold, value, actual, expected)
 
@@ -104,7 +104,7 @@ class SimilarityScorer(Scorer):
     @reads_answer
     def __call__(self, actual: object, expected: object) -> Score:
         expected = expected_answer(expected)
-        got, want = map(self._words, _texts_to_compare(actual, expected))
+        got, want = map(self._words, texts_to_compare(actual, expected))
         value = 2 * (got & want).total() / max(1, got.total() + want.total())
         return _score_at_threshold(self.threshold, value, actual, expected)
 
@@ -121,21 +121,6 @@ def _stem(word: str) -> str:
     import snowballstemmer
 
     return snowballstemmer.stemmer("porter").stemWord(word) if len(word) > 3 and word.isascii() else word
-
-
-def _texts_to_compare(actual: object, expected: object) -> tuple[str, str]:
-    """Two structures without the keys that they share, since long keys would make any two values look alike."""
-    got, want = plain(actual), plain(expected)
-    if isinstance(got, dict) and isinstance(want, dict) and want:
-        pairs = [(got[key], want[key]) for key in want if key in got]
-        pairs += [("", {key: want[key]}) for key in want if key not in got]
-        pairs += [({key: got[key]}, "") for key in got if key not in want]
-    elif isinstance(got, list) and isinstance(want, list) and want:
-        pairs = list(itertools.zip_longest(got, want, fillvalue=""))
-    else:
-        return as_text(got), as_text(want)
-    got_texts, want_texts = zip(*itertools.starmap(_texts_to_compare, pairs), strict=True)
-    return " ".join(got_texts), " ".join(want_texts)
 
 
 def _score_at_threshold(threshold: float, value: float, actual: object, expected: object) -> Score:
@@ -208,6 +193,10 @@ class KeywordScorer(Scorer):
         whole = texts if whole_output is UNSET else whole_output
         answer = _SearchableAnswer(texts, whole, with_case)
         faults = [f"missing {show(text)}" for text in wanted if text not in answer]
+        if is_json_text(actual):
+            values = _SearchableAnswer([without_keys(texts[0])], whole, with_case)
+            named = [text for text in wanted if '"' not in text and text in answer and text not in values]
+            faults += [f"only a key has {show(text)} (to require the key, put it in double quotes)" for text in named]
         if keys := data_keys_in(actual):
             answer = _SearchableAnswer([*texts, *keys], whole, with_case)
         found = [show(text) for text in unwanted if text in answer]
