@@ -9,7 +9,7 @@ import pytest
 from langchain_classic.chains import ConversationChain
 from langchain_classic.memory import ConversationBufferMemory
 from langchain_core.chat_history import BaseChatMessageHistory
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.config import get_store
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import BaseStore
@@ -47,6 +47,48 @@ def test_no_case_sees_what_another_wrote_to_a_database():
         assert EvalHarness(LangChainAgent(graph, share_store=True)).run_suite(CASES).passed == 1
 
 
+def test_nor_to_the_database_of_a_graph_that_a_function_calls():
+    def agent(name):
+        graph.invoke({"messages": [HumanMessage(name)]})
+        return " ".join(sorted(item.key for item in store.search(("names",))))
+
+    with SqliteStore.from_conn_string("store.db") as store:
+        store.put(("names",), "ann", {})
+        graph = graph_of(remember, store=store)
+        assert EvalHarness(agent).run_suite(CASES).passed == 2
+        assert [item.key for item in store.search(("names",))] == ["ann"]
+        assert EvalHarness(agent, fixture=dict).run_case(CASES[0]).passed
+        assert store.get(("names",), "bob")
+
+
+def test_a_function_that_connects_in_each_turn_finds_what_it_wrote():
+    async def remember_async(state, store: BaseStore):
+        await store.aput(("names",), state["messages"][-1].content, {})
+
+    async def agent(name, history):
+        async with AsyncSqliteStore.from_conn_string("store.db") as store:
+            await graph_of(remember_async, store=store).ainvoke({"messages": [HumanMessage(name)]})
+            return " ".join(sorted(item.key for item in await store.asearch(("names",))))
+
+    cases = [TestCase(name, turns=["ann", name], expected_output=f"ann {name}") for name in ("bob", "cy")]
+    assert EvalHarness(agent).run_suite(cases).passed == 2
+
+
+def test_a_store_whose_batch_calls_its_own_methods_is_still_read():
+    class Table(BaseStore):
+        abatch = None
+
+        def search(self, prefix, **options):
+            return seed.search(prefix)
+
+        def batch(self, ops):
+            return [self.search(op.namespace_prefix) for op in ops]
+
+    seed = InMemoryStore()
+    seed.put(("names",), "ann", {})
+    assert EvalHarness(LangChainAgent(graph_of(remember, store=Table()), call="invoke")).run_suite(CASES).passed == 2
+
+
 def test_nor_to_an_async_one():
     async def remember_async(state, store: BaseStore):
         await store.aput(("names",), state["messages"][-1].content, {})
@@ -60,8 +102,13 @@ def test_nor_to_an_async_one():
     assert asyncio.run(run()).passed == 2
 
 
-def test_nor_to_the_graphs_store_by_another_way():
-    store = InMemoryStore()
+@pytest.fixture(params=["memory", "database"])
+def store(request):
+    with SqliteStore.from_conn_string("store.db") as database:
+        yield database if request.param == "database" else InMemoryStore()
+
+
+def test_nor_to_the_graphs_store_by_another_way(store):
     store.put(("names",), "ann", {})
 
     def node(state):

@@ -3,11 +3,17 @@
 import functools
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._util.import_hooks import when_imported
 from ...tracing.recorder import Recorder, current
 from .parts import replaced
+
+if TYPE_CHECKING:
+    from .overlay import Overlay
+
+_STORE_METHODS = [a + name for name in ("get", "put", "delete", "search", "list_namespaces") for a in ("", "a")]
+"""Not `abatch`, which a store may call from a task of its own, on behalf of any attempt."""
 
 
 class GraphMemory:
@@ -20,18 +26,33 @@ class GraphMemory:
         """By id. The original is kept so that no other store gets that id."""
         self.stand_ins: dict[int, Callable[[], object]] = {}
         """For the store of a graph that is the agent, which a node may also reach as a global."""
+        self.overlays: dict[type, Overlay] = {}
+        """By the class of a store in a database, since the agent may connect anew in each turn."""
         self._caches: dict[int, tuple[object, object]] = {}
 
+    def overlay(self, store: Any) -> "Overlay":
+        from .overlay import Overlay
+
+        store_class: type = type(store)
+        if store_class not in self.overlays:
+            redirect_database(store_class)
+            self.overlays.setdefault(store_class, Overlay(store))
+        return self.overlays[store_class].over(store)
+
     def fresh(self, graph: Any) -> object:
-        """Copy the graph's store for this attempt, and return the graph with the attempt's own cache."""
+        """Give this attempt its own view of the graph's store, and return the graph with the attempt's own cache."""
         from langgraph.cache.memory import InMemoryCache
         from langgraph.store.memory import InMemoryStore
 
+        from .overlay import StandInStore
         from .private import copy_of_store
 
         store, cache = graph.store, graph.cache
-        if isinstance(store, InMemoryStore) and not self.shares_stores and id(store) not in self.stores:
-            self.stores.setdefault(id(store), (store, copy_of_store(store)))
+        if store is not None and not self.shares_stores and not isinstance(store, StandInStore):
+            if not isinstance(store, InMemoryStore):
+                graph = replaced(graph, store=self.overlay(store))
+            elif id(store) not in self.stores:
+                self.stores.setdefault(id(store), (store, copy_of_store(store)))
         if cache is None:
             return graph
         _, own_cache = self._caches.setdefault(id(cache), (cache, InMemoryCache(serde=cache.serde)))
@@ -54,6 +75,27 @@ def _wrap_stores(module: ModuleType) -> None:
     """The store is redirected, and not replaced in the graph, so that the caller can read what the graph wrote."""
     for name in ("batch", "abatch"):
         setattr(module.InMemoryStore, name, _called_on(_store_to_use, getattr(module.InMemoryStore, name)))
+
+
+@functools.cache
+def redirect_database(store_class: type) -> None:
+    """So that code which holds the store itself sees what the graph wrote, and writes to the same place."""
+    from .overlay import is_reading_base
+
+    def redirected(name: str, method: Callable[..., object]) -> Callable[..., object]:
+        @functools.wraps(method)
+        def call_in_attempt(self: object, /, *args: object, **kwargs: object) -> object:
+            recorder = current.get()
+            if recorder and recorder.owner and not is_reading_base.get():
+                memory = recorder.source(GraphMemory)
+                if not memory.shares_stores and (id(self) in memory.stand_ins or type(self) in memory.overlays):
+                    return getattr(memory.overlay(self), name)(*args, **kwargs)
+            return method(self, *args, **kwargs)
+
+        return call_in_attempt
+
+    for name in _STORE_METHODS:
+        setattr(store_class, name, redirected(name, getattr(store_class, name)))
 
 
 def _called_on(choose: Callable[[Any, Recorder], object], method: Callable[..., object]) -> Callable[..., object]:

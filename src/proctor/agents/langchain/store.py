@@ -7,16 +7,19 @@ from langgraph.store.base import BaseStore, Op, Result
 from langgraph.store.memory import InMemoryStore
 
 from ...tracing.recorder import Recorder, current
-from .overlay import Overlay
+from .called_graphs import GraphMemory, redirect_database
+from .overlay import StandInStore
 from .parts import is_graph, parts_of, replaced, with_parts
 from .private import copy_of_store
 
 
-class AttemptStore(BaseStore):
+class AttemptStore(StandInStore):
     """Stands for the running attempt's own copy or overlay of `seed`. Outside an attempt it is `seed` itself."""
 
     def __init__(self, seed: BaseStore) -> None:
         self.seed = seed
+        if not isinstance(seed, InMemoryStore):
+            redirect_database(type(seed))
         self.supports_ttl, self.ttl_config = seed.supports_ttl, seed.ttl_config
 
     def __getattr__(self, name: str) -> Any:
@@ -38,13 +41,13 @@ class AttemptStore(BaseStore):
         if isinstance(self.seed, InMemoryStore):
             return copy_of_store(self.seed)
         # A fixture may reset a database and read it afterwards, so that has to hold what the agent wrote.
-        return self.seed if recorder.has_fixture else Overlay(self.seed)
+        return self.seed if recorder.has_fixture else recorder.source(GraphMemory).overlay(self.seed)
 
 
 def stand_ins(runnable: Any) -> dict[int, Callable[[], object]]:
     """By the id of each store that `with_fresh_stores` replaced, a function that gives the attempt's copy of it."""
     stores = [part.store for part in parts_of(runnable) if is_graph(part) and isinstance(part.store, AttemptStore)]
-    return {id(store.seed): store.for_attempt for store in stores if isinstance(store.seed, InMemoryStore)}
+    return {id(store.seed): store.for_attempt for store in stores}
 
 
 def with_fresh_stores(runnable: Any, default: AttemptStore | None = None) -> Any:
