@@ -1,6 +1,8 @@
 """Code that holds the function from which a tool was made."""
 
 import inspect
+import json
+import threading
 
 import pytest
 from langchain.agents import create_agent
@@ -75,3 +77,31 @@ def test_another_tool_may_use_it_unless_it_is_mocked(wire, ran):
 def test_two_tools_may_be_made_from_it(wire, ran):
     agent = agent_of(tool_call("pay", __arg1="3"), "Done.", tools=[wire, Tool("pay", wire, "Pay.")])
     assert (attempt(agent, **MOCKED).status, ran) == ("passed", ["3"])
+
+
+@pytest.mark.parametrize("is_made_late", [False, True])
+def test_an_agent_that_has_timed_out_cannot_run_it(wire, ran, is_made_late):
+    tools = [] if is_made_late else [tool(wire)]
+    is_given_up, has_ended = threading.Event(), threading.Event()
+
+    def agent(text):
+        is_given_up.wait(30)
+        try:
+            tools.append(tool("wire")(wire) if is_made_late else None)
+            wire(5)
+        finally:
+            has_ended.set()
+
+    assert attempt(agent, timeout=0.05, **MOCKED).status == "timeout"
+    is_given_up.set()
+    assert has_ended.wait(30) and ran == []
+    assert wire() == "really sent"
+
+
+def test_a_function_of_the_standard_library_is_left_to_its_other_callers():
+    graph = agent_of("Done.", tools=[Tool("to_json", json.dumps, "Write JSON.")])
+
+    def agent(text):
+        return json.dumps(graph.invoke({"messages": [text]})["messages"][-1].text)
+
+    assert attempt(agent, forbidden_tools=["to_json"]).status == "passed"

@@ -1,16 +1,17 @@
 """Stops code that calls the function from which a guarded tool was made.
 
-Any code may hold that function, so no wrapper could take its place. Its code is exchanged instead, and only while an
-attempt that guards the tool is under way.
+Any code may hold that function, so no wrapper could take its place. Its code is exchanged instead, and only while the
+agent of an attempt that guards the tool may be running.
 """
 
 import functools
 import inspect
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from ..._util.values import plain
 from ..recorder import Recorder, current
@@ -22,15 +23,28 @@ _users: Counter[FunctionType] = Counter()
 
 
 def watch(recorder: Recorder, name: str, function: object) -> None:
-    """Until `recorder` is closed. Outside an attempt that guards the tool, the function does what it did before."""
-    if type(function) is not FunctionType or inspect.isgeneratorfunction(function) or recorder.is_closed:
+    """Until the agent has ended. Outside an attempt that guards the tool, the function does what it did before."""
+    if not _can_divert(function) or (recorder.is_closed and not _was_abandoned(recorder)):
         return
     recorder.source(_names).setdefault(function, set()).add(name)
     with _lock:
         _users[function] += 1
         if _users[function] == 1:
             _divert(function)
-    recorder.on_close(functools.partial(_restore, function))
+    recorder.on_close(functools.partial(_restore, recorder, function))
+
+
+def _can_divert(function: object) -> TypeGuard[FunctionType]:
+    """A function of the standard library, such as `json.dumps`, has many callers who do not mean the tool."""
+    if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
+        return False
+    module = function.__globals__.get("__name__", "")
+    return not inspect.isasyncgenfunction(function) and module.partition(".")[0] not in sys.stdlib_module_names
+
+
+def _was_abandoned(recorder: Recorder) -> bool:
+    """Its agent may be running still, and nothing tells when it ends."""
+    return recorder.stopped is not None and recorder.stopped.status == "timeout"
 
 
 def _names(recorder: Recorder) -> dict[FunctionType, set[str]]:
@@ -52,7 +66,9 @@ def _divert(function: FunctionType) -> None:
     function.__code__ = _code_that_calls(call_checked, code)
 
 
-def _restore(function: FunctionType) -> None:
+def _restore(recorder: Recorder, function: FunctionType) -> None:
+    if _was_abandoned(recorder):
+        return
     with _lock:
         _users[function] -= 1
         if not _users[function]:
