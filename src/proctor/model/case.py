@@ -118,7 +118,7 @@ class TestCase(_KeywordFields):
         if self.scorers != () or self.unchecked != ():
             self.scorers = as_tuple(self.scorers)
             self.unchecked = tuple(map(as_text, as_tuple(self.unchecked)))
-        if type(self.metadata) is not dict or self.must_pass is not False or self.goal or self.state or self.thresholds:
+        if type(self.metadata) is not dict or self.must_pass is not False or _typed_of(self) != _NONE_TYPED:
             self._check_types()
 
     def _check_choices(self) -> None:
@@ -237,6 +237,10 @@ _limits_of = attrgetter(*LIMITS)
 _NO_LIMITS = (None,) * len(LIMITS)
 _TYPES = {"mapping": dict | None, "boolean": bool, "text": str | None, "thresholds": dict[str, float] | None}
 _CHECKED_TYPES = {name: _TYPES[field.kind] for name, field in CASE_FIELDS.items() if field.kind in _TYPES}
+_OPTIONAL_TYPED = ("goal", "state", "thresholds", "scorers_folder", "key_of_input")
+"""Those of them that have no check of their own."""
+_typed_of = attrgetter(*_OPTIONAL_TYPED)
+_NONE_TYPED = (None,) * len(_OPTIONAL_TYPED)
 
 
 def stored_fixture(fixture: object) -> str | None:
