@@ -95,6 +95,11 @@ def test_show_has_the_steps_and_the_reasons_as_text(cli):
     assert [("the end" in each, "Prompt" in each) for each in (text, full)] == [(False, False), (True, True)]
 
 
+def test_show_gives_a_broken_scorers_reason_once(cli):
+    EvalHarness(str.upper, lambda actual: 1 / 0).run_suite([TestCase("a", "a")], out="run")
+    assert cli("show", "run", "a").stdout.count("ZeroDivisionError: division by zero") == 1
+
+
 def test_show_names_the_choices(cli):
     run("r", [TestCase(name, "a", "A") for name in ("refund", "refund-late", "refund-twice")])
     assert cli("show", "r", "refund").stdout.startswith("refund\n")

@@ -68,9 +68,12 @@ def _attempt(screen: Screen, attempt: Data, texts: Texts, is_full: bool) -> None
         screen.heading("Scores")
     for score in attempt["scores"]:
         tone = {"passed": GREEN, "failed": RED}.get(score["status"], DIM)
-        outcome = score["value"] if score["status"] == "none" else f"{score['value']} {score['status']}"
+        has_verdict = score["status"] != "none" and score["value"] != "error"
+        outcome = f"{score['value']} {score['status']}" if has_verdict else score["value"]
         screen.prose(f"  {score['name']}  {paint(outcome, tone)}  ", score["reason"])
-    for title, lines in (("Error", (attempt["error"], attempt["traceback"])), ("Notes", attempt["notes"])):
+    is_shown = any(attempt["error"] == f"{score['name']}: {score['reason']}" for score in attempt["scores"])
+    error = None if is_shown else attempt["error"]
+    for title, lines in (("Error", (error, attempt["traceback"])), ("Notes", attempt["notes"])):
         if any(lines):
             screen.heading(title)
             screen.prose("  ", "\n".join(filter(None, lines)))
