@@ -99,6 +99,14 @@ def test_an_answer_is_stale_if_the_agent_would_now_be_told_something_else(case, 
         rescore("run", cases=[case.replace(**edit)])
 
 
+def test_a_resumed_rescore_keeps_the_fixture_that_its_answers_had():
+    world = EvalHarness(str, fixture=dict).run_suite([TestCase("a", "x", "x")], out="run").run.world
+    rescore("run", out="again")
+    write("again/results.jsonl", "")
+    EvalHarness(str, "fuzzy").resume("again", [TestCase("a", "x", "x")])
+    assert world and load_run("again").run.world == world
+
+
 def test_a_rescore_of_answers_from_two_agents_says_so():
     cases = [TestCase("a", 1, 1), TestCase("b", 0, 0)]
     EvalHarness(lambda number: 1 / number).run_suite(cases, out="run")

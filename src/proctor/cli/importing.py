@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..store.latest import mark_latest, starting_run
+from ..store.latest import mark_latest, mark_unstarted
 from . import options as shared
 from .environment import load_environment
 from .options import option
@@ -27,12 +27,12 @@ def import_(source: str, env_file: Path | None, out: Path | None, **options: Any
 
     SOURCE is a file or a folder of chat logs or OTLP JSON, or langsmith://PROJECT.
     """
-    with starting_run():
-        load_environment(env_file, Path())
-        from ..runs.importing import Import
+    mark_unstarted()
+    load_environment(env_file, Path())
+    from ..runs.importing import Import
 
-        importing = Import(source, **options)
-        folder = importing.execute(out)
-        mark_latest(folder)
+    importing = Import(source, **options)
+    folder = importing.execute(out)
+    mark_latest(folder)
     print(importing.summary())
     say(f"Stored in {shlex.quote(str(folder))}")

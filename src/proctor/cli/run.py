@@ -8,7 +8,7 @@ import click
 from .._util.errors import ProctorError
 from ..config.nearby import find_suite
 from ..engine.executors.process.launch import spare_child
-from ..store.latest import starting_run
+from ..store.latest import mark_unstarted
 from . import options as shared
 from .environment import load_environment
 from .options import given, option
@@ -79,7 +79,8 @@ def run(
     settings = given(options) | shared.read_agents(agents)
     if settings.get("timeout") == 0:
         settings["timeout"] = None
-    with starting_run(), contextlib.ExitStack() as stack:
+    mark_unstarted()
+    with contextlib.ExitStack() as stack:
         if file is None:
             file = find_suite()
             say(f"Running {file}")

@@ -13,7 +13,7 @@ from ..analysis.calibration import Calibration, Labelled, calibration
 from ..config.cases import CaseSource
 from ..config.loading import load_suite
 from ..config.scorers import ScorerSpec
-from ..config.suite import Suite
+from ..config.suite import GATE_SETTINGS, Suite
 from ..engine.jobs import Job
 from ..model.case import TestCase
 from ..model.label import LabelledAttempt
@@ -42,7 +42,6 @@ _FROM_SUITE_FILE = (
     "source",
 )
 _DOES_NOT_APPLY = "it does not apply, or gave only a label"
-_GATE_SETTINGS = {"baseline", "min_pass_rate", "metrics", "min_metrics", "max_cost_growth", "push", "fail_fast"}
 _EXPECTATION_SCORERS = (TrajectoryScorer, KeywordScorer, RetrievalScorer, StateScorer)
 
 
@@ -89,7 +88,7 @@ def calibrate(
     """
     given = Suite.parse(settings, "calibrate")
     check_no_agent_settings(given, "A calibration")
-    if refused := given.model_fields_set & {"scorers", *_GATE_SETTINGS}:
+    if refused := given.model_fields_set & {"scorers", "push", "fail_fast", *GATE_SETTINGS}:
         raise ProctorError(f"{min(refused)} does not apply to a calibration. Leave it out.")
     if scorer is not None and score is not None:
         raise ProctorError("--score measures a stored score, and --scorer scores anew. Keep one.")

@@ -28,15 +28,11 @@ class HistoryEntry(Struct, omit_defaults=True):
     """False if pytest left some cases out. None for a run from Proctor 0.1, which did not note that."""
 
 
-@contextlib.contextmanager
-def starting_run() -> Iterator[None]:
-    """Encloses a whole command that is to make a new run, from before its files are read."""
-    mark_unstarted()  # Beforehand, since a process that is killed cannot say so.
-    yield
-
-
 def mark_unstarted(directory: Path = _HERE) -> None:
-    """Until the next `mark_latest`, the last run is not the one that was last asked for."""
+    """Until the next `mark_latest`, the last run is not the one that was last asked for.
+
+    A command calls it before it reads any file, since a process that is killed cannot say so afterwards.
+    """
     with contextlib.suppress(OSError):  # With no .proctor folder there is no earlier run, and none is created.
         (directory / _UNSTARTED).touch()
 
