@@ -1,6 +1,7 @@
 """No secret reaches a file, a report or LangSmith, and masking one never turns a failure into a pass."""
 
 import base64
+import dataclasses
 import html
 import json
 import os
@@ -468,3 +469,16 @@ def test_a_dask_worker_and_its_client_tell_each_other_only_the_secrets_in_the_ca
     assert b"made-up" not in Path("calls.db").read_bytes()
     assert "made-up-at-home" not in on_worker
     assert "made-up-elsewhere" not in secrets.known()
+
+
+def test_a_secret_is_masked_in_every_kind_of_record(monkeypatch):
+    @dataclasses.dataclass(frozen=True)
+    class Note:
+        text: str
+        tags: frozenset[str]
+
+    secret = "sk-0123456789abcdefghij"
+    monkeypatch.setenv("NOTE_API_KEY", secret)
+    note = Note(secret, frozenset([secret]))
+    assert json.loads(to_json([note])) == [{"text": "[secret:NOTE_API_KEY]", "tags": ["[secret:NOTE_API_KEY]"]}]
+    assert note.text == secret

@@ -1,5 +1,6 @@
 """Turns users' values, whatever they are, into data that can be compared, stored and shown."""
 
+import copy
 import dataclasses
 import datetime
 import enum
@@ -134,13 +135,22 @@ def scrub(data: object) -> Any:
         return text if type(text) is str and text.isascii() else text.encode(errors="backslashreplace").decode()
     if isinstance(data, dict):
         return {scrub(key): scrub(item) for key, item in data.items()}
-    if isinstance(data, list | tuple):
+    if isinstance(data, list | tuple | set | frozenset):
         return [scrub(item) for item in data]
     if isinstance(data, msgspec.Struct):  # Field by field, since their names are ours and must stay.
         fields = ((name, getattr(data, name)) for name in data.__struct_fields__)
         changed = {name: clean for name, value in fields if (clean := scrub(value)) != value and value != ()}
         return msgspec.structs.replace(data, **changed)
+    if hasattr(type(data), "__dataclass_fields__"):
+        return _scrub_fields(data)
     return data
+
+
+def _scrub_fields(record: Any) -> object:
+    clean = copy.copy(record)
+    for field in dataclasses.fields(record):
+        object.__setattr__(clean, field.name, scrub(getattr(record, field.name)))  # It may be frozen.
+    return clean
 
 
 def map_texts(data: object, change: Callable[[str, str], str], key: str = "") -> object:

@@ -52,9 +52,8 @@ def save_overview(folder: Path, report: Report, sizes: list[int]) -> None:
         kept.by_category = {name: copy(category) for name, category in kept.by_category.items()}
         for summary in (kept, *kept.by_category.values()):
             summary.overall_pass_rate = summary.avg_correctness = 0.0
-    data = msgspec.to_builtins(_Overview(__version__, sizes, kept))  # Secrets are masked in plain data only.
     with contextlib.suppress(OSError):  # It only saves time.
-        (folder / _OVERVIEW).write_bytes(to_json(data))
+        (folder / _OVERVIEW).write_bytes(to_json(_Overview(__version__, sizes, kept)))
 
 
 def load_overview(folder: Path, info: RunInfo, sizes: list[int]) -> Report | None:
