@@ -142,13 +142,20 @@ def test_the_gate_is_met_by_a_leader():
     assert compare_agents({"a": passing(0), "b": passing(0)}, CASES).exit_code == 1
 
 
+def test_a_run_that_had_no_gate_is_not_said_to_meet_one():
+    EvalHarness(passing(0.8), min_pass_rate=0.95).run_suite(CASES[:20], out="gated")
+    assert EvalHarness(passing(0.8)).run_suite(CASES[:20], out="free").exit_code == 1
+    first_line = load_ranking("gated", "free").render("markdown").splitlines()[0]
+    assert "gated fails the gate" in first_line and "meet" not in first_line
+
+
 def test_a_leader_that_fails_the_gate_is_not_the_cheapest():
     agents = {"dear": passing(1, 20), "cheap": passing(0.9, 1)}
     vital = TestCase("vital", 9, "right", must_pass=True)
     for cases, gate in [(CASES[:20], {"min_pass_rate": 0.95}), ([*CASES[:5], vital], {})]:
         ranking = compare_agents(agents, cases, pricing=PRICING, **gate)
         assert (ranking.leaders, ranking.cheapest, ranking.exit_code) == (["dear", "cheap"], "dear", 0)
-        assert "only dear meets the gate" in ranking.render("markdown").splitlines()[0]
+        assert "cheap fails the gate" in ranking.render("markdown").splitlines()[0]
     assert (
         compare_agents(agents, [TestCase("no", 0, "-", must_pass=True), *CASES[:3]], pricing=PRICING).cheapest is None
     )

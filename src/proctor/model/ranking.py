@@ -57,7 +57,7 @@ class Standings:
 
     @property
     def fit(self) -> list[str]:
-        """The leaders that meet the gate."""
+        """The leaders that fail no gate. One that was given none may still have failed cases."""
         return [name for name in self.leaders if name not in self.unfit]
 
     @property

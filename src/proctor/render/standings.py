@@ -25,11 +25,12 @@ def conclusion(ranking: Standings) -> str:
         return f"{one_line(ranking.winner)} is {best}: on {cases}, every other variant is shown to be worse."
     leaders = ranking.leaders
     parts = [f"{_listed(leaders)} cannot be told apart on {cases}"]
-    if ranking.unfit and ranking.fit:
-        parts.append(f"only {_listed(ranking.fit)} {'meets' if len(ranking.fit) == 1 else 'meet'} the gate")
+    if ranking.unfit and ranking.fit:  # Nothing is said of the others, since they may have had no gate.
+        parts.append(f"{_listed(list(ranking.unfit))} {'fails' if len(ranking.unfit) == 1 else 'fail'} the gate")
     if len(ranking.fit) > 1:
         if ranking.cheapest:
-            parts.append(f"{one_line(ranking.cheapest)} is the cheapest of them for each passed case")
+            among = "the others" if ranking.unfit else "them"
+            parts.append(f"{one_line(ranking.cheapest)} is the cheapest of {among} for each passed case")
         elif unknown := [name for name in ranking.fit if name not in ranking.costs]:
             parts.append(f"the cost of {_listed(unknown)} is unknown")
     if ranking.more_cases:
@@ -98,7 +99,7 @@ def _figures(ranking: Standings, name: str) -> dict[str, str]:
     if any(each.errors for each in ranking.summaries.values()):
         row["Errors"] = f"{totals.errors:,}"
     row["Cost per passed case"] = _cost_per_pass(totals)
-    row["Latency p50"] = figures.duration(totals.latency_ms["p50"]) if totals.latency_ms else "replayed"
+    row["Latency p50"] = figures.duration(totals.latency_ms["p50"]) if totals.latency_ms else "not measured"
     return row
 
 
