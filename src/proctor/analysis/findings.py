@@ -68,7 +68,7 @@ def apply_tests(
 def flip_of(pair: Pair, confirmations: Sequence[bool], needed: int | None) -> Flip:
     base, new = pair
     passes = new.passes + sum(confirmations)
-    parted = parting(StepLines(base.outline, base.long_steps), StepLines(new.outline, new.long_steps))
+    parted = parting(StepLines.of(base), StepLines.of(new))
     return Flip(
         new.id,
         base.attempts,

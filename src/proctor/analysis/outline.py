@@ -1,20 +1,24 @@
 """An attempt as a line for each step, and where two attempts part."""
 
 import hashlib
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
 from .._util.differences import excerpts
 from .._util.values import CUT_MARK, plain, scrub, shorten, show, show_call, split_cut
-from ..model.comparison import LongStep
+from ..model.comparison import CaseRecord, EarlierAnswer, LongStep
 from ..model.result import CaseResult
 from ..model.trace import ModelCall, ToolCall, Trace
 
 MAX_LONG_STEP = 2_000
 MAX_LONG_STEPS = 10_000
 """Of one case together, since a baseline is a file to commit."""
+_FAILED_TURN = re.compile(r"(?:^|; )turn (\d+): ")
+"""How the reason of a conversation's score names each turn that failed."""
 
 
 class StepLines(NamedTuple):
@@ -22,13 +26,18 @@ class StepLines(NamedTuple):
     """Without the timings, ids and wording that differ between any two runs. The last is the answer, or the error."""
     long_steps: dict[int, LongStep]
     """By index, more of each line that was cut."""
+    earlier_answers: tuple[EarlierAnswer, ...] = ()
+
+    @classmethod
+    def of(cls, record: CaseRecord) -> "StepLines":
+        return cls(record.outline, record.long_steps, record.earlier_answers)
 
 
 class Parting(NamedTuple):
     at: int | None
     """The index of the first step that differs."""
     difference: tuple[str, str] | None = None
-    """That step in each attempt, quoted around the difference, if its lines were cut."""
+    """That step in each attempt, quoted around the difference, if its lines do not show that."""
 
 
 def steps_of(trace: Trace) -> Iterator[ModelCall | ToolCall]:
@@ -55,11 +64,37 @@ def outline(result: CaseResult, *, is_whole: bool = False) -> StepLines:
     lines.append(f"answer: {show(result.answer)}" if result.answered else f"{result.status}: {shorten(error, 200)}")
     if CUT_MARK in lines[-1]:
         whole[len(lines) - 1] = f"answer: {_quote(result.answer)}" if result.answered else f"{result.status}: {error}"
-    limit = sys.maxsize if is_whole else min(MAX_LONG_STEP, MAX_LONG_STEPS // (len(whole) or 1))
-    return StepLines(lines, {index: _long_step(scrub(text), limit) for index, text in whole.items()})
+    answers = result.answers_by_turn[:-1] if result.answered else result.answers_by_turn
+    if not (whole or answers):
+        return StepLines(lines, {})
+    limit = sys.maxsize if is_whole else min(MAX_LONG_STEP, MAX_LONG_STEPS // (len(whole) + len(answers)))
+    long_steps = {index: _long_step(scrub(text), limit) for index, text in whole.items()}
+    return StepLines(lines, long_steps, tuple(_earlier_answers(result, [answer for _, answer in answers], limit)))
+
+
+def _earlier_answers(result: CaseResult, answers: list[object], limit: int) -> Iterator[EarlierAnswer]:
+    reasons = (score.reason for score in result.scores.values() if score.passed is False)
+    failed = {number for reason in reasons for number in _FAILED_TURN.findall(reason)}
+    steps_by_turn = Counter(span.turn for span in steps_of(result.trace))
+    steps = 0
+    for index, answer in enumerate(answers):
+        steps += steps_by_turn[index]
+        yield EarlierAnswer(steps, _long_step(_quote(answer), limit), str(index + 1) in failed)
 
 
 def parting(base: StepLines, new: StepLines) -> Parting:
+    """Wording varies by chance, so an earlier turn's answer counts only if its verdict changed, or nothing else did."""
+    parted = _parting_of_lines(base, new)
+    for turn, (one, other) in enumerate(zip(base.earlier_answers, new.earlier_answers, strict=False), 1):
+        if parted.at is not None and parted.at < other.steps:
+            break
+        if one.line.digest != other.line.digest and (parted.at is None or one.has_failed != other.has_failed):
+            before, now = (f"answer of turn {turn}: {text}" for text in _difference(one.line, other.line))
+            return Parting(max(other.steps - 1, 0), (before, now))
+    return parted
+
+
+def _parting_of_lines(base: StepLines, new: StepLines) -> Parting:
     for index, (before, now) in enumerate(zip_longest(base.lines, new.lines)):
         one, other = base.long_steps.get(index), new.long_steps.get(index)
         if one and other and one.digest != other.digest:

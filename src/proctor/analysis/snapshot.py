@@ -23,7 +23,7 @@ def snapshot(
         if has_failures:
             _add_failures(record, case, attempts)
         if has_failures or outlines_passes:
-            record.outline, record.long_steps = outline(usual_attempt(attempts))
+            record.outline, record.long_steps, record.earlier_answers = outline(usual_attempt(attempts))
         is_replayed = has_recording
         for result in attempts:
             is_replayed = is_replayed or (result.rescored and result.replayed)

@@ -22,6 +22,16 @@ class LongStep(Struct, array_like=True, frozen=True):
     """Of all of it."""
 
 
+class EarlierAnswer(Struct, array_like=True, frozen=True):
+    """The answer of a turn before the last, which has no line in an outline."""
+
+    steps: int
+    """How many had been taken by then."""
+    line: LongStep
+    has_failed: bool
+    """Whether a check of its turn did."""
+
+
 class CaseRecord(Struct, omit_defaults=True, gc=False):
     """How one case went in one run."""
 
@@ -50,6 +60,7 @@ class CaseRecord(Struct, omit_defaults=True, gc=False):
     """A digest of each different state that its fixture began with."""
     long_steps: dict[int, LongStep] = {}
     """By their index in `outline`."""
+    earlier_answers: tuple[EarlierAnswer, ...] = ()
 
     @property
     def attempts(self) -> int:
@@ -142,7 +153,7 @@ class Flip(Struct):
     passes: int = 0
     """Confirmations included."""
     difference: tuple[str, str] | None = None
-    """Where the lines at `parts_at` were cut: the baseline's step and this run's, quoted around the difference."""
+    """The baseline's step and this run's, quoted around the difference, where the lines at `parts_at` hide it."""
 
     @property
     def confirmed(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import make_dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -207,6 +207,16 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
         """What built-in scorers read: `actual_output`, or the reply in a message or a state, less any thinking."""
         names = self.answer_fields[-1] if self.answer_fields else None
         return without_thinking(answer_in(self.actual_output, names, self.is_extracted))
+
+    @property
+    def answers_by_turn(self) -> tuple[tuple[Any, Any], ...]:
+        """`conversation`, with each reply read as `answer` is."""
+        if not self.conversation:
+            return ()
+        return tuple(
+            (message, without_thinking(answer_in(output, names, self.is_extracted)))
+            for (message, output), names in zip_longest(self.conversation, self.answer_fields)
+        )
 
     @property
     def has_failed(self) -> bool:

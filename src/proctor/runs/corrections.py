@@ -11,13 +11,12 @@ from ..model.choices import name_of_option, position_of
 from ..model.label import Label, LabelledAttempt
 from ..model.result import CaseResult
 from ..scorers.choice import chosen
-from ..scorers.evidence import Evidence
 
 
-def answers_of(case: TestCase, result: CaseResult) -> list[object]:
+def answers_of(result: CaseResult) -> list[object]:
     """The answer of each turn that was answered."""
     if result.conversation:
-        return [answer for _, answer in Evidence.of(result, case).answers_by_turn]
+        return [answer for _, answer in result.answers_by_turn]
     return [result.answer] if result.answered else []
 
 
@@ -57,7 +56,7 @@ class Corrections:
             self._add(result, label)
 
     def _add(self, result: CaseResult, label: Label) -> None:
-        answers = answers_of(self._case, result)[: self._turns]
+        answers = answers_of(result)[: self._turns]
         by_turn = {turn: self._comparable(answer) for turn, answer in enumerate(answers)}
         if label.passed:
             self.has_unusable |= not result.answered

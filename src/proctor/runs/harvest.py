@@ -14,7 +14,6 @@ from ..model.label import LabelledAttempt
 from ..model.report import Report
 from ..model.result import CaseResult, group_by_case
 from ..model.trace import Trace
-from ..scorers.evidence import Evidence
 from ..store.labels import RunLabels
 from .corrections import Corrections, answers_of, is_hidden
 
@@ -146,7 +145,7 @@ class Harvest:
         if not case.turns:
             return self._expecting(case, case, result.answer, result.trace)
         turns = list(case.turns)
-        for index, (_, answer) in enumerate(Evidence.of(result, case).answers_by_turn[: len(turns)]):
+        for index, (_, answer) in enumerate(result.answers_by_turn[: len(turns)]):
             turns[index] = self._expecting(turns[index], case, answer, result.trace.of_turn(index))
         return case.replace(turns=tuple(turns))
 
@@ -174,7 +173,7 @@ def what_was_lost(case: TestCase, report: Report) -> str | None:
 
 
 def _exchange(case: TestCase, result: CaseResult) -> bytes:
-    return to_json(plain([case.inputs, answers_of(case, result)]))
+    return to_json(plain([case.inputs, answers_of(result)]))
 
 
 def _shows_every_call(trace: Trace) -> bool:

@@ -1,12 +1,10 @@
 """What a scorer may ask for."""
 
-import itertools
-
 from msgspec import UNSET, Struct
 
 from ..model.case import TestCase
 from ..model.result import CaseResult
-from ..model.states import Fields, answer_in
+from ..model.states import Fields
 from ..model.thinking import without_thinking
 from ..model.trace import Trace
 
@@ -50,13 +48,7 @@ class Evidence(Struct):
 
     @classmethod
     def of(cls, result: CaseResult, case: TestCase) -> "Evidence":
-        outputs = answers = result.conversation
-        if outputs:
-            turns = itertools.zip_longest(outputs, result.answer_fields)
-            answers = tuple(
-                (message, without_thinking(answer_in(output, names, result.is_extracted)))
-                for (message, output), names in turns
-            )
+        outputs, answers = result.conversation, result.answers_by_turn
         return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":

@@ -56,7 +56,7 @@ def add_to(attempts: list[Data], run: OpenRun, case: TestCase, results: list[Cas
     }
     for position, (attempt, result) in enumerate(zip(attempts, results, strict=True)):
         key = AttemptKey.of(case, result)
-        answers = ["" if each is None else _as_text(each, takes_text=True) for each in answers_of(case, result)]
+        answers = ["" if each is None else _as_text(each, takes_text=True) for each in answers_of(result)]
         last_turn = result.failed_turn.number if result.failed_turn else len(answers) or 1
         own = {"attempt": key, "position": position, "answers": answers, "lastTurn": last_turn}
         attempt["labelling"] = shared | own | _shown(labels.get(key), case, result)
@@ -134,20 +134,20 @@ def _correction(text: str, turn: int | None, case: TestCase, result: CaseResult)
         raise ProctorError("The corrected answer is empty.")
     if case.choices and chosen(correction, case.choices) is None:
         raise ProctorError(f"The corrected answer must be one of the options: {', '.join(lettered(case.choices))}")
-    if any(is_same(correction, answer) for answer in _answer_at(case, result, turn)):
+    if any(is_same(correction, answer) for answer in _answer_at(result, turn)):
         raise ProctorError("The corrected answer is the one that the agent gave. Change it, or label it pass.")
     return correction
 
 
-def _answer_at(case: TestCase, result: CaseResult, turn: int | None) -> list[object]:
+def _answer_at(result: CaseResult, turn: int | None) -> list[object]:
     """Empty if that turn was not answered."""
     index = (turn or 1) - 1
-    return answers_of(case, result)[index : index + 1]
+    return answers_of(result)[index : index + 1]
 
 
 def _takes_text(case: TestCase, result: CaseResult, turn: int | None) -> bool:
     """A correction is JSON where the answer, or else the expected one, is not text."""
-    samples = [*_answer_at(case, result, turn), *right_answers(case, (turn or 1) - 1)]
+    samples = [*_answer_at(result, turn), *right_answers(case, (turn or 1) - 1)]
     return isinstance(next((each for each in samples if each is not None), ""), str)
 
 
