@@ -17,14 +17,14 @@ def orders():
 
 def agent(text):
     NOTES.write_text(NOTES.read_text() + text)
-    return Path("system.md").read_text()
+    return Path("system.md").read_text() + Path("writer_prompt.md").read_text() + {"a": ""}["a"]
 """
 
 
-@pytest.mark.parametrize("edited", ["data/seed.json", "system.md"])
+@pytest.mark.parametrize("edited", ["data/seed.json", "system.md", "writer_prompt.md"])
 def test_an_edited_data_file_is_refused_and_the_agents_own_notes_are_not(edited):
     write("shop_with_data.py", SHOP)
-    for name in ("data/seed.json", "system.md", "notes.txt"):
+    for name in ("data/seed.json", "system.md", "writer_prompt.md", "notes.txt"):
         write(name, "[1]")
     cases = [TestCase(name, name, "other") for name in "abc"]
     harness = EvalHarness("shop_with_data.py:agent", fixture="shop_with_data.py:orders", fail_fast=True)

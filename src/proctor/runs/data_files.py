@@ -9,7 +9,12 @@ from pathlib import Path
 _SUFFIX = r"\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|html|md|txt|sql|prompt|j2|jinja2?|parquet|db|sqlite3?)"
 _PATH = re.compile(rf"""(?:["']([\w./-]+)["']\)?[ ]*[/,][ ]*)?["']([\w./ -]+{_SUFFIX})["']""")
 """A file's name, perhaps after that of its folder, as in `"prompts" / "system.md"`."""
-_WRITES = re.compile(r"""["'][wax][bt+]*["']|write|dump|save|\.to_|connect|Handler|\b(?:logs?|cache)(?![a-z])""", re.I)
+_WRITES = re.compile(
+    r"""(?:,|mode ?=|open\() ?["'][wax][bt+]*["']|\.to_|Handler|writelines|"""
+    r"(?:write|dump|save|connect|\blogs?|\bcache)(?![a-z])",
+    re.IGNORECASE,
+)
+"""A line that may write the file. Not one with `writer_prompt.md`, `saved_replies.json` or `["x"]`."""
 _DATABASE = re.compile(r"\.(?:db|sqlite3?)$")
 _SEED = re.compile(r"seed|template|fixture", re.IGNORECASE)
 _MAX_BYTES = 20_000_000
