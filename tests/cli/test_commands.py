@@ -80,6 +80,7 @@ def test_a_suites_paths_are_its_own_and_flags_beat_it():
         (["run", "typo.yaml"], "typo.yaml: Unknown setting 'timout'. Did you mean 'timeout'?"),
         (["run", "empty.csv", "--agent", "agent.py:agent"], "holds no cases"),
         ([*RUN, "--scorer", "exat"], "Did you mean 'exact'"),
+        ([*RUN, "--scorer", '{"fuzzy": {"threshold": 2}}'], "threshold must be a number from 0 to 1"),
         ([*RUN, "--scorer", "numeric"], "Case 'hi'"),
         ([*RUN, "--min-pass-rate", 80], "min_pass_rate cannot be 80"),
         ([*RUN, "--timeout", -1], "timeout cannot be -1"),

@@ -35,6 +35,10 @@ def read_json(text: str) -> object:
         raise click.BadParameter(f"it must be JSON, in quotes: {error}.") from None
 
 
+def _read_scorer(text: str) -> object:
+    return read_json(text) if text.lstrip().startswith("{") else text
+
+
 def _single_value(context: click.Context, parameter: click.Parameter, values: tuple[object, ...]) -> object:
     if any(value != values[0] for value in values):
         raise click.BadParameter(f"it takes one value, and was given {len(values)}. Keep one.")
@@ -92,7 +96,12 @@ AGENT_HELP = "module:attr, file.py:attr, langgraph.json, a URL, or provider:mode
 agent = option("--agent", metavar="REF", help=AGENT_HELP)
 configurable = option("--configurable", type=read_json, metavar="JSON", help='For a graph, such as {"user_id": "ann"}.')
 scorers = option(
-    "--scorer", "scorers", multiple=True, metavar="NAME", help="A built-in scorer, or module:attr. May be repeated."
+    "--scorer",
+    "scorers",
+    multiple=True,
+    type=_read_scorer,
+    metavar="NAME",
+    help='A built-in scorer, module:attr, or {"fuzzy": {"threshold": 0.9}}. May be repeated.',
 )
 report_only = option("--report-only", multiple=True, metavar="SCORE", help="Show it, and let it decide no case.")
 encoding = option("--encoding", metavar="NAME", help="Of a CSV or TSV file, such as cp1252. Default: detected.")
