@@ -190,3 +190,13 @@ def test_users_text_stays_text_and_fits(page, width):
     page.goto("/")
     page.locator("#rows tr", has_text="DAMAGED").locator(".open").click()
     check("This cannot be shown")
+
+
+def test_a_link_opens_its_case_before_the_rows_have_come(page):
+    make_run("run")
+    page.route("**/api/rows?*", lambda route: None)  # Never answered.
+    page.goto("/runs/run#case=three")
+    expect(page.locator("#case-title")).to_contain_text("three")
+    page.goto("/runs/run#case=four")
+    expect(page.locator("#case-title")).to_contain_text("four")
+    expect(page.locator("#note")).to_have_text("Reading the cases…")

@@ -206,3 +206,29 @@ def test_each_variant_of_a_grid_has_its_own_labels(page):
     save(page, "f")
     found = {name: labels_of(Path(RUN, name))["a", 0].passed for name in ("upper", "lower")}
     assert found == {name: name == first for name in found}
+
+
+def test_a_row_says_how_it_is_labelled(page):
+    collect(repeats=2)
+    label(RUN, "b", True)
+    open_case(page, "a")
+    save(page, "f")
+    move(page, ".", "a")
+    save(page, "p")
+    page.keyboard.press("Escape")
+    expect(page.locator(".labelled")).to_have_text(["labelled pass and fail, 2 of 2", "labelled pass, 1 of 2"])
+    page.fill("#search", "b")
+    expect(page.locator(".labelled").first).to_have_text("labelled pass, 1 of 2")
+
+
+def test_a_verdict_that_is_given_before_its_case_has_opened_is_not_dropped_in_silence(page):
+    collect()
+    open_case(page, "a")
+    page.route("**/api/details?*", lambda route: None)
+    with page.expect_request("**/api/details?*"):
+        page.keyboard.press("j")
+    page.keyboard.press("f")
+    page.unroute("**/api/details?*")  # Which lets the request go on.
+    expect(page.locator("#case-title bdi")).to_have_text("b")
+    expect(page.locator("#label-state")).to_contain_text("Fail was not saved")
+    assert labels_of(RUN) == {}

@@ -3,13 +3,14 @@
 import json
 import re
 from html import unescape
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from proctor import EvalHarness, TestCase, compare, load_run
+from proctor import EvalHarness, TestCase, compare, import_traces, load_run
 from proctor._util.values import to_json
 from proctor.model.report import RunInfo
 from proctor.model.result import CaseResult
@@ -23,7 +24,7 @@ from proctor.store.results_file import ResultFile
 from proctor.viewer import charts, opened
 
 from support.runs import stored_text
-from support.viewed_runs import RUNS, WORDS, cases_of, going, make_run
+from support.viewed_runs import RUNS, WORDS, cases_of, going, make_run, shouter
 
 
 def text_of(response):
@@ -102,11 +103,11 @@ def test_rows_and_details_are_those_of_the_report(client):
 def test_every_batch_but_the_last_says_that_it_is_a_part(client):
     words = [f"w{number}" for number in range(250)]
     make_run("run", ["w249"], words=words)
-    *parts, last = batches(client, run="run", first="w200")
+    *parts, last = batches(client, run="run")
     assert parts and all(re.match(r"Read \d+ of 250 cases", part["note"]) for part in parts)
     assert last["note"] == ""
     ids = [row["id"] for batch in (*parts, last) for row in batch["rows"]]
-    assert ids[0] == "w249" and ids[99] == "w200" and sorted(ids) == sorted(words)
+    assert ids[0] == "w249" and sorted(ids) == sorted(words)
 
 
 def test_only_new_rows_of_a_run_that_is_going_are_sent_again(client):
@@ -198,3 +199,43 @@ def test_every_mark_is_inside_its_plot(figures):
         marks = [mark for line in chart.lines.values() for mark in line]
         assert len({mark.x for mark in marks}) == len(runs)
         assert all(0 <= place <= 100 for mark in marks for place in (mark.x, mark.y, *(mark.interval or ())))
+
+
+def test_no_line_joins_runs_of_other_cases(client):
+    make_run("a", ["one", "two"])
+    make_run("easy", words=["three"])
+    make_run("b", ["one"])
+    for path in ("/", "/suite?name=shout"):
+        page = client.get(path)
+        lines = re.findall('<polyline points="([^"]*)"', page.text)[:2]
+        assert sorted([point.split(",")[0] for point in line.split()] for line in lines) == [
+            ["16.67", "83.33"],
+            ["50.0"],
+        ]
+        assert "The cases changed" in text_of(page)
+
+
+def test_an_estimated_cost_is_plotted_as_one(client):
+    report = EvalHarness(shouter()).run_suite(cases_of(WORDS), out=RUNS / "a")
+    assert "(estimate) an attempt" in text_of(client.get("/"))
+    assert "(estimate), 4 cases" in client.get("/suite", params={"name": report.run.name}).text
+
+
+def test_an_answer_that_was_only_collected_does_not_count_as_one_that_did_not_fail(client):
+    make_run("a", ["one"])
+    make_run("b", ["one"], collect=True)
+    assert " one 1 of 1 " in text_of(client.get("/suite?name=shout"))
+
+
+def test_an_imported_run_is_not_said_to_be_replayed(client):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    Path("log.jsonl").write_text(json.dumps({"messages": messages}))
+    import_traces("log.jsonl", out=RUNS / "log")
+    assert "Nothing to plot: not recorded" in text_of(client.get("/runs/log"))
+
+
+def test_a_comparison_is_the_one_that_the_command_gives():
+    make_run("base", repeats=5)
+    assert make_run("new", ["three"], repeats=2, baseline=RUNS / "base").confirmations
+    base, new = (opened.OpenRun(RUNS / name) for name in ("base", "new"))
+    assert new.compared_with(base, str(RUNS / "base")) == compare(RUNS / "base", RUNS / "new")

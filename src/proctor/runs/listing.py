@@ -49,6 +49,8 @@ class ListedRun(Struct):
     scope: str | None = None
     """`whole`, `part` (some of the suite's cases) or `rescore`."""
     repeats: int = 1
+    cases_digest: str | None = None
+    """Two runs have the same one if they have the same cases."""
     cases: int | None = None
     passed: int | None = None
     errors: int | None = None
@@ -60,6 +62,11 @@ class ListedRun(Struct):
     spend: Spend | None = None
     problem: str | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Only such a run says how the agent does on the suite."""
+        return self.scope == "whole" and self.verdict != "partial" and self.pass_rate is not None
+
 
 def list_runs(entries: Iterable[HistoryEntry] | None = None) -> list[ListedRun]:
     """The newest first. Without `entries`, all that are known here."""
@@ -68,7 +75,7 @@ def list_runs(entries: Iterable[HistoryEntry] | None = None) -> list[ListedRun]:
     found = sorted(_read_all(entries), key=lambda each: each[0].started_at)
     previous_rates: dict[object, float] = {}
     for run, series in found:
-        if run.scope == "whole" and run.verdict != "partial" and run.pass_rate is not None:
+        if run.is_whole and run.pass_rate is not None:
             if series in previous_rates:
                 run.trend = round(run.pass_rate - previous_rates[series], 12)
             previous_rates[series] = run.pass_rate
@@ -88,7 +95,7 @@ def _read_all(entries: Iterable[HistoryEntry]) -> Iterator[tuple[ListedRun, obje
             folder = RunFolder.open(entry.path)
             _describe(run, folder, entry)
             _add_figures(run, folder)
-            series = run.suite, run.variant, run.agent, entry.test, folder.cases_digest
+            series = run.suite, run.variant, run.agent, entry.test, run.cases_digest
         except Exception as error:  # Whatever is wrong with one folder, the others are listed.
             run.problem = str(error) if isinstance(error, ProctorError) else f"{entry.path} cannot be read: {error!r}"
             with contextlib.suppress(OSError):
@@ -100,6 +107,7 @@ def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
     info = folder.info
     run.id, run.started_at, run.commit = info.id, info.started_at, info.git_commit
     run.suite, run.agent, run.repeats = info.name, info.agent, info.repeats
+    run.cases_digest = folder.cases_digest
     if find_group(folder.path.parent):
         run.variant = folder.path.name
     if entry.is_whole is False or info.left_out is not None or info.settings.keys() & {"match", "categories"}:

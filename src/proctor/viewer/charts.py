@@ -30,6 +30,11 @@ class Chart(NamedTuple):
     ends: tuple[str, str]
     left_out: int
 
+    @property
+    def has_other_cases(self) -> bool:
+        """Whether its runs are not all of the same cases, so that a rise need not be the agent's doing."""
+        return len({mark.run.cases_digest for marks in self.lines.values() for mark in marks}) > 1
+
 
 def when(run: ListedRun) -> str:
     try:
@@ -44,11 +49,6 @@ def title(run: ListedRun) -> str:
     if re.match(r"\d{8}-\d{6}-", folder):
         return when(run) or folder
     return f"{folder}, {when(run)}".removesuffix(", ")
-
-
-def is_whole(run: ListedRun) -> bool:
-    """Only such a run says how the agent does on the suite."""
-    return run.scope == "whole" and run.verdict != "partial" and run.pass_rate is not None
 
 
 def latest(runs: Sequence[ListedRun]) -> ListedRun | None:
@@ -66,6 +66,12 @@ def mean_cost(run: ListedRun) -> float | None:
     return run.cost_usd / (run.cases * run.repeats) if run.cost_usd is not None and run.cases else None
 
 
+def cost_text(run: ListedRun) -> str:
+    """Of an attempt, in a run whose cost is known."""
+    is_estimate = run.spend and run.spend.estimated_calls
+    return figures.dollars(mean_cost(run) or 0) + (" (estimate)" if is_estimate else "")
+
+
 def rate_chart(runs: Sequence[ListedRun]) -> Chart | None:
     """`runs` are a suite's, the newest first."""
     steps = _steps(runs)
@@ -76,14 +82,15 @@ def rate_chart(runs: Sequence[ListedRun]) -> Chart | None:
 def cost_chart(runs: Sequence[ListedRun]) -> Chart | None:
     steps = _steps(runs)
     dearest = max((mean_cost(run) or 0 for step in steps for run in step), default=0)
-    return _chart(steps, mean_cost, figures.dollars, 0, dearest * 1.25 or 1)
+    return _chart(steps, mean_cost, figures.dollars, 0, dearest * 1.25 or 1, text_of=cost_text)
 
 
 def _steps(runs: Sequence[ListedRun]) -> list[list[ListedRun]]:
     """The oldest first. The variants of a group were run together, and share a step."""
     by_folder: dict[str, list[ListedRun]] = {}
-    for run in filter(is_whole, reversed(runs)):
-        by_folder.setdefault(run.path.partition("/")[0], []).append(run)
+    for run in reversed(runs):
+        if run.is_whole:
+            by_folder.setdefault(run.path.partition("/")[0], []).append(run)
     return list(by_folder.values())[-MOST_STEPS:]
 
 
@@ -98,6 +105,7 @@ def _chart(
     floor: float,
     ceiling: float,
     interval_of: Callable[[ListedRun], tuple[float, float]] | None = None,
+    text_of: Callable[[ListedRun], str] | None = None,
 ) -> Chart | None:
     def height(value: float) -> float:
         return round(100 * (ceiling - value) / (ceiling - floor), 2)
@@ -114,7 +122,8 @@ def _chart(
                 low, high = interval_of(run)
                 interval = height(high), height(low)
             x = round(100 * (position + place / (len(step) + 1)) / len(steps), 2)  # No variant hides another.
-            lines.setdefault(run.variant or "", []).append(Mark(run, unit(value), x, height(value), interval))
+            text = text_of(run) if text_of else unit(value)
+            lines.setdefault(run.variant or "", []).append(Mark(run, text, x, height(value), interval))
     if not lines:
         return None
     ticks = [unit(ceiling - (ceiling - floor) * share) for share in (0, 0.5, 1)]

@@ -17,6 +17,7 @@
   let shownRow = null;
   let shownBody = null;
   let message = "";
+  let missed = ""; // unlike `message`, it is still there when the next case has opened
 
   const labelOf = (entry) => (entry.wanted === undefined ? entry.label : entry.wanted);
   const isUnsaved = (entry) => entry.wanted !== undefined || Boolean(entry.editor?.isChanged);
@@ -88,9 +89,10 @@
   function accept(entry, { label, version }) {
     Object.assign(entry, { label, version, theirs: null });
     const key = caseKey(entry.run, entry.attempt.case_id);
-    const flags = progress.get(key) ?? Array(entry.attempts).fill(false);
-    flags[entry.position] = hasVerdict(label);
-    progress.set(key, flags);
+    const verdicts = progress.get(key) ?? Array(entry.attempts).fill(null);
+    verdicts[entry.position] = label?.passed ?? null;
+    progress.set(key, verdicts);
+    markRows();
     if (!dialog.open) relist();
   }
 
@@ -112,32 +114,49 @@
 
   // Which cases are labelled
 
-  /** By case, whether each of its attempts is labelled. A case that is missing has no label. */
+  /** By case, the label of each attempt: true for pass, false for fail, or null. A case that is missing has none. */
   const progress = new Map();
   const caseKey = (run, id) => JSON.stringify([run, id]);
-  const flagsOf = (row) => progress.get(caseKey(runOf(row), row.id)) ?? [false];
+  const verdictsOf = (row) => progress.get(caseKey(runOf(row), row.id)) ?? [null];
+  const isGiven = (verdict) => verdict !== null;
 
   let listedSignature = null;
 
   /** The filters change only while the panel is closed, so that the open case stays in its list. */
   function relist() {
     if (!hasTable) return;
-    const listed = new Map([...progress].map(([key, flags]) => [JSON.parse(key)[1], [...flags]]));
-    const signature = JSON.stringify([...listed].filter(([, flags]) => flags.includes(true)).sort());
+    const listed = new Map([...progress].map(([key, verdicts]) => [JSON.parse(key)[1], [...verdicts]]));
+    const signature = JSON.stringify([...listed].filter(([, verdicts]) => verdicts.some(isGiven)).sort());
     if (signature === listedSignature) return;
     listedSignature = signature;
-    FILTERS.Labelled = (row) => listed.get(row.id)?.includes(true);
-    FILTERS.Unlabelled = (row) => listed.get(row.id)?.includes(false) ?? true;
+    FILTERS.Labelled = (row) => listed.get(row.id)?.some(isGiven);
+    FILTERS.Unlabelled = (row) => listed.get(row.id)?.includes(null) ?? true;
     if (source) refresh();
   }
+
+  function markRows() {
+    for (const mark of $$(".labelled")) mark.remove();
+    for (const [key, opener] of openers) {
+      const [id, variant] = JSON.parse(key);
+      const verdicts = verdictsOf({ id, variant });
+      const given = verdicts.filter(isGiven);
+      if (!given.length) continue;
+      const kinds = [given.includes(true) && "pass", given.includes(false) && "fail"].filter(Boolean).join(" and ");
+      const share = verdicts.length > 1 ? `, ${given.length} of ${verdicts.length}` : "";
+      opener.after(el("span", { className: "labelled" }, `labelled ${kinds}${share}`));
+    }
+  }
+
+  document.addEventListener("rowsdrawn", markRows);
 
   async function readProgress() {
     for (const run of hasTable ? [served.run] : Object.values(served.variants)) {
       const cases = await (await ask("/api/labels", { run })).json();
       const open = shown && dialog.open && caseKey(shown.run, shown.attempt.case_id);
       for (const key of progress.keys()) if (key !== open && JSON.parse(key)[0] === run) progress.delete(key);
-      for (const [id, flags] of cases) progress.set(caseKey(run, id), flags);
+      for (const [id, verdicts] of cases) progress.set(caseKey(run, id), verdicts);
     }
+    markRows();
     if (!dialog.open) relist();
   }
 
@@ -162,7 +181,7 @@
       await saves.get(from);
       if (from.problem || current !== row) return;
     }
-    const sibling = flagsOf(row).indexOf(false, from.position + 1);
+    const sibling = verdictsOf(row).indexOf(null, from.position + 1);
     if (sibling >= 0) return openCase(row, sibling);
     let isFound = await openUnlabelled();
     if (!isFound) {
@@ -179,9 +198,9 @@
     const after = indexIn(cases, current) + 1;
     for (const row of [...cases.slice(after), ...cases.slice(0, after)]) {
       // Opening a case reads its labels again, and another tab may have got there first.
-      for (let position; (position = flagsOf(row).indexOf(false)) >= 0; ) {
+      for (let position; (position = verdictsOf(row).indexOf(null)) >= 0; ) {
         await openCase(row, position);
-        if (current !== row || !shown || !flagsOf(row)[position]) return true;
+        if (current !== row || !shown || verdictsOf(row)[position] === null) return true;
       }
     }
     return false;
@@ -238,8 +257,13 @@
   };
 
   function act(key) {
-    const isLoading = current !== shownRow;
-    if (shown && bar.ariaBusy !== "true" && !isLoading && !ACTIONS[key].isOff?.()) ACTIONS[key].run();
+    if (current !== shownRow || bar.ariaBusy === "true") {
+      if (ACTIONS[key].isOn) missed = `${ACTIONS[key].name} was not saved: it was pressed before a case had opened.`;
+    } else if (shown && !ACTIONS[key].isOff?.()) {
+      missed = "";
+      ACTIONS[key].run();
+    }
+    draw();
   }
 
   document.addEventListener("keydown", (event) => {
@@ -354,11 +378,11 @@
       if (isOn) controls[index].ariaPressed = isOn(label);
       controls[index].ariaDisabled = Boolean(isOff?.());
     });
-    const done = [...progress.values()].flat().filter(Boolean).length;
+    const done = [...progress.values()].flat().filter(isGiven).length;
     const total = `${done.toLocaleString("en")} labelled`;
     if (shown.problem) state.textContent = "Not saved";
     else if (saves.has(shown)) state.textContent = "Saving…";
-    else state.textContent = message || (label && !editor ? `Saved · ${total}` : total);
+    else state.textContent = missed || message || (label && !editor ? `Saved · ${total}` : total);
   }
 
   document.addEventListener("attemptshown", ({ detail: { row, attempt, details } }) => {
@@ -368,14 +392,14 @@
       draw();
       return summary.replaceChildren(el("p", { className: "problem failed" }, labelling.problem));
     }
-    const { label, version, progress: flags, ...facts } = labelling;
+    const { label, version, progress: verdicts, ...facts } = labelling;
     const run = runOf(row);
     const id = JSON.stringify([run, facts.attempt]);
     if (!entries.has(id)) entries.set(id, { run, label, version });
-    const name = flags.length > 1 ? `${row.name}, ${attempt.name.toLowerCase()}` : row.name;
-    shown = Object.assign(entries.get(id), facts, { name, attempts: flags.length });
+    const name = verdicts.length > 1 ? `${row.name}, ${attempt.name.toLowerCase()}` : row.name;
+    shown = Object.assign(entries.get(id), facts, { name, attempts: verdicts.length });
     // The tabs of attempts show the same details again, and by then those are older than what this tab knows.
-    if (!taken.has(details)) progress.set(caseKey(run, row.id), flags);
+    if (!taken.has(details)) progress.set(caseKey(run, row.id), verdicts);
     if (!taken.has(attempt) && shown.wanted === undefined && !shown.editor) Object.assign(shown, { label, version });
     taken.add(details).add(attempt);
     draw();

@@ -63,7 +63,7 @@ def add_to(attempts: list[Data], run: OpenRun, case: TestCase, results: list[Cas
 
 
 def progress(request: Request) -> Response:
-    """For each case that has a label, which of its attempts do."""
+    """For each case that has a label, the verdict on each of its attempts."""
     run = open_run(request)
     labels = LabelFile(run.folder.path).read()
     cases = [run.cases()[case_id] for case_id in {key.case_id for key in labels} if case_id in run.cases()]
@@ -97,9 +97,9 @@ def _results(run: OpenRun, case: TestCase) -> list[CaseResult]:
     return run.results_of(case.case_id) + run.confirmations_of(case.case_id)
 
 
-def _progress(case: TestCase, results: list[CaseResult], labels: Mapping[AttemptKey, Label]) -> list[bool]:
-    """Whether each attempt is labelled pass or fail."""
-    return [labels.get(AttemptKey.of(case, result), Label()).passed is not None for result in results]
+def _progress(case: TestCase, results: list[CaseResult], labels: Mapping[AttemptKey, Label]) -> list[bool | None]:
+    """For each attempt, whether it is labelled pass. None if it is labelled neither pass nor fail."""
+    return [labels.get(AttemptKey.of(case, result), Label()).passed for result in results]
 
 
 def _shown(label: Label | None, case: TestCase, result: CaseResult) -> Data:

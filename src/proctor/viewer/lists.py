@@ -10,7 +10,7 @@ from .._util.errors import ProctorError
 from ..render import figures
 from ..render.html.data import brief_question
 from ..runs.listing import ListedRun
-from . import charts, history
+from . import history
 from .opened import OpenRun
 from .runs_folder import NoSuchRun, RunsFolder
 from .web import folder_stamp, is_quick, own_page, parameter, runs_of
@@ -28,7 +28,7 @@ def all_runs(request: Request) -> Response:
     for run in runs:
         if run.suite is not None:
             suites.setdefault(run.suite, []).append(run)
-    plotted = [(name, own) for name, own in suites.items() if any(map(charts.is_whole, own))]
+    plotted = [(name, own) for name, own in suites.items() if any(run.is_whole for run in own)]
     recent = dict(plotted[:MOST_SUITES])
     return own_page("runs.html", {"stamp": stamp}, folder=folder, suites=recent, **_table(request, runs))
 
@@ -52,7 +52,7 @@ def case(request: Request) -> Response:
     searched = runs if "all" in request.query_params else runs[: history.MOST_RUNS]
     found = history.appearances(folder, searched, case_id)
     return own_page(
-        "case.html",
+        "history.html",
         {"stamp": stamp},
         name=name,
         case_id=case_id,
@@ -72,7 +72,7 @@ def previous_run(folder: RunsFolder, key: str) -> str:
     earlier = [
         run
         for run in runs[runs.index(this) :]
-        if run.suite == this.suite and charts.is_whole(run) and run.path.partition("/")[0] != group
+        if run.suite == this.suite and run.is_whole and run.path.partition("/")[0] != group
     ]
     if not earlier:
         raise ProctorError(f"The suite {this.suite} has no whole run before this one. Choose two in the list of runs.")

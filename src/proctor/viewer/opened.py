@@ -1,5 +1,7 @@
 """A run as the viewer holds it. Each part is read when it is first needed, and kept until the run changes."""
 
+import contextlib
+import dataclasses
 import os
 import threading
 from collections import OrderedDict
@@ -11,6 +13,7 @@ from typing import Generic, TypeVar
 from msgspec import Raw
 from msgspec.structs import replace
 
+from .._util.errors import ProctorError
 from ..model.case import TestCase
 from ..model.comparison import Comparison
 from ..model.report import Report
@@ -59,6 +62,12 @@ class OpenRun:
         """By case id, the rows of its table that have been made, as JSON."""
         self._comparisons: dict[tuple[str, str], Comparison] = {}
 
+    def read_ahead(self) -> None:
+        """Damage is reported to the request that needs what is damaged."""
+        with contextlib.suppress(ProctorError):
+            self.index()
+            self.cases()
+
     def case(self, case_id: str) -> TestCase:
         if case_id not in self.cases() or case_id not in self.index().attempts:
             raise NoSuchRun(f"{self.folder.path.name} has no result for the case {case_id}.")
@@ -79,7 +88,7 @@ class OpenRun:
     def compared_with(self, base: "OpenRun", name: str) -> Comparison:
         """`name` is what the page is to call the other run."""
         if (name, base.stamp) not in self._comparisons:
-            found = compare(base.folder.path, self.folder.path)
+            found = compare(base._report(), self._report())
             self._comparisons[name, base.stamp] = replace(found, baseline=name)
         return self._comparisons[name, base.stamp]
 
@@ -96,6 +105,16 @@ class OpenRun:
             if is_new:
                 groups[0 if case_id in broke else 1 if has_failed else 2].append(case_id)
         return list(chain(*groups))
+
+    def _report(self) -> Report:
+        """As `load_run` gives it, without reading every result again for the totals."""
+        index, cases = self.index(), self.cases()
+        return dataclasses.replace(
+            self.overview(),
+            cases=list(cases.values()),
+            case_results=index.read(each for case_id in cases for each in index.attempts.get(case_id, ())),
+            confirmations=list(index.read(chain.from_iterable(index.confirmations.values()))),
+        )
 
     def _read_overview(self) -> Report:
         path = self.folder.path

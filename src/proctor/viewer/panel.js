@@ -5,8 +5,8 @@ async function askDetails(row) {
   return (await ask("/api/details", query)).json();
 }
 
-document.addEventListener("attemptshown", ({ detail }) => {
-  const href = `/case?${new URLSearchParams({ suite: served.suites[runOf(detail.row)], id: detail.caseId })}`;
+document.addEventListener("attemptshown", ({ detail: { row } }) => {
+  const href = `/case?${new URLSearchParams({ suite: served.suites[runOf(row)], id: row.id })}`;
   $(".history-link")?.remove();
   $("#case-title").after(el("a", { className: "history-link", href, title: "This case in other runs" }, "History"));
 });

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
-from markupsafe import Markup
 from msgspec import Raw
+from starlette.background import BackgroundTask
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -115,11 +115,16 @@ def rows(request: Request) -> Response:
     since = request.query_params.get("since", "")
     # When a run ends, its comparison may have something to say of any case.
     case_ids = run.worst_first(comparison, int(since) if since.isdecimal() and run.is_running else 0)
-    if (first := request.query_params.get("first")) in case_ids[_FIRST_ROWS:]:
-        case_ids.remove(first)
-        case_ids.insert(_FIRST_ROWS - 1, first)
     made = {} if request.query_params.get("base") else run.rows
     return StreamingResponse(_batches(run, case_ids, Entries(comparison), made), media_type="application/x-ndjson")
+
+
+def row(request: Request) -> Response:
+    """Of one case, for a page that is to open it before all the rows have come."""
+    run = open_run(request)
+    case = run.case(parameter(request, "case"))
+    [attempts] = run.attempts([case.case_id])
+    return json_response(Entries(_comparison(request, run)).row(attempts, case))
 
 
 def details(request: Request) -> Response:
@@ -159,7 +164,10 @@ def _report_page(
         "stamp": run.stamp,
         "lacksPlots": lacks_plots,
     }
-    return page_response(html.chunks(report, _served("run.js", facts, links)._replace(plots=plots, outcome=outcome)))
+    served = _served("run.js", facts, links)._replace(plots=plots, outcome=outcome)
+    response = page_response(html.chunks(report, served))
+    response.background = BackgroundTask(run.read_ahead)  # While the browser draws the page.
+    return response
 
 
 def _grid_page(request: Request, ranking: Ranking, variants: dict[str, str], stamp: str) -> Response:
@@ -173,9 +181,7 @@ def _grid_page(request: Request, ranking: Ranking, variants: dict[str, str], sta
 
 
 def _served(script: str, facts: object, links: dict[str, str]) -> html.Served:
-    anchors = Markup().join(Markup('<a href="{}">{}</a>').format(url, text) for text, url in links.items())
-    header = Markup('<nav id="links" data-live>{}</nav>').format(anchors)
-    return html.Served(script_with(facts, [*SCRIPTS, script]), "".join(map(asset, STYLES)), header=header)
+    return html.Served(script_with(facts, [*SCRIPTS, script]), "".join(map(asset, STYLES)), links)
 
 
 def _unread_plots() -> Plots:
@@ -233,5 +239,6 @@ routes = [
     Route("/compare", comparison_page),
     Route("/ranking", ranking_page),
     Route("/api/rows", rows),
+    Route("/api/row", row),
     Route("/api/details", details),
 ]

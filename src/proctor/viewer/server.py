@@ -1,6 +1,7 @@
 """Puts the app on a port of the loopback interface."""
 
 import contextlib
+import gc
 import os
 import socket
 import threading
@@ -10,6 +11,7 @@ import webbrowser
 import uvicorn
 
 from .._util.errors import ProctorError
+from ..render import html
 from .app import create_app
 from .runs_folder import RunsFolder
 
@@ -46,10 +48,12 @@ def create_server(runs: RunsFolder) -> uvicorn.Server:
 
 def serve(runs: RunsFolder, listener: socket.socket) -> None:
     """Until Ctrl-C, which is how it is meant to end."""
+    gc.set_threshold(100_000)  # At the usual 700, a large run's index is searched for cycles many times as it grows.
     server = create_server(runs)
     # A daemon, as its workers then are, so that one which is reading a large run does not hold up the exit.
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()
+    html.templates().get_template("page.html")  # Compiled while the browser starts, and not while a run is awaited.
     with contextlib.suppress(KeyboardInterrupt):
         while thread.is_alive():
             time.sleep(0.2)

@@ -1,6 +1,5 @@
 """What every route uses: the runs behind a request, and the kinds of response."""
 
-import base64
 import contextlib
 import hashlib
 import re
@@ -19,7 +18,7 @@ from starlette.responses import HTMLResponse, Response
 
 from .._util.errors import ProctorError
 from .._util.values import to_json
-from ..render import figures, html
+from ..render import html
 from . import charts
 from .guard import FIXED_POLICY
 from .opened import OpenRun, stamp_of
@@ -91,16 +90,11 @@ def script_with(facts: object, names: Iterable[str]) -> str:
 
 
 def own_page(template: str, facts: object, status: int = 200, /, **values: object) -> Response:
-    """A page that is not a report's, in the same style."""
+    """A page that is not a report's, in the same layout."""
     script = html.asset("base.js") + script_with(facts, ["served.js", "lists.js"])
-    chunks = _templates.get_template(template).generate(
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        style=html.asset("page.css") + asset("viewer.css") + asset("lists.css"),
-        status=status,
-        **values,
-    )
-    return page_response(chunks, status)
+    style = html.asset("page.css") + asset("viewer.css") + asset("lists.css")
+    values |= {"served": html.Served(script), "script": script, "style": style, "status": status}
+    return page_response(_templates.get_template(template).generate(values), status)
 
 
 def run_url(key: str) -> str:
@@ -115,14 +109,9 @@ def case_url(suite: str, case_id: str) -> str:
     return "/case?" + urlencode({"suite": suite, "id": case_id})
 
 
-_templates = jinja2.Environment(
-    loader=jinja2.FunctionLoader(asset),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
+_templates = html.templates().overlay(
+    loader=jinja2.FunctionLoader(lambda name: html.asset(name) if name == "layout.html" else asset(name))
 )
-_templates.filters.update(one_line=figures.one_line, percent=figures.percent)
-_templates.filters.update(run_url=run_url, suite_url=suite_url, case_url=case_url)
+_templates.filters = _templates.filters | {"run_url": run_url, "suite_url": suite_url, "case_url": case_url}
 _templates.filters["case_fragment"] = lambda case_id: "#" + urlencode({"case": case_id})
-_templates.globals.update(figures=figures, charts=charts)
+_templates.globals = {**_templates.globals, "charts": charts}

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -32,9 +32,8 @@ class Served(NamedTuple):
     script: str
     """It runs after the page's own, and calls `start` with its source."""
     style: str = ""
-    back: str = "/"
-    header: str = ""
-    """For the top bar. Only `markupsafe.Markup` is taken as HTML."""
+    links: Mapping[str, str] | None = None
+    """For the top bar: by its text, the address of each."""
     plots: Plots | None = None
     """Already filled. A file's are filled as its rows are written."""
     outcome: str | None = None
@@ -59,21 +58,15 @@ def page(name: str, served: Served | None, **values: object) -> Iterator[str]:
     script = "".join(map(asset, ["base.js", "diff.js", "trace.js", "case.js", f"{name}.js", "list.js"]))
     script += served.script if served else asset("file.js")
     style = "".join(map(asset, dict.fromkeys(["page.css", f"{name}.css"])))
-    return _template(f"{name}.html").generate(
-        served=served,
-        style=style + (served.style if served else ""),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        panel=asset("case.html"),
-        **values,
-    )
+    style += served.style if served else ""
+    return templates().get_template(f"{name}.html").generate(served=served, style=style, script=script, **values)
 
 
 def notebook_html(report: Report) -> str:
     """A summary with inline styles only and no script, so that it leaves the notebook alone and survives export."""
     unread = cases.by_case(report.case_results)
     shown = list(unread) if report.total_cases <= NOTEBOOK_ROWS else cases.worst(report, unread, NOTEBOOK_ROWS)
-    return _template("notebook.html").render(report=report, shown=shown, limit=NOTEBOOK_ROWS)
+    return templates().get_template("notebook.html").render(report=report, shown=shown, limit=NOTEBOOK_ROWS)
 
 
 def _tiles(report: Report) -> list[Tile]:
@@ -99,8 +92,9 @@ def asset(name: str) -> str:
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(asset),
         autoescape=True,
         extensions=["jinja2.ext.do"],
         undefined=jinja2.StrictUndefined,
@@ -108,7 +102,13 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(visible=figures.visible, one_line=figures.one_line, percent=figures.percent)
+    environment.filters["sha256"] = _sha256
     environment.globals.update(
         summary=summary, comparisons=comparisons, cases=cases, figures=figures, metrics=metrics, outlines_of=outlines_of
     )
-    return environment.from_string(asset(name))
+    return environment
+
+
+def _sha256(script: str) -> str:
+    """As a content security policy names a script."""
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

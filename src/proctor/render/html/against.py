@@ -25,7 +25,8 @@ class Against:
         self._flip = flip
         self._base = base
 
-    def of(self, result: CaseResult) -> Data | None:
+    def of(self, result: CaseResult, *, is_usual: bool) -> Data | None:
+        """`is_usual` is whether this is the attempt that a comparison reads."""
         flip, base = self._flip, self._base
         if base and (flip or result.has_failed):
             before, now = outline(base, is_whole=True), outline(result, is_whole=True)
@@ -34,7 +35,8 @@ class Against:
             before, now = StepLines(flip.base_outline, {}), outline(result)
             # The flip knows of differences far into a step, but only for the attempt that it was made from.
             is_like_flip = result.has_failed and now.lines == flip.new_outline
-            parted = Parting(flip.parts_at, flip.difference) if is_like_flip else parting(before, now)
+            quotes = flip.difference if is_usual else None
+            parted = Parting(flip.parts_at, quotes) if is_like_flip else parting(before, now)
         else:
             return None
         return {

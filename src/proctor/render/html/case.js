@@ -34,9 +34,7 @@ function showAttempt(row, details, attempt) {
     section("About this case", blocks(details.about)),
   );
   if ($(".span.marked")) $("#case-body .facts").after(linkToStep(attempt.against.step));
-  const { number, repeat, is_confirmation: isConfirmation } = attempt;
-  const detail = { caseId: row.id, number, repeat, isConfirmation, row, attempt, details };
-  document.dispatchEvent(new CustomEvent("attemptshown", { detail }));
+  document.dispatchEvent(new CustomEvent("attemptshown", { detail: { row, attempt, details } }));
 }
 
 function attemptTabs(row, details, shown) {
@@ -66,12 +64,10 @@ function exchange({ title, problem, input, expected, actual }, marksDifferences)
     wanted.set(label, markedText(runs.filter(([, where]) => where !== "new")));
     got.set(label, markedText(runs.filter(([, where]) => where !== "old")));
   }
+  const sides = [wanted.size > 0 && side("Expected", [...wanted]), side("Actual", [...got])];
   return section(
     [title, problem && pill("failed", problem)],
-    [
-      input !== null && el("pre", {}, input),
-      el("div", { className: "pair" }, side("Expected", [...wanted]), side("Actual", [...got])),
-    ],
+    [input !== null && el("pre", {}, input), el("div", { className: "pair" }, sides)],
   );
 }
 

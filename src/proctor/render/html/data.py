@@ -52,6 +52,7 @@ class Entries:
         flip = self._flips.get(attempts.id)
         base = usual_attempt(baseline) if baseline else None
         against = Against(flip, base)
+        usual = usual_attempt(attempts.results)
         shown = []
         for group in (attempts.results, self._confirmations.get(attempts.id, ())):
             for number, result in enumerate(group, 1):
@@ -60,7 +61,7 @@ class Entries:
                     attempt["notes"].append(_BRIEF)
                 elif flip and not base and result.model_calls:
                     attempt["notes"].append(_NO_BASELINE_PROMPTS)
-                shown.append(attempt | {"against": against.of(result)})
+                shown.append(attempt | {"against": against.of(result, is_usual=result is usual)})
         base_calls = model_calls(base.trace, texts) if base and not is_brief else None
         return {
             "attempts": shown,
@@ -139,9 +140,6 @@ def about_case(case: TestCase) -> list[tuple[str, str]]:
 def attempt_details(number: int, result: CaseResult, case: TestCase | None, texts: Texts | None) -> Data:
     return {
         "name": f"{'Confirmation' if result.confirmation else 'Attempt'} {number}",
-        "number": number,
-        "repeat": result.repeat,
-        "is_confirmation": result.confirmation,
         "status": result.status,
         "label": LABELS[result.status],
         "facts": _facts(result),

@@ -12,7 +12,10 @@ let current = null;
 let position = -1; // of the open case when it was last in the list
 let goingBack = null;
 
-/** A source has the first `rows`, perhaps a `note`, and `details(row)`, which promises what the panel shows. */
+/**
+ * A source has the first `rows`, and `details(row)`, which promises what the panel shows.
+ * If more rows are to come, it has a `note` that says so, and `hurry(id)`, which puts that one ahead of its turn.
+ */
 function start(from) {
   source = from;
   putRows(source.rows, source.note);
@@ -69,6 +72,7 @@ function showRows(number) {
   const [shown, total] = [body.rows.length, view.matches.length];
   $("#more").hidden = shown === total;
   $("#count").textContent = total ? `${shown.toLocaleString("en")} of ${total.toLocaleString("en")}` : "No case matches.";
+  document.dispatchEvent(new Event("rowsdrawn"));
 }
 
 function caseButton(row, ...children) {
@@ -173,7 +177,8 @@ function followAddress() {
   const cases = rows.has(id) ? casesOf(rows.get(id)) : [];
   const row = cases.find((each) => each.variant === variant) ?? cases[0];
   if (row) openCase(row);
-  else if (!$("#note").textContent) say(`This run has no result for a case named “${id.slice(0, 200)}”.`);
+  else if ($("#note").textContent) source.hurry(id);
+  else say(`This run has no result for a case named “${id.slice(0, 200)}”.`);
 }
 
 addEventListener("popstate", () => {

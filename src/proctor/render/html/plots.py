@@ -60,8 +60,9 @@ class Plots:
 
     def __init__(self) -> None:
         self.cost = Histogram("Cost", figures.dollars, "cost unknown")
-        self.latency = Histogram("Latency", figures.duration, "replayed")
+        self.latency = Histogram("Latency", figures.duration, "not measured")
 
     def add(self, result: CaseResult) -> None:
         self.cost.add(result.cost_usd, not result.has_failed)
+        self.latency.why_missing = result.why_no_latency or self.latency.why_missing
         self.latency.add(None if result.why_no_latency else result.latency_ms, not result.has_failed)
