@@ -129,6 +129,15 @@ def test_a_saved_baseline_changes_only_where_a_case_did():
     assert compare("one.json", "two.json").broke == ["7"]
 
 
+def test_compare_fails_as_the_run_does_on_what_the_baseline_does_not_excuse():
+    harness, cases = EvalHarness(str.upper), [TestCase("old", "a", "A"), TestCase("new", "b", "wrong")]
+    harness.run_suite(cases[:1], out="base")
+    report = harness.run_suite(cases, out="next", baseline="base")
+    done = proctor("compare", "base", "next")
+    assert (report.exit_code, done.returncode) == (1, 1)
+    assert "(new or edited): new." in done.stdout
+
+
 def test_the_whole_round_on_the_command_line():
     write("agent.py", "def agent(n):\n    return max(n, 1)\ndef worse(n):\n    return max(n, 2)")
     write_cases(8)

@@ -29,7 +29,7 @@ def apply_gate(report: Report, must_pass_failures: list[str]) -> None:
         failures.append(f"Marked must_pass, and did not: {_list_ids(must_pass_failures)}.")
     if comparison:
         failures += _cost_growth(report, comparison)
-        failures += _unexcused(comparison)
+        failures += unexcused_failures(comparison)
         if comparison.verdict == "regressed":
             failures.append("The run has regressed from its baseline.")
     report.exit_code = 1 if failures else 0
@@ -71,7 +71,7 @@ def has_held_its_baseline(report: Report) -> bool:
     return comparison.verdict in ("unchanged", "improved") and not _cost_growth(report, comparison)
 
 
-def _unexcused(comparison: Comparison) -> list[str]:
+def unexcused_failures(comparison: Comparison) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for case_id, reason in comparison.unexcused.items():
         by_reason.setdefault(reason, []).append(case_id)

@@ -31,9 +31,11 @@ _EXIT_CODES = {"regressed": FAILED, "inconclusive": INCONCLUSIVE}
 def compare(base: str, others: tuple[str, ...], output: Path | None, as_json: bool) -> None:
     """Tell a worse run from an unlucky one, or rank several.
 
-    BASE and NEW are run folders, baseline files, or latest. Exits with 1 if regressed, and 3 if inconclusive.
-    Three runs or more, or a group of variants, are ranked.
+    BASE and NEW are run folders, baseline files, or latest. Exits with 1 if regressed or if BASE does not excuse a
+    failure, and with 3 if otherwise inconclusive. Three runs or more, or a group of variants, are ranked.
     """
+    from ..analysis.gate import unexcused_failures
+    from ..render.figures import one_line
     from ..render.json import comparison_json
     from ..render.text import comparison_text
     from ..runs.report import compare
@@ -45,7 +47,9 @@ def compare(base: str, others: tuple[str, ...], output: Path | None, as_json: bo
         write_document([comparison_json(comparison)])
     else:
         print(comparison_text(comparison, **style()))
-    sys.exit(_EXIT_CODES.get(comparison.verdict, 0))
+        for failure in unexcused_failures(comparison):
+            print(f"  {one_line(failure)}")
+    sys.exit(FAILED if comparison.unexcused else _EXIT_CODES.get(comparison.verdict, 0))
 
 
 def _rank(runs: list[str], output: Path | None, *, as_json: bool) -> NoReturn:
