@@ -1,5 +1,6 @@
 """A program that an agent runs keeps the totals exact only if it cannot have called a model."""
 
+import functools
 import json
 import multiprocessing
 import os
@@ -18,7 +19,7 @@ from langchain_core.tools import tool
 
 from proctor import EvalHarness, TestCase, current_fixture
 from proctor.tracing.children.commands import CommandReader
-from proctor.tracing.children.shell_lines import commands_in
+from proctor.tracing.children.shell_lines import commands_in, prepend_to_variable
 from proctor.tracing.outside import Outside
 
 from support import write
@@ -72,7 +73,7 @@ def running(*words, **options):
 def assert_unverifiable_and_not_replayed(provider, agent):
     result = EvalHarness(agent, record="calls.db").run_case(STRICT)
     assert (result.passed, result.tokens_used, result.trace.tools_hidden) == (False, None, True)
-    assert "`harmless`" in result.error or "called a model" in result.error
+    assert "`harmless`" in result.error or " a model" in result.error
     provider.requests.clear()
     replayed = EvalHarness(agent, replay="calls.db").run_case(CASE)
     assert (replayed.status, "must reach no provider" in replayed.error, provider.requests) == ("error", True, [])
@@ -96,6 +97,85 @@ def test_os_system_and_an_empty_environment_are_watched():
         line = " ".join(f"'{word}'" for word in words)
         for work in (lambda: os.system(f"{line} 2>/dev/null"), running(*words, env={})):
             assert_unverifiable_and_not_replayed(provider, with_tool(provider, work))
+
+
+@pytest.mark.parametrize("prompt", ["Thanks \N{THUMBS UP SIGN}", "caf\udce9"])
+def test_any_text_in_the_arguments_of_a_programs_program(prompt):
+    Path(write("llm", "#!/bin/sh\n")).chmod(0o700)
+    starts = f"import subprocess; subprocess.run(['./llm', {prompt!a}])"
+    with Provider(["Friday"]) as provider:
+        assert_unverifiable_and_not_replayed(provider, with_tool(provider, running(sys.executable, "-c", starts)))
+
+
+def in_an_open_shell(line):
+    with subprocess.Popen(["sh"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as shell:
+        shell.stdin.write(f"{line}\n")
+    return shell.returncode
+
+
+SHELLS = {
+    "shell=True": lambda line: subprocess.run(line, shell=True, capture_output=True).returncode,
+    "sh -c": lambda line: subprocess.run(["sh", "-ec", line], capture_output=True).returncode,
+    "os.system": lambda line: os.waitstatus_to_exitcode(os.system(f"{line} 2>/dev/null")),
+    "open": in_an_open_shell,
+}
+
+
+@pytest.mark.parametrize("run", SHELLS.values(), ids=SHELLS)
+def test_a_command_that_sets_pythonpath_is_watched_and_a_missing_one_is_no_doubt(run, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    write("src/asks.py", ASKS)
+    write("src/quiet.py", "")
+    python = f"PYTHONPATH=src {sys.executable} -m"
+    with Provider(["Friday"]) as provider:
+        for line, status in ((f"{python} quiet", "0"), ("cd src && no-such-command --now", "127")):
+            result = EvalHarness(with_tool(provider, functools.partial(run, line))).run_case(STRICT)
+            assert (result.reasons, result.tool_calls[0].output) == ([], status)
+        asks = functools.partial(run, f"{python} asks {provider.url}/v1/chat/completions '{BODY}'")
+        assert "called a model" in EvalHarness(with_tool(provider, asks)).run_case(STRICT).error
+
+
+def test_the_agent_gets_its_command_back_as_it_wrote_it():
+    line = f"PYTHONPATH=src {sys.executable} -c 'import sys; print(sys.path)'"
+
+    def agent(question):
+        return repr(subprocess.run(line, shell=True, capture_output=True))
+
+    assert EvalHarness(agent, "exact").run_case(TestCase("a", "?", agent("?"))).passed
+
+
+@pytest.mark.parametrize(
+    ("line", "amended"),
+    [
+        ("A=1 B='x y' go; export B=2 && if B= go", "A=1 B=w:'x y' go; export B=w:2 && if B=w go"),
+        ("env B=1 go B=2 > B=3", "env B=w:1 go B=2 > B=3"),
+        ("echo 'B=1; B=2' # ; B=3", None),
+        ("cat > .env <<EOF\nB=1\nEOF", None),
+        ("cat > .env <<\\EOF\nB=1\nEOF", None),
+    ],
+)
+def test_only_assignments_are_amended(line, amended):
+    assert prepend_to_variable(line, "B", "w", ":") == (amended or line)
+
+
+@pytest.mark.parametrize(
+    ("words", "is_doubt"),
+    [
+        (["sh", "-c", "ls && gone || also-gone"], False),
+        (["sh", "-c", "cp x /usr/bin/gone && gone"], True),
+        (["sh", "-c", "until gone; do echo; done"], True),
+        (["sh", "-c", "PATH=$HOME/bin:$PATH gone"], True),
+        (["sh", "-c", "eval gone"], True),
+        (["sh", "-c", "$GONE"], True),
+        (["sh", "-c", "cd $HOME; ./gone"], True),
+        (["bash", "-lc", "gone"], True),
+        (["zsh", "-c", "gone"], True),
+        (["uv", "run", "sh", "-c", "gone"], True),
+    ],
+)
+def test_a_command_is_missing_only_if_the_shell_could_not_find_it_either(words, is_doubt):
+    reader = CommandReader(Outside(), os.defpath, None, can_watch=True, knows_commands=True)
+    assert [program.kind for program in reader.read(words)] == ["unwatched"] * is_doubt
 
 
 def test_a_watched_program_is_otherwise_as_it_was():

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..outside import Outside
-from .shell_lines import WRITES, commands_in
+from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, commands_in
+from .watching import LOADERS
 
 _CALLS_A_MODEL = re.compile(r"(aider|claude|codex|gemini|llama-cli|llm|ollama run|opencode)( |$)")
 _PYTHON = re.compile(r"(python|pypy)(3[\d.]*)?[tw]?")
@@ -34,9 +35,12 @@ _PLAIN = re.compile(
 """They are harmless wherever they are installed, and even as scripts."""
 _BUILT_IN = re.compile(r"echo|printf|pwd|exit|set|test|true|false|read|wait|type|for|fi|done|ver|dir|\[\[|[:[}]")
 _SYSTEM = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
-_BEFORE_A_COMMAND = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
-_ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
-_WATCHERS_VARIABLES = ("PYTHONPATH", "NODE_OPTIONS", "PROCTOR_WATCHER")
+_SHELLS_OWN = re.compile(
+    r"alias|bind|builtin|case|chdir|command|compgen|complete|coproc|declare|enable|eval|exec|fc|for|function|hash|jobs"
+    r"|let|local|mapfile|popd|pushd|read|readarray|readonly|select|set|shopt|time|trap|typeset"
+)
+"""They are in no folder of PATH, and can run a command or change what a later name means."""
+_INSTALLS_NOTHING = ("echo", "printf", "pwd", "true", "test", "[", "which", "ls", "cat", "grep", "head", "tail", "wc")
 _LONGEST_SCRIPT = 50_000
 _DEEPEST = 6
 
@@ -54,11 +58,16 @@ class CommandReader:
     """Programs that are harmless, by their kind or by declaration, are left out of what it yields.
 
     It follows a shell's changes of folder and of variables, since those decide what a later command runs.
+    `knows_commands` says that the environment gives a shell no commands other than those in `path`.
     """
 
-    def __init__(self, outside: Outside, path: str | None, folder: str | None, *, can_watch: bool) -> None:
+    def __init__(
+        self, outside: Outside, path: str | None, folder: str | None, *, can_watch: bool, knows_commands: bool = False
+    ) -> None:
         self._outside = outside
         self._path = os.defpath if path is None else path
+        self._knows_commands = knows_commands and all(map(os.path.isabs, (path or "").split(os.pathsep)))
+        """Whether a name that is not found here will not be found by the shell. An earlier command may install it."""
         self._folder = folder or ""
         self._can_watch = can_watch
         self._written: set[str] = set()
@@ -83,8 +92,11 @@ class CommandReader:
             is_watched = self._can_watch and not (name.startswith("py") and _is_isolated(arguments))
             yield Program(script, "watched" if is_watched else "unwatched")
         elif name in _SHELLS:
+            if _reads_profile(name, arguments):
+                self._knows_commands = False
             yield from self._read_shell(script, arguments, depth + 1)
         elif _WRAPPERS.match(start):
+            self._knows_commands = False  # `uv run` and others add to PATH.
             yield from self._read_wrapped(name, arguments, depth + 1)
         elif name == "find":
             for at, word in enumerate(arguments):
@@ -103,7 +115,9 @@ class CommandReader:
                 yield Program(name, "unwatched")
 
     def _read_command(self, words: Sequence[str], depth: int) -> Iterator[Program]:
-        words = list(itertools.dropwhile(lambda word: word in _BEFORE_A_COMMAND or self._assign(word), words))
+        if "while" in words or "until" in words:  # In a loop, a later command also runs earlier.
+            self._knows_commands = False
+        words = list(itertools.dropwhile(lambda word: word in KEYWORDS or self._assign(word), words))
         match words:
             case [first, file] if first == WRITES:
                 self._written.add(os.path.basename(file))
@@ -119,27 +133,36 @@ class CommandReader:
                 self._assign(f"PATH={os.path.join(self._folder, os.path.dirname(file))}:$PATH")
             case ["source" | ".", file, *_]:
                 yield from self.read(["sh", file], depth)
-            case _:
+            case [name, *_] if not self._is_missing(name):
+                if name not in _INSTALLS_NOTHING:
+                    self._knows_commands = False
                 yield from self.read(words, depth)
+
+    def _is_missing(self, name: str) -> bool:
+        """Whether the shell is sure to say "command not found"."""
+        if not (self._knows_commands and re.fullmatch(r"\w[\w.+-]*", name)):
+            return False
+        return not (name in self._written or _SHELLS_OWN.fullmatch(name) or shutil.which(name, path=self._path))
 
     def _assign(self, word: str) -> bool:
         """Whether the word sets a variable."""
-        assignment = _ASSIGNMENT.fullmatch(word)
+        assignment = ASSIGNMENT.fullmatch(word)
         if assignment is None:
             return False
         name, value = assignment.groups()
-        before, *after = re.split(rf"\$\{{?{name}\b\}}?", value)
+        around_old_value = re.split(rf"\$\{{?{name}\b\}}?", value)
         if name == "PATH":
-            self._path = self._path.join([before, *after])
-        elif name in _WATCHERS_VARIABLES and not after:
+            self._path = self._path.join(around_old_value)
+            self._knows_commands = False
+        elif len(around_old_value) == 1 and _drops_watcher(name, value):
             self._can_watch = False
         return True
 
     def _read_shell(self, name: str, arguments: Sequence[str], depth: int) -> Iterator[Program]:
-        given = next((each for each in arguments if not each.startswith("-") and each != "pipefail"), None)
+        given = _first_operand(arguments)
         if given is None:
             yield Program(name, "shell" if depth == 1 and self._can_watch else "unwatched")
-        elif any(re.fullmatch(r"-\w*c\w*", each) for each in arguments[: arguments.index(given)]):
+        elif _has_command_option(arguments[: arguments.index(given)]):
             yield from self.read_line(given, name, depth)
         elif (text := self._start_of(os.path.join(self._folder, given))) and len(text) < _LONGEST_SCRIPT:
             yield from self.read_line(text, _name(given), depth)
@@ -177,6 +200,34 @@ class CommandReader:
                 return opened.read(_LONGEST_SCRIPT).decode("latin-1")
         except (OSError, ValueError):
             return ""
+
+
+def find_command_line(words: Sequence[str]) -> int | None:
+    """Its position, if the words have a shell run one, as `bash -c 'ls | wc'` does."""
+    if not words or _name(words[0]) not in _SHELLS or (given := _first_operand(words[1:])) is None:
+        return None
+    at = words.index(given, 1)
+    return at if _has_command_option(words[1:at]) else None
+
+
+def _first_operand(arguments: Sequence[str]) -> str | None:
+    """A shell's script or command line."""
+    return next((each for each in arguments if not each.startswith("-") and each != "pipefail"), None)
+
+
+def _has_command_option(options: Sequence[str]) -> bool:
+    return any(re.fullmatch(r"-\w*c\w*", each) for each in options)
+
+
+def _reads_profile(shell: str, arguments: Sequence[str]) -> bool:
+    """Whether it first runs the user's own files, which may define commands or change PATH."""
+    return shell in ("ksh", "zsh") or any(re.fullmatch(r"-\w*[il]\w*|--login", each) for each in arguments)
+
+
+def _drops_watcher(variable: str, value: str) -> bool:
+    if variable in LOADERS:
+        return not value.startswith(LOADERS[variable][0])
+    return variable == "PROCTOR_WATCHER"
 
 
 def _name(word: str) -> str:

@@ -59,23 +59,28 @@ def _watch_popen(module: ModuleType) -> None:
         if (launch := _launch()) is None:
             start(process, args, *more, **options)
             return
-        is_shell = options.get("shell") or any(more[_POSITION_OF_SHELL : _POSITION_OF_SHELL + 1])
-        words = list(args) if isinstance(args, list | tuple) else [args]
-        if is_shell:
-            words = ["sh", "-c", *words]
-        elif options.get("executable"):
-            words[:1] = [options["executable"]]
+        own_words = list(args) if isinstance(args, list | tuple) else [args]
+        shell, executable = [], options.get("executable")
+        if options.get("shell") or any(more[_POSITION_OF_SHELL : _POSITION_OF_SHELL + 1]):
+            shell = [executable or "sh", "-c"]
+        words = [executable, *own_words[1:]] if executable and not shell else [*shell, *own_words]
         given = options.get("env")
         # Bytes may be written straight to the pipe, as asyncio does.
         sends_text = options.get("stdin") == module.PIPE and any(map(options.get, _TEXT_OPTIONS))
         can_watch = len(more) <= _POSITION_OF_SHELL
         if added := launch.check(words, given, options.get("cwd"), can_watch=can_watch, can_read_input=sends_text):
             options["env"] = {**(os.environ if given is None else given), **added}
+        to_run = args
+        if added and launch.amended_line:
+            at, line = launch.amended_line
+            own_words[at - len(shell)] = line
+            to_run = own_words
         token = _is_starting.set(True)
         try:
-            start(process, args, *more, **options)
+            start(process, to_run, *more, **options)
         finally:
             _is_starting.reset(token)
+        process.args = args  # Results and errors quote it, and the agent may put those into a prompt.
         launch.follow(process)
 
     module.Popen.__init__ = check_and_start
@@ -88,7 +93,9 @@ def _watched_system(system: Callable[[Any], int]) -> Callable[[Any], int]:
         if launch and (added := launch.check(["sh", "-c", command], can_watch=os.name == "posix")):
             import shlex
 
-            command = f"export {shlex.join(map('='.join, added.items()))}\n{os.fsdecode(command)}"
+            assignments = shlex.join(f"{name}={value}" for name, value in added.items())
+            line = launch.amended_line[1] if launch.amended_line else os.fsdecode(command)
+            command = f"export {assignments}\n{line}"
         return system(command)
 
     return check_and_run

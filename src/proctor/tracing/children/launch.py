@@ -1,11 +1,10 @@
 """Weighs a program that is about to start, and what it does afterwards if it can be watched."""
 
-import functools
 import os
 import re
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from subprocess import Popen
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,8 +18,8 @@ from ..wire import services
 from ..wire.formats import is_model_path
 from ..wire.http import Outgoing
 from ..wire.raw import is_model_request, is_model_service, read_raw_request
-from .commands import CommandReader, Program
-from .watching import Question, variables_for
+from .commands import CommandReader, Program, find_command_line
+from .watching import Question, keeping_watchers, variables_for
 
 _SENDS_A_BODY = re.compile(r"-[dF]|-[a-zA-Z]*[dF]$|--(data|json|form|post-)|(-X)?POST$")
 _USE_SDK = "Call the model from the agent's own process."
@@ -36,6 +35,10 @@ class Launch:
     _shell: CommandReader | None = None
     """Set if the program is a shell that will be sent its commands."""
     _unfinished_line = ""
+    _has_lost_track = False
+    """Set once the shell was sent what could not be judged. What follows may be a part of that, and no command."""
+    amended_line: tuple[int, str] | None = None
+    """A position among the words, and the command line that must take its place for the program to be watched."""
 
     def __init__(self, recorder: Recorder | None, outside: Outside) -> None:
         self._recorder = recorder
@@ -54,9 +57,20 @@ class Launch:
         recorder = self._recorder
         if recorder and is_in_model(recorder):
             return {}
-        variables = {_text(name): _text(value) for name, value in (environment or os.environ).items()}
-        reader = CommandReader(self._outside, variables.get("PATH"), folder and _text(folder), can_watch=can_watch)
-        programs = list(reader.read(list(map(_text, words))))
+        given = os.environ if environment is None else environment
+        variables = {_text(name): _text(value) for name, value in given.items()}
+        has_functions = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in variables)
+        reader = CommandReader(
+            self._outside,
+            variables.get("PATH"),
+            folder and _text(folder),
+            can_watch=can_watch,
+            knows_commands=os.name == "posix" and not has_functions,
+        )
+        texts = list(map(_text, words))
+        if can_watch and os.name == "posix":
+            self._amend(texts)
+        programs = list(reader.read(texts))
         if can_read_input and [program.kind for program in programs] == ["shell"]:
             self._shell = reader
         else:
@@ -67,22 +81,41 @@ class Launch:
         if name is None:
             return {}
         caller = f"{recorder.source(_tag) if recorder else '-'} {name}"
-        return variables_for(_judge, caller, {} if environment == {} else variables, is_replay=self._outside.is_replay)
+        return variables_for(_judge, caller, variables, is_replay=self._outside.is_replay)
+
+    def _amend(self, words: list[str]) -> None:
+        at = find_command_line(words)
+        if at is not None and (line := keeping_watchers(words[at])) != words[at]:
+            words[at] = line
+            self.amended_line = at, line
 
     def follow(self, process: "Popen[Any]") -> None:
         if self._unwatched:
             self._outside.add_program(self._unwatched, process, self._recorder)
         if self._shell and process.stdin:
-            # `communicate` may write to the pipe directly.
-            for owner, name in ((process.stdin, "write"), (process, "communicate")):
-                setattr(owner, name, functools.partial(self._send_to_shell, self._shell, getattr(owner, name)))
+            shell, write, communicate = self._shell, process.stdin.write, process.communicate
 
-    def _send_to_shell(self, shell: CommandReader, send: Callable[..., object], *args: Any, **kwargs: Any) -> object:
-        """The commands are the work of whichever attempt sends them."""
-        text = self._unfinished_line + ((args[0] if args else kwargs.get("input")) or "")
-        self._unfinished_line = text.rpartition("\n")[2] if send.__name__ == "write" else ""
-        Launch(current.get(), strays.outside() or self._outside).weigh(shell.read_line(text))
-        return send(*args, **kwargs)
+            def check_and_write(text: str) -> int:
+                write(self._check_input(shell, text, is_last=False))
+                return len(text)
+
+            def check_and_communicate(input: str | None = None, timeout: float | None = None) -> object:
+                """It may write to the pipe directly."""
+                return communicate(input and self._check_input(shell, input, is_last=True), timeout)
+
+            vars(process.stdin)["write"] = check_and_write
+            vars(process)["communicate"] = check_and_communicate
+
+    def _check_input(self, shell: CommandReader, text: str, *, is_last: bool) -> str:
+        """What to send to a shell that stays open. The commands are the work of whichever attempt sends them."""
+        begun = self._unfinished_line
+        self._unfinished_line = "" if is_last else (begun + text).rpartition("\n")[2]
+        if os.name == "posix" and not (begun or self._unfinished_line or self._has_lost_track):
+            text = keeping_watchers(text)
+        sender = Launch(current.get(), strays.outside() or self._outside)
+        sender.weigh(shell.read_line(begun + text))
+        self._has_lost_track |= sender._unwatched is not None
+        return text
 
     def answer(self, name: str, question: Question) -> None:
         """For the watcher in the program `name`. Raises Stop to refuse."""

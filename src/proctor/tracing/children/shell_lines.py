@@ -1,74 +1,131 @@
-"""Splits a shell's command line or script into its simple commands."""
+"""Splits a shell's command line or script into its simple commands.
 
+`shlex` only removes the quotes. As a tokenizer it cannot tell `'|'` from `|`, or `'$(x)'` from `"$(x)"`, and it knows
+no here-documents.
+"""
+
+import contextlib
 import re
 import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
-_SUBSTITUTION = r"\$\(\([^()`]*\)\)|(?:\$|^[<>])\((?P<inner>[^()]*)\)|`(?P<quoted>[^`]*)`"
-_PART = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\$\(\([^()`]*\)\)|[$<>]\([^()]*\)|`[^`]*`"""
-_TOKEN = re.compile(
-    r"[ \t\r]+|\\\n|#[^\n]*|\d?[<>]&[\d-]"
-    r"""|<<-?[ \t]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)"""
-    r"|(?P<redirection>\d?(?:&?>>?|<<<|<)(?!\())"
-    r"|(?P<separator>[();&|\n])"
-    rf"""|(?P<word>(?:{_PART}|[^ \t\r\n();&|<>'"`\\])+)""",
-    re.DOTALL,
+_SUBSTITUTION = re.compile(
+    r"""  \$\(\( [^()`]* \)\)                 # Arithmetic, which runs nothing.
+        | (?:\$|^[<>]) \( (?P<inner>[^()]*) \)
+        | ` (?P<quoted>[^`]*) `
+    """,
+    re.VERBOSE,
 )
+_QUOTED_PART = r"""
+      \\. | '[^']*' | "(?:\\.|[^"\\])*"
+    | \$\(\([^()`]*\)\) | [$<>]\([^()]*\) | `[^`]*`
+"""
+_TOKEN = re.compile(
+    rf"""  [ \t\r]+ | \\\n | \#[^\n]* | \d?[<>]&[\d-]  # Spaces, comments and the likes of 2>&1 mean nothing here.
+         | <<-? [ \t]* (?P<quote>['"]?) (?P<delimiter>\w+) (?P=quote)
+         | (?P<redirection> \d? (?: &?>>? | <<< | <(?!<) ) (?!\() )
+         | (?P<separator> [();&|\n] )
+         | (?P<word> (?: {_QUOTED_PART} | [^ \t\r\n();&|<>'"`\\] )+ )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
+KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
+"""Those that stand before a command."""
 WRITES = ">"
 """Stands for a command, before the name of a file that the line writes to."""
 
 
+class _Token(NamedTuple):
+    kind: str
+    """`word`, `redirection`, `separator`, or `document` for the body of a here-document that the shell expands."""
+    text: str
+    start: int
+
+
 def commands_in(line: str) -> Iterator[list[str]]:
     """Each as its words, without quotes. Raises ValueError where the rest cannot be read."""
-    line += "\n"
     words: list[str] = []
-    documents: list[re.Match[str]] = []
     redirection = ""
-    at = 0
-    while at < len(line):
-        token = _TOKEN.match(line, at)
-        if token is None:
-            raise ValueError("A quote is not closed.")
-        at = token.end()
-        if token["word"]:
-            word = yield from _read_word(token["word"])
+    for kind, text, _ in _tokens(line):
+        if kind == "word":
+            yield from _commands_in_word(text)
+            word = " ".join(shlex.split(text))
             if not redirection:
                 words.append(word)
             elif ">" in redirection:
                 yield [WRITES, word]
             redirection = ""
-        elif token["redirection"]:
-            redirection = token["redirection"]
-        elif token["end"]:
-            documents.append(token)
-        elif token["separator"]:
+        elif kind == "redirection":
+            redirection = text
+        elif kind == "document":
+            yield from _substituted_commands(text)
+        else:
             yield words
             words = []
-            while documents and token["separator"] == "\n":
-                at = yield from _read_document(line, at, documents.pop(0))
     yield words
 
 
-def _read_word(word: str) -> Generator[list[str], None, str]:
-    """Yields the commands within it, and returns its text."""
-    for part in re.findall(_PART, word, re.DOTALL):
+def prepend_to_variable(line: str, name: str, entry: str, separator: str) -> str:
+    """The line with `entry` at the front of each value that it gives to the variable `name`."""
+    if f"{name}=" not in line:
+        return line
+    for token in reversed(_assignments(line)):
+        assigned, _, value = token.text.partition("=")
+        if assigned == name:
+            prefix = entry if value in ("", "''", '""') else entry + separator
+            at = token.start + len(name) + 1
+            line = line[:at] + shlex.quote(prefix) + line[at:]
+    return line
+
+
+def _assignments(line: str) -> list[_Token]:
+    """As far as the line can be read. After a command's name, `A=1` is only an argument."""
+    found = []
+    is_before_name = True
+    with contextlib.suppress(ValueError):
+        for token in _tokens(line):
+            if token.kind in ("separator", "document"):
+                is_before_name = True
+            elif is_before_name and ASSIGNMENT.fullmatch(token.text):
+                found.append(token)
+            elif token.text not in (*KEYWORDS, "export", "env", "time"):
+                is_before_name = False
+    return found
+
+
+def _tokens(line: str) -> Iterator[_Token]:
+    line += "\n"
+    documents: list[re.Match[str]] = []
+    at = 0
+    while at < len(line):
+        token = _TOKEN.match(line, at)
+        if token is None:
+            raise ValueError("A quote is not closed, or a here-document has an unusual delimiter.")
+        at = token.end()
+        if token["delimiter"]:
+            documents.append(token)
+        elif token.lastgroup:
+            yield _Token(token.lastgroup, token[0], token.start())
+        while documents and token["separator"] == "\n":
+            opening = documents.pop(0)
+            end = re.compile(rf"^\t*{opening['delimiter']}$", re.MULTILINE).search(line, at)
+            if end is None:
+                raise ValueError("A here-document is not closed.")
+            if not opening["quote"]:
+                yield _Token("document", line[at : end.start()], at)
+            at = end.end()
+
+
+def _commands_in_word(word: str) -> Iterator[list[str]]:
+    for part in re.findall(_QUOTED_PART, word, re.DOTALL | re.VERBOSE):
         if not part.startswith(("'", "\\")):
-            yield from _commands_within(part)
-    return " ".join(shlex.split(word))
+            yield from _substituted_commands(part)
 
 
-def _read_document(line: str, start: int, opening: re.Match[str]) -> Generator[list[str], None, int]:
-    """Yields the commands within a here-document, and returns where it ends."""
-    end = re.compile(rf"^\t*{opening['end']}$", re.MULTILINE).search(line, start)
-    if end is None:
-        raise ValueError("A here-document is not closed.")
-    if not opening["quote"]:
-        yield from _commands_within(line[start : end.start()])
-    return end.end()
-
-
-def _commands_within(text: str) -> Iterator[list[str]]:
-    if re.search(r"`|\$\(", re.sub(_SUBSTITUTION, "", text)):
+def _substituted_commands(text: str) -> Iterator[list[str]]:
+    if re.search(r"`|\$\(", _SUBSTITUTION.sub("", text)):
         raise ValueError("Substitutions are nested.")
-    for found in re.finditer(_SUBSTITUTION, text):
+    for found in _SUBSTITUTION.finditer(text):
         yield from commands_in(found["inner"] or found["quoted"] or "")
