@@ -1,5 +1,6 @@
 """OpenTelemetry shows the tool runs that the wire cannot."""
 
+import asyncio
 import json
 
 import pytest
@@ -125,3 +126,37 @@ def test_a_langchain_tool_inside_a_tool_span_is_one_call():
         agent = code_agent(provider, TracerProvider().get_tracer("my_app"), [], lambda name: get_order.invoke({}))
         result = EvalHarness(agent).run_case(CASE)
     assert [(each.name, each.executions) for each in result.tool_calls] == [("get_order", 1)]
+
+
+def test_models_that_run_side_by_side_all_count(instrumented):
+    from pydantic_ai.messages import ModelResponse, TextPart
+    from pydantic_ai.usage import RequestUsage
+
+    async def reply(messages, info):
+        await asyncio.sleep(0.01)
+        return ModelResponse([TextPart("Friday")], usage=RequestUsage(input_tokens=7, output_tokens=2))
+
+    async def agent(question):
+        ask = answering(Agent(FunctionModel(reply)))
+        return (await asyncio.gather(ask(question), ask(question), ask(question)))[0]
+
+    result = EvalHarness(agent).run_case(CASE)
+    assert (result.model_calls, result.tokens_used) == (3, 27)
+
+
+@pytest.mark.parametrize(
+    ("other_scope", "is_inside", "other_tokens", "calls"),
+    [("a", True, 7, 1), ("b", True, 8, 1), ("b", False, 7, 1), ("b", False, 8, 2), ("a", False, 7, 2)],
+)
+def test_two_spans_of_one_model_call_count_once(other_scope, is_inside, other_tokens, calls):
+    def start(scope, tokens, parent=None):
+        about = {KIND: "LLM", "llm.token_count.prompt": tokens, "llm.token_count.completion": 2}
+        return TracerProvider().get_tracer(scope).start_span("generate", parent, attributes=about)
+
+    def agent(question):
+        first = start("a", 7)
+        start(other_scope, other_tokens, trace.set_span_in_context(first) if is_inside else None).end()
+        first.end()
+        return "Friday"
+
+    assert EvalHarness(agent).run_case(CASE).model_calls == calls

@@ -198,10 +198,13 @@ class Recorder(Clock):
             call.recorded_ms += recorded_ms
             self._replayed_ms += recorded_ms
 
-    def has_calls_inside(self, call: ToolCall) -> bool:
+    def spans_since(self, first_id: int) -> list[AnySpan]:
+        """The latest comes first."""
         with self.lock:
-            later = takewhile(lambda span: span.id > call.id, reversed(self._spans.values()))
-            return any(span.parent == call.id for span in later)
+            return list(takewhile(lambda span: span.id >= first_id, reversed(self._spans.values())))
+
+    def has_calls_inside(self, call: ToolCall) -> bool:
+        return any(span.parent == call.id for span in self.spans_since(call.id + 1))
 
     def find_enclosing(self) -> AnySpan | None:
         if not self.enclosing_finders:

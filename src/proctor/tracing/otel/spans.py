@@ -1,6 +1,7 @@
 """Puts what an attempt's OpenTelemetry spans show, and no other source has, into its trace."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...model.trace import ModelCall, Retrieval, ToolCall
@@ -35,6 +36,7 @@ class _Place(NamedTuple):
     is_tools_own: bool = False
     first_id: int | None = None
     """Of whatever joins the trace while it is open. None if it is within a call that LangChain reports."""
+    parent_id: object = None
 
 
 _NOWHERE = _Place(None, None)
@@ -46,13 +48,16 @@ class OtelSpans:
         self._signs = recorder.source(Signs)
         self._tools = recorder.source(WireTools)
         self._places: dict[object, _Place] = {}
+        self._spans_of_calls: dict[int, SpanRecord] = {}
+        """By the id of each model call that only a span has shown."""
 
     def start(self, span: SpanRecord) -> None:
         """Raises Stop if it is a tool that must not run."""
         around = self._places.get(span.parent_id, _NOWHERE)
         claim = current_claim.get()
         first_id = None if claim and claim.is_open else self._recorder.next_id
-        place = _Place(around.tool, conventions.agent_name(span.attributes) or around.agent, first_id=first_id)
+        agent = conventions.agent_name(span.attributes) or around.agent
+        place = _Place(around.tool, agent, first_id=first_id, parent_id=span.parent_id)
         if span.kind == "tool":
             place = self._start_tool(span, place, has_ended=False)
         self._places[span.id] = place
@@ -68,8 +73,11 @@ class OtelSpans:
                 place = self._start_tool(span, place, has_ended=True)
             if place.is_tools_own and place.tool:
                 self._finish_tool(span, place.tool)
-        elif kind != "agent" and place.first_id is not None and not self._has_model_call_since(place.first_id):
-            self._record_model(span)
+        elif kind != "agent" and place.first_id is not None:
+            call = conventions.model_call(span.attributes)
+            since = (each for each in self._recorder.spans_since(place.first_id) if isinstance(each, ModelCall))
+            if not any(self._is_same_call(span, call, other) for other in since):
+                self._record_model(span, call)
 
     def tool_around(self, span_id: object) -> ToolCall | None:
         return self._places.get(span_id, _NOWHERE).tool
@@ -110,12 +118,24 @@ class OtelSpans:
             call.status, call.error = "failed", span.error
         self._recorder.finish(call)
 
-    def _has_model_call_since(self, first_id: int) -> bool:
-        return any(isinstance(span, ModelCall) and span.id >= first_id for span in reversed(self._recorder.spans))
+    def _is_same_call(self, span: SpanRecord, call: ModelCall, other: ModelCall) -> bool:
+        """`other` joined the trace while the span was open. It may also be a call that was made side by side."""
+        other_span = self._spans_of_calls.get(other.id)
+        if other_span is None:  # The wire has seen the request.
+            return True
+        if span.id in self._ancestors(other_span) or other_span.id in self._ancestors(span):
+            return True
+        return span.scope != other_span.scope and call.usage in (None, other.usage)
 
-    def _record_model(self, span: SpanRecord) -> None:
-        call = conventions.model_call(span.attributes)
+    def _ancestors(self, span: SpanRecord) -> Iterator[object]:
+        span_id = span.parent_id
+        while span_id in self._places:
+            yield span_id
+            span_id = self._places[span_id].parent_id
+
+    def _record_model(self, span: SpanRecord, call: ModelCall) -> None:
         self.place(call, span)
         self._recorder.record(call)
+        self._spans_of_calls[call.id] = span
         del self._signs.local_runs[-1:]
         self._signs.wire_replies += call.is_step and not call.error
