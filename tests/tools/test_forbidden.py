@@ -1,6 +1,12 @@
 """A forbidden tool is stopped before it runs."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import httpx
 import pytest
+import requests
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, wrap_model_call
 from langchain_core.tools import tool
 
@@ -119,6 +125,51 @@ def test_on_the_wire(name, ran):
         result = attempt(agent, forbidden_tools="get_order", max_tool_calls=0)
         assert_stopped(result, ran, "called the forbidden get_order(order_id=1)")
         assert (len(provider.requests), result.tokens_used) == (1, provider.tokens)
+
+
+OLLAMA_CALL = {"function": {"name": "refund", "arguments": {"input": "all"}}}
+STOPPED = "called the forbidden refund(input='all')"
+CUSTOM_CALL = {"type": "custom_tool_call", "call_id": "1", "name": "refund", "input": "all"}
+STREAMS = {
+    "/api/chat": [{"message": {"tool_calls": [OLLAMA_CALL]}, "done": False}, {"done": True}],
+    "/v1/responses": [
+        {"type": "response.output_item.done", "item": CUSTOM_CALL},
+        {"type": "response.completed", "response": {}},
+    ],
+}
+QUESTION = {"model": "gpt-4o", "messages": [{"role": "user", "content": "go"}], "input": "go"}
+
+
+def lines_of(path):
+    return "".join(f"{json.dumps(event)}\n" for event in STREAMS[path]).encode()
+
+
+@pytest.mark.parametrize("path", STREAMS)
+def test_in_a_stream_that_arrives_in_small_pieces(path, ran):
+    body = lines_of(path)
+    pieces = (body[at : at + 5] for at in range(0, len(body), 5))
+    client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, content=pieces)))
+
+    def agent(question):
+        with client.stream("POST", f"http://provider{path}", json=QUESTION) as response:
+            ran.extend(line for line in response.iter_lines() if "refund" in line)
+
+    assert_stopped(attempt(agent, forbidden_tools="refund"), ran, STOPPED)
+
+
+def test_in_a_stream_that_is_not_chunked(ran):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + lines_of(self.path))
+
+    def agent(question):
+        with requests.post(f"http://127.0.0.1:{server.server_port}/api/chat", json=QUESTION, stream=True) as response:
+            ran.extend(line for line in response.iter_lines(chunk_size=5) if b"refund" in line)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert_stopped(attempt(agent, forbidden_tools="refund"), ran, STOPPED)
 
 
 def test_a_rescore_without_the_prohibition_has_no_answer_to_pass(refund, ran, tmp_path):

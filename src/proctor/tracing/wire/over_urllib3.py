@@ -73,6 +73,7 @@ def _watch(response: Any, listener: "Listener", *, is_read: bool) -> None:
         if hasattr(response, name):
             setattr(response, name, functools.partial(reader.read, getattr(response, name)))
     response.read_chunked = functools.partial(reader.read_chunked, response.read_chunked)
+    response.stream = functools.partial(reader.stream, response.stream)
     response.close = functools.partial(reader.close, response.close)
 
 
@@ -102,6 +103,12 @@ class _Reader:
         self, read_chunked: Callable[..., Iterator[bytes]], amt: int | None = None, decode_content: bool | None = None
     ) -> Iterator[bytes]:
         return watched(read_chunked(amt, decode_content), self._listener, is_decompressed=bool(decode_content))
+
+    def stream(self, stream: Callable[..., Iterator[bytes]], *args: object, **options: object) -> Iterator[bytes]:
+        """`read` has shown the listener each chunk, but cannot hold one back."""
+        chunks = stream(*args, **options)
+        for chunk in chunks:
+            yield from [chunk, *chunks] if self._listener.wants_rest else [chunk]
 
     def close(self, close: Callable[[], None]) -> None:
         self._listener.close()

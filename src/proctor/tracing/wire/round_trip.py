@@ -35,8 +35,11 @@ _NEVER_SENT = {
 """In httpx, aiohttp and urllib3. After any other error, the provider may have charged anything."""
 
 _ASKS_FOR_TOOL = re.compile(
-    rb'"(?:tool_calls": ?\[ ?\{|(?:functionCall|toolUse|function_call)": ?\{|(?:tool_use|function_call)"[,}])'
+    rb'"(?:tool_calls": ?\[ ?\{|(?:functionCall|toolUse|function_call)": ?\{|(?:tool_use|function_call)"[,}]'
+    rb'|call_id": ?")'
 )
+_OVERLAP = 32
+"""A chunk may end anywhere, so this many bytes before it are searched with it."""
 
 
 class Listener(Protocol):
@@ -78,6 +81,7 @@ class RoundTrip:
     _decompress: Callable[[bytes], bytes] | None = None
     _is_compressed = False
     _is_over = False
+    _tail = b""
 
     def __init__(
         self,
@@ -136,8 +140,10 @@ class RoundTrip:
         if self._is_compressed and not is_decompressed:
             chunk = self._decompressed(chunk)
         self._chunks.append(chunk)
-        if self.guards_tools and _ASKS_FOR_TOOL.search(chunk):
-            self.wants_rest = True
+        if self.guards_tools and not self.wants_rest:
+            latest = self._tail + chunk
+            self.wants_rest = bool(_ASKS_FOR_TOOL.search(latest))
+            self._tail = latest[-_OVERLAP:]
 
     def _decompressed(self, chunk: bytes) -> bytes:
         with noting_faults(self._recorder):
