@@ -14,7 +14,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddl
 from langchain.tools import ToolRuntime
 from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage, ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, ToolException, tool
+from langchain_core.tools import InjectedToolCallId, Tool, ToolException, tool
 from langgraph.types import Command
 
 from proctor import EvalHarness, LangChainAgent, ProctorError, TestCase, load_cases, rescore
@@ -22,30 +22,9 @@ from proctor.testing import ScriptedChatModel, tool_call
 
 from support import proctor, write
 from support.agents import agent_of, attempt, lookup, scripted
+from support.payments import PAY, SENT, Pay, async_pay, paid, pay
 from support.provider import Provider, call
 from support.sdk_agents import openai_loop
-
-PAY = tool_call("pay", amount=5)
-SENT = {"pay": {"returns": "sent"}}
-paid = []
-
-
-@pytest.fixture(autouse=True)
-def _nothing_paid():
-    paid.clear()
-
-
-@tool
-def pay(amount: int) -> str:
-    """Send money."""
-    paid.append(amount)
-    return "real"
-
-
-@tool("pay")
-async def async_pay(amount: int) -> str:
-    """Send money."""
-    paid.append(amount)
 
 
 @tool("pay", response_format="content_and_artifact")
@@ -62,15 +41,10 @@ def pay_by_command(amount: int, tool_call_id: Annotated[str, InjectedToolCallId]
     return Command(update={"messages": [ToolMessage("real", tool_call_id=tool_call_id)]})
 
 
-class Pay(BaseTool):
-    name: str = "pay"
-    description: str = "Send money."
-    args_schema: type = pay.args_schema
-
+class PayWithManager(Pay):
     def _run(self, amount: int, run_manager=None) -> str:
         assert run_manager
-        paid.append(amount)
-        return "real"
+        return super()._run(amount)
 
 
 def paying(*requests, tools=(pay,), **options):
@@ -86,7 +60,7 @@ def paying(*requests, tools=(pay,), **options):
 
 @pytest.mark.parametrize("style", ["invoke", "ainvoke"])
 @pytest.mark.parametrize(
-    "real", [pay, async_pay, pay_with_artifact, pay_by_command, Pay(), Tool("pay", paid.append, "")]
+    "real", [pay, async_pay, pay_with_artifact, pay_by_command, PayWithManager(), Tool("pay", paid.append, "")]
 )
 def test_any_langchain_tool(real, style):
     result = attempt(LangChainAgent(paying(tools=[real]), call=style), expected_output="sent", mock_tools=SENT)
@@ -94,7 +68,7 @@ def test_any_langchain_tool(real, style):
 
 
 @pytest.mark.parametrize("style", ["invoke", "ainvoke"])
-@pytest.mark.parametrize("real", [pay, pay_by_command, Pay()])
+@pytest.mark.parametrize("real", [pay, pay_by_command, PayWithManager()])
 def test_the_real_tool_runs_after_times_and_a_rejected_call_uses_none_up(real, style):
     graph = paying(tool_call("pay", amount="lots"), PAY, PAY, tools=[real])
     harness = EvalHarness(
@@ -324,7 +298,7 @@ def test_files_and_flags_in_a_child_process(tmp_path, monkeypatch):
     assert load_cases("evals/data/cases.csv")[0].mock_tools == {"b": {"function": "fakes.py:fake"}}
 
 
-@pytest.mark.parametrize("real", [pay, pay_with_artifact, pay_by_command, Pay()])
+@pytest.mark.parametrize("real", [pay, pay_with_artifact, pay_by_command, PayWithManager()])
 def test_a_replayed_tool_runs_once(real, tmp_path):
     def run(graph, **mode):
         return EvalHarness(graph, replay_tools="pay", **mode).run_case(TestCase("a", "go", "real"))

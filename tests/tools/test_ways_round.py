@@ -8,46 +8,15 @@ import pytest
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.tools import BaseTool, StructuredTool, ToolException, tool
+from langchain_core.tools import StructuredTool, ToolException
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
 from proctor import LangChainAgent, ProctorError
-from proctor.testing import tool_call
 
 from support.agents import agent_of, attempt, scripted
+from support.payments import PAY, SENT, Pay, async_pay, paid, pay
 from support.provider import Provider, call
-
-PAY = tool_call("pay", amount=5)
-SENT = {"pay": {"returns": "sent"}}
-paid = []
-
-
-@pytest.fixture(autouse=True)
-def _nothing_paid():
-    paid.clear()
-
-
-@tool
-def pay(amount: int) -> str:
-    """Send money."""
-    paid.append(amount)
-    return "real"
-
-
-@tool("pay")
-async def async_pay(amount: int) -> str:
-    """Send money."""
-    paid.append(amount)
-
-
-class Pay(BaseTool):
-    name: str = "pay"
-    description: str = "Send money."
-
-    def _run(self, amount: int):
-        paid.append(amount)
-        return "real"
 
 
 class PayInInvoke(Pay):
