@@ -3,7 +3,7 @@
 import inspect
 import sys
 
-_GO_BETWEENS = (
+_PASS_THROUGH = (
     "proctor.tracing.",
     "proctor._util.carry.",
     "subprocess.",
@@ -13,21 +13,22 @@ _GO_BETWEENS = (
     "asyncio.",
     "anyio.",
 )
+"""Modules that start threads, tasks and programs for whoever calls them."""
 _INSTALLED = ("site-packages", "dist-packages")
 
 
-def is_agents_own(*, if_unknown: bool = False) -> bool:
-    """Whether the nearest caller that is no go-between is code that was not installed as a package."""
+def is_agents_own() -> bool:
+    """Whether the nearest caller outside `_PASS_THROUGH` is code that was not installed as a package."""
     frame = inspect.currentframe()
     while frame:
         module = str(frame.f_globals.get("__name__"))
         if module == "asyncio.events":  # Above this is whoever runs the loop.
             break
-        if not f"{module}.".startswith(_GO_BETWEENS):
+        if not f"{module}.".startswith(_PASS_THROUGH):
             package, path = module.partition(".")[0], frame.f_code.co_filename
             return not (package == "proctor" or _is_standard(package, path) or any(map(path.__contains__, _INSTALLED)))
         frame = frame.f_back
-    return if_unknown
+    return False
 
 
 def _is_standard(package: str, path: str) -> bool:

@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 _GRACE = 0.25
 """Seconds for a thread to end after it has handed over its result."""
-_BEATS = frozenset(
-    ("sleep", "wait", "is_set", "set", "time", "monotonic", "perf_counter", "datetime", "now", "print", "range")
-) | {"append", "debug", "info", "touch", "stderr", "flush"}
-"""What a heartbeat calls."""
+_HEARTBEAT_NAMES = {
+    *("sleep", "wait", "is_set", "set", "time", "monotonic", "perf_counter", "datetime", "now", "range"),
+    *("print", "append", "debug", "info", "touch", "stderr", "flush"),
+}
+"""What a thread may call that only shows that the process is alive."""
 
 
 class Leftovers:
@@ -72,5 +73,8 @@ def _is_heartbeat(thread: threading.Thread, frame: FrameType) -> bool:
     if not thread.daemon or len(own) != 1:
         return False
     code, variables = own[0].f_code, own[0].f_globals
-    values = [*own[0].f_locals.values(), *(variables.get(name) for name in code.co_names if name not in _BEATS)]
-    return all(name in _BEATS or name in variables for name in code.co_names) and not any(map(callable, values))
+    other_names = [name for name in code.co_names if name not in _HEARTBEAT_NAMES]
+    if not all(name in variables for name in other_names):
+        return False
+    values = [*own[0].f_locals.values(), *map(variables.get, other_names)]
+    return not any(map(callable, values))

@@ -88,7 +88,9 @@ class Prices:
         if entry is None:
             return None, None
         cost = entry.cost(usage)
-        return cost, None if cost is None else "estimate" if usage.other_tokens else entry.label
+        if cost is None:
+            return None, None
+        return cost, "estimate" if usage.other_tokens else entry.label
 
 
 def _rates(rates: Any, what: str) -> Rates:
@@ -119,15 +121,13 @@ class _Entry:
 
     def _find_flat_rates(self, prices: dict[str, Any]) -> None:
         """The library's arithmetic would double the time that we add to a case. Most calls need little of it."""
-        if {"input_mtok", "output_mtok"} <= prices.keys() and not any(
-            "reason" in key or "req" in key for key in prices
-        ):
-            starts = [tier.start for price in prices.values() for tier in getattr(price, "tiers", ())]
-            self._flat_below = min(starts, default=math.inf)
-            per_thousand = {key: float(getattr(price, "base", price)) / 1000 for key, price in prices.items()}
-            self._flat = Rates(
-                per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok")
-            )
+        has_other_charges = any("reason" in key or "req" in key for key in prices)  # For reasoning, or per request.
+        if has_other_charges or not {"input_mtok", "output_mtok"} <= prices.keys():
+            return
+        starts = [tier.start for price in prices.values() for tier in getattr(price, "tiers", ())]
+        self._flat_below = min(starts, default=math.inf)
+        per_thousand = {key: float(getattr(price, "base", price)) / 1000 for key, price in prices.items()}
+        self._flat = Rates(per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok"))
 
     def cost(self, usage: Usage) -> Cost | None:
         is_ordinary = usage.cache_read <= usage.input_tokens and not (usage.cache_write or usage.other_tokens)

@@ -1,4 +1,4 @@
-"""A recorder for work that is over. It keeps the trace's own time, and weighs what the trace leaves out."""
+"""A recorder for work that is over. It keeps the trace's own time, and notes what the trace leaves out."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,6 +21,7 @@ WRONG_SHAPE = (ValueError, ArithmeticError, AttributeError, LookupError, TypeErr
 _ASKS_FOR_TOOLS = ("tool_calls", "tool_use", "function_call")
 UNFINISHED = "The trace is unfinished, so it has no answer."
 NO_QUESTION = "The trace does not hold its input. Record the inputs and the messages' content."
+RESULT_WITHOUT_CALL = "A tool's result is there without its call"
 
 
 class ImportedTrace(Struct):
@@ -37,7 +38,7 @@ class ImportedTrace(Struct):
     is_graph: bool = False
 
 
-class Account(Recorder):
+class ImportRecorder(Recorder):
     """Set `now_ms` before each event."""
 
     now_ms = 0.0
@@ -100,9 +101,10 @@ class Account(Recorder):
             if message["role"] == "assistant":
                 return
             if message["role"] == "tool" and self.requested.isdisjoint(map(message.get, ("tool_call_id", "name"))):
-                self.mark_gap("A tool's result is there without its call")
+                self.mark_gap(RESULT_WITHOUT_CALL)
 
     def hide_tools(self, sign: str) -> None:
+        """There may have been tool calls that the trace does not hold. Its tokens are still exact."""
         self.mark_tools_hidden(f"{sign}, so tool calls may be missing.")
 
     def mark_gap(self, sign: str) -> None:
@@ -111,11 +113,21 @@ class Account(Recorder):
         if not self._placeholders:
             self.add_placeholder(UNSEEN_CALLS)
 
+    def answer_of(self, reply: Message) -> object:
+        """What a model's last message answers, or UNSET if it only asks for tools."""
+        calls = list(map(read_call, reply.get("tool_calls") or ()))
+        if not calls:
+            return content_text(reply["content"])
+        if not self.tools.is_answer(calls[-1].name) or calls[-1].status == "invalid":
+            return UNSET
+        args = calls[-1].args
+        return next(iter(args.values())) if args.keys() in ({"answer"}, {"response"}) else args
+
     def steps(self) -> list[ModelCall]:
         return [span for span in self.spans if isinstance(span, ModelCall) and span.is_step]
 
     def result(self, imported: ImportedTrace) -> ImportedTrace:
-        """With its trace."""
+        """Close the recorder, and give `imported` its trace."""
         signs = self._signs
         if not self.steps():
             self.mark_gap("The trace holds no model call")
@@ -132,22 +144,6 @@ class Account(Recorder):
 
     def has_tool_calls(self) -> bool:
         return any(isinstance(span, ToolCall) for span in self.spans)
-
-
-def said(message: Message) -> object:
-    """What a user's message holds: text, or the message if it has more."""
-    return message["content"] if isinstance(message["content"], str) else message
-
-
-def final_answer(reply: Message, account: Account) -> object:
-    """What a model's last message answers, or UNSET if it only asks for tools."""
-    calls = list(map(read_call, reply.get("tool_calls") or ()))
-    if not calls:
-        return content_text(reply["content"])
-    if not account.tools.is_answer(calls[-1].name) or calls[-1].status == "invalid":
-        return UNSET
-    args = calls[-1].args
-    return next(iter(args.values())) if args.keys() in ({"answer"}, {"response"}) else args
 
 
 def without_credentials(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -15,15 +15,14 @@ from ..otel.conventions import parsed
 from ..pricing import Prices
 from .account import (
     NO_QUESTION,
+    RESULT_WITHOUT_CALL,
     UNFINISHED,
     WRONG_SHAPE,
-    Account,
     ImportedTrace,
-    final_answer,
-    said,
+    ImportRecorder,
     without_credentials,
 )
-from .messages import fields_of, is_reply, is_response, model_call, read_message, read_reply
+from .messages import fields_of, input_of, is_reply, is_response, model_call, read_message, read_reply
 from .records import Chat, unwrap
 
 _IDS = ("id", "trace_id", "conversation_id")
@@ -49,24 +48,24 @@ def has_tool_calls(records: Iterable[object]) -> bool:
 
 
 def read_chat(chat: Chat, prices: Prices, keeps_calls: Callable[[], bool] = lambda: True) -> ImportedTrace:
-    """`keeps_calls` tells that of its file. A request with its response is as the provider saw it."""
+    """`keeps_calls` says whether its file shows tool calls at all. If not, a conversation with none proves nothing."""
     record = chat.fields
     if not chat.messages:
         raise ValueError("this conversation has no message from the user")
-    account = Account(prices)
+    recorder = ImportRecorder(prices)
     imported = ImportedTrace(
         id=chat_id(chat),
         metadata=without_credentials({key: value for key, value in record.items() if key not in _READ}),
         started_at=_seconds(record.get("timestamp") or record.get("created_at")),
     )
-    turns = _follow(chat, account)
-    latency = None if chat.is_request and len(account.steps()) > 1 else record.get("latency_ms")
+    turns = _follow(chat, recorder)
+    latency = None if chat.is_request and len(recorder.steps()) > 1 else record.get("latency_ms")
     if isinstance(latency, int | float) and 0 <= latency < math.inf:
         imported.latency_ms = float(latency)
     for key in _unread_calls(chat):
-        account.hide_tools(f"The log's `{key}` is not read")
-    if (record.get("tools") or record.get("functions")) and not (account.has_tool_calls() or keeps_calls()):
-        account.mark_tools_hidden(
+        recorder.hide_tools(f"The log's `{key}` is not read")
+    if (record.get("tools") or record.get("functions")) and not (recorder.has_tool_calls() or keeps_calls()):
+        recorder.mark_tools_hidden(
             "No conversation in this file has a tool call, so they may have been left out of the log. "
             "Import it in one file with conversations that have some, or log each request with its response."
         )
@@ -74,7 +73,7 @@ def read_chat(chat: Chat, prices: Prices, keeps_calls: Callable[[], bool] = lamb
         turns.pop()
     imported.error = _why_unanswered(record, turns)
     imported.turns = [(question, "" if answer is UNSET else answer) for question, answer in turns] or [(None, None)]
-    return account.result(imported)
+    return recorder.result(imported)
 
 
 def is_read_in_full(chat: Chat) -> bool:
@@ -103,7 +102,8 @@ def _unread_calls(chat: Chat) -> Iterator[str]:
     """The keys that tell of tool calls outside the places where they are read."""
     yield from _keys_of_calls(chat.fields, _SCHEMAS)
     for logged in filter(is_reply, chat.messages):
-        for reply in [each.get("message") for each in logged.get("choices", ())] if is_response(logged) else [logged]:
+        replies = [each.get("message") for each in logged.get("choices", ())] if is_response(logged) else [logged]
+        for reply in replies:
             fields = fields_of(reply)
             fields = {**(fields.get("additional_kwargs") or {}), **fields}
             if fields.get("annotations"):  # They cite what the provider's own tools found.
@@ -124,7 +124,7 @@ def _keys_of_calls(fields: Mapping[str, Any], read: tuple[str, ...] = ()) -> Ite
             yield from _keys_of_calls(value)
 
 
-def _follow(chat: Chat, account: Account) -> list[tuple[object, object]]:
+def _follow(chat: Chat, recorder: ImportRecorder) -> list[tuple[object, object]]:
     """Trace the messages, and return each turn's input and answer."""
     turns: list[tuple[object, object]] = []
     history: list[Message] = []
@@ -134,35 +134,39 @@ def _follow(chat: Chat, account: Account) -> list[tuple[object, object]]:
     for logged in chat.messages:
         if is_reply(logged):
             reply = read_reply(logged)
-            if offered and history and history[-1]["role"] == "assistant" and not history[-1].get("tool_calls"):
-                account.hide_tools("One of the assistant's messages follows another")
+            if offered and _ends_on_text_reply(history):
+                recorder.hide_tools("One of the assistant's messages follows another")
             call = model_call(reply, list(history), None if reply.model else chat.fields.get("model"))
-            account.add_model_call(call, reply.tool_calls, offered, 0.0)
+            recorder.add_model_call(call, reply.tool_calls, offered, 0.0)
             awaited = [*(each for each in awaited if each.call_id), *reply.tool_calls]
             history.append(reply.message or {"role": "assistant", "content": ""})
             if turns:
-                turns[-1] = turns[-1][0], final_answer(history[-1], account)
+                turns[-1] = turns[-1][0], recorder.answer_of(history[-1])
             continue
         messages = read_message(logged)
         for message in messages:
             if message["role"] == "tool":
-                _add_result(message, awaited, account)
-                if turns and not history[-1].get("tool_calls") and history[-1]["role"] == "assistant":
+                _add_result(message, awaited, recorder)
+                if turns and _ends_on_text_reply(history):  # A result follows it, so it was not the answer.
                     turns[-1] = turns[-1][0], UNSET
             elif message["role"] == "user" and len(messages) == 1:  # Text beside a tool's result begins no turn.
-                _add_input(turns, said(message), follows_user=bool(turns) and history[-1]["role"] == "user")
-                account.begin_turn(len(turns) - 1)
+                _add_input(turns, input_of(message), follows_user=bool(turns) and history[-1]["role"] == "user")
+                recorder.begin_turn(len(turns) - 1)
             history.append(message)
     return turns
 
 
-def _add_result(message: Message, awaited: list[ToolCall], account: Account) -> None:
+def _ends_on_text_reply(history: list[Message]) -> bool:
+    return bool(history) and history[-1]["role"] == "assistant" and not history[-1].get("tool_calls")
+
+
+def _add_result(message: Message, awaited: list[ToolCall], recorder: ImportRecorder) -> None:
     """Where neither calls nor results have ids, they go by their order."""
     if not awaited:
-        account.mark_gap("A tool's result is there without its call")
+        recorder.mark_gap(RESULT_WITHOUT_CALL)
     elif not (call := awaited.pop(0)).call_id and not message.get("tool_call_id"):
         message.setdefault("name", call.name)
-    account.read_results([message])
+    recorder.read_results([message])
 
 
 def _add_input(turns: list[tuple[object, object]], given: object, *, follows_user: bool) -> None:

@@ -11,14 +11,14 @@ from langchain_core.outputs import ChatGeneration, Generation, LLMResult
 from msgspec import UNSET, Struct
 
 from ..._util.values import shorten
-from ...model.trace import ModelCall
 from ..langchain.hook import handler_for
 from ..langchain.replies import read_usage, requested_calls
 from ..pricing import Prices
 from ..recorder import depth_inside
+from ..remote.events import report_error
 from ..remote.objects import as_error, as_message
 from ..wire.formats.base import WireReply
-from .account import UNFINISHED, WRONG_SHAPE, Account, ImportedTrace, without_credentials
+from .account import UNFINISHED, WRONG_SHAPE, ImportedTrace, ImportRecorder, without_credentials
 from .messages import fields_of, model_call, read_message, read_reply, role_of
 from .trees import add_exchange, events
 
@@ -51,6 +51,10 @@ class TracedRun(Struct):
         return self.parent_run_ids[-1] if self.parent_run_ids else None
 
     @property
+    def parent_uuid(self) -> UUID | None:
+        return UUID(self.parent_id) if self.parent_id else None
+
+    @property
     def start(self) -> float:
         return _seconds(self.start_time)
 
@@ -64,25 +68,26 @@ class TracedRun(Struct):
 
 
 def read_runs(runs: list[TracedRun], root: TracedRun, prices: Prices) -> ImportedTrace:
-    account, ids = Account(prices), {run.id for run in runs}
-    account.runnables = []
-    reader = _Reader(account, _wrappers(runs))
+    recorder = ImportRecorder(prices)
+    recorder.runnables = []
+    reader = _Reader(recorder, _wrappers(runs))
     for now_ms, run, has_ended in events(runs):
-        account.now_ms = now_ms
+        recorder.now_ms = now_ms
         try:
             # The handler takes model calls that overlap in one context to be one inside the other.
             Context().run(reader.end if has_ended else reader.start, run)
         except WRONG_SHAPE:
-            account.mark_gap("A run's inputs or outputs are hidden, or in a form that is not known")
+            recorder.mark_gap("A run's inputs or outputs are hidden, or in a form that is not known")
+    ids = {run.id for run in runs}
     if any(run.parent_id not in ids for run in runs if run is not root):
-        account.mark_gap("A run's parent is not in LangSmith")
+        recorder.mark_gap("A run's parent is not in LangSmith")
     if not all(run.end for run in runs):
-        account.mark_gap("A run has not ended")
+        recorder.mark_gap("A run has not ended")
     if not root.inputs:
-        account.hide_tools("The trace's inputs are hidden")
+        recorder.hide_tools("The trace's inputs are hidden")
 
     metadata = {key: value for key, value in root.details.items() if not key.startswith(_NOT_THE_USERS)}
-    imported = ImportedTrace(root.id, started_at=root.start, error=_why_unanswered(root, account))
+    imported = ImportedTrace(root.id, started_at=root.start, error=_why_unanswered(root, recorder))
     imported.metadata = without_credentials(metadata | ({"tags": root.tags} if root.tags else {}))
     imported.latency_ms = root.end and round(max(0.0, root.end - root.start) * 1000, 3)
     imported.is_graph = any("langgraph_node" in run.details for run in runs if run.parent_id == root.id)
@@ -92,24 +97,27 @@ def read_runs(runs: list[TracedRun], root: TracedRun, prices: Prices) -> Importe
         given = UNSET
     elif output is UNSET:
         imported.error = imported.error or "The trace's outputs are hidden, or are not an agent's."
-    add_exchange(imported, account, given, output)
-    return account.result(imported)
+    add_exchange(imported, recorder, given, output)
+    return recorder.result(imported)
 
 
 class _Reader:
-    def __init__(self, account: Account, wrappers: set[str | None]) -> None:
-        self._account = account
-        self._handler = handler_for(account)
+    def __init__(self, recorder: ImportRecorder, wrappers: set[str | None]) -> None:
+        self._recorder = recorder
+        self._handler = handler_for(recorder)
         self._wrappers = wrappers
 
     def start(self, run: TracedRun) -> None:
         handler, kind, inputs, extra = self._handler, self._kind(run), run.inputs or {}, run.extra or {}
-        parent_id = UUID(run.parent_id) if run.parent_id else None
-        place: dict[str, Any] = {"run_id": UUID(run.id), "parent_run_id": parent_id, "name": run.name}
-        place["metadata"] = run.details
+        place: dict[str, Any] = {
+            "run_id": UUID(run.id),
+            "parent_run_id": run.parent_uuid,
+            "name": run.name,
+            "metadata": run.details,
+        }
         if kind == "llm":
             place |= {key: extra.get(key) for key in ("invocation_params", "options")}
-            self._account.see_tools((place["invocation_params"] or {}).get("tools") or (), ())
+            self._recorder.see_tools((place["invocation_params"] or {}).get("tools") or (), ())
             if "prompts" in inputs:
                 handler.on_llm_start(None, inputs["prompts"], **place)
             else:
@@ -122,7 +130,7 @@ class _Reader:
         else:
             handler.on_chain_start(None, inputs, run_type=run.run_type, **place)
         if kind in ("llm", "sdk") and not inputs:
-            self._account.hide_tools("The trace's inputs are hidden")
+            self._recorder.hide_tools("The trace's inputs are hidden")
         if kind in ("sdk", "embedding"):
             self._add_sdk_call(run)
 
@@ -131,9 +139,7 @@ class _Reader:
         if run.error:
             name = re.match(r"\w+(?=[(:])", run.error)
             error = as_error({"error": name[0], "message": _reason(run)} if name else _reason(run))
-            on_error = {"llm": handler.on_llm_error, "tool": handler.on_tool_error}
-            on_error["retriever"] = handler.on_retriever_error
-            on_error.get(kind, handler.on_chain_error)(error, run_id=run_id)
+            report_error(handler, kind, error, run_id)
         elif kind == "llm":
             handler.on_llm_end(self._result(run), run_id=run_id)
         elif kind == "tool":
@@ -141,8 +147,7 @@ class _Reader:
         elif kind == "retriever":
             handler.on_retriever_end(_revive((run.outputs or {}).get("documents", _returned(run))), run_id=run_id)
         else:
-            parent_id = UUID(run.parent_id) if run.parent_id else None
-            handler.on_chain_end(_revive(_returned(run)), run_id=run_id, parent_run_id=parent_id)
+            handler.on_chain_end(_revive(_returned(run)), run_id=run_id, parent_run_id=run.parent_uuid)
 
     def _kind(self, run: TracedRun) -> str:
         """`sdk` is a model call that was traced outside LangChain, such as by `wrap_openai`."""
@@ -158,27 +163,28 @@ class _Reader:
         if first.get("message"):
             message = AIMessage(**{**fields_of(first["message"]), "type": "ai"})
             generation = ChatGeneration(message=message, generation_info=first.get("generation_info"))
-            self._account.see_tools((), requested_calls(message))
+            self._recorder.see_tools((), requested_calls(message))
         return LLMResult(generations=[[generation]], llm_output=outputs.get("llm_output"))
 
     def _add_sdk_call(self, run: TracedRun) -> None:
-        account, inputs, details = self._account, run.inputs or {}, run.details
+        recorder, inputs, details = self._recorder, run.inputs or {}, run.details
         is_model = run.run_type == "llm"
         reply = read_reply(_returned(run)) if is_model and run.outputs and not run.error else WireReply()
         sent = inputs.get("messages") or inputs.get("input") or []
         sent = [("user", sent)] if isinstance(sent, str) else sent
         prompt = [message for each in sent if is_model and role_of(each) for message in read_message(each)]
-        call: ModelCall = model_call(reply, prompt, details.get("ls_model_name") or inputs.get("model"))
-        call.usage = call.usage or read_usage(
-            (run.outputs or {}).get("usage_metadata") or details.get("usage_metadata")
-        )
-        call.provider, call.error = details.get("ls_provider"), _reason(run) if run.error else None
+        call = model_call(reply, prompt, details.get("ls_model_name") or inputs.get("model"))
+        if call.usage is None:
+            call.usage = read_usage((run.outputs or {}).get("usage_metadata") or details.get("usage_metadata"))
+        call.provider = details.get("ls_provider")
+        call.error = _reason(run) if run.error else None
         call.source = None if is_model else "embedding"
         around = self._handler.span_around(UUID(run.id))
-        call.parent, call.depth = around.id if around else None, depth_inside(around)
-        account.read_results(prompt)
-        end_ms = account.now_ms + max(0.0, (run.end or 0) - run.start) * 1000
-        account.add_model_call(call, reply.tool_calls, inputs.get("tools") or [], round(end_ms, 3))
+        call.parent = around.id if around else None
+        call.depth = depth_inside(around)
+        recorder.read_results(prompt)
+        end_ms = recorder.now_ms + max(0.0, (run.end or 0) - run.start) * 1000
+        recorder.add_model_call(call, reply.tool_calls, inputs.get("tools") or [], round(end_ms, 3))
 
 
 def _wrappers(runs: list[TracedRun]) -> set[str | None]:
@@ -203,12 +209,12 @@ def _reply_id(run: TracedRun) -> str:
         return ""
 
 
-def _why_unanswered(root: TracedRun, account: Account) -> str | None:
+def _why_unanswered(root: TracedRun, recorder: ImportRecorder) -> str | None:
     status = (root.status or "").upper()
-    if account.paused_at or status == "INTERRUPTED" or "__interrupt__" in (root.outputs or {}):
+    if recorder.paused_at or status == "INTERRUPTED" or "__interrupt__" in (root.outputs or {}):
         return "The agent paused, so the trace has no answer."
-    if root.error or account.model_failure:
-        return _reason(root) if root.error else str(account.model_failure)
+    if root.error or recorder.model_failure:
+        return _reason(root) if root.error else str(recorder.model_failure)
     return UNFINISHED if root.end is None or status in ("PENDING", "CANCELLED", "ERROR") else None
 
 

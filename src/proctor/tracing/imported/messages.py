@@ -61,21 +61,24 @@ def read_message(logged: object) -> list[Message]:
     if role == "assistant":
         return [read_reply(logged).message or {"role": role, "content": ""}]
     if role == "user" and isinstance(fields["content"], list):
-        blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in fields["content"]]
-        return Anthropic().read_message(to_json({"role": role, "content": blocks}))
+        return Anthropic().read_message(to_json({"role": role, "content": _as_blocks(fields["content"])}))
     message = read_chat_message({**fields, "role": role})
     return [{**message, "status": "error"} if fields.get("status") == "error" else message]
 
 
+def input_of(message: Message) -> object:
+    """What a user's message holds: its text, or the whole message if it has more than text."""
+    return message["content"] if isinstance(message["content"], str) else message
+
+
 def is_response(logged: object) -> bool:
-    """Whether it is a provider's whole response."""
-    return isinstance(logged, dict) and (
-        (
-            isinstance(logged.get("choices"), list)
-            and any(isinstance(choice, dict) and "message" in choice for choice in logged["choices"])
-        )
-        or logged.get("object") == "response"
-    )
+    """Whether it is a whole response of OpenAI's Chat Completions or Responses."""
+    if not isinstance(logged, dict):
+        return False
+    choices = logged.get("choices")
+    if isinstance(choices, list) and any(isinstance(choice, dict) and "message" in choice for choice in choices):
+        return True
+    return logged.get("object") == "response"
 
 
 def is_reply(logged: object) -> bool:
@@ -93,13 +96,12 @@ def read_reply(logged: Any) -> WireReply:
         return _read_langchains(fields)
     content, usage = fields.get("content"), fields.get("usage") or {}
     has_anthropics_usage = "input_tokens" in usage and "total_tokens" not in usage
-    if (isinstance(content, list) or has_anthropics_usage) and not any(
-        map(fields.get, ("tool_calls", "function_call"))
-    ):
-        blocks = content if isinstance(content, list) else [content or ""]
-        blocks = [{"type": "text", "text": each} if isinstance(each, str) else each for each in blocks]
+    has_openai_calls = fields.get("tool_calls") or fields.get("function_call")
+    if (isinstance(content, list) or has_anthropics_usage) and not has_openai_calls:
+        blocks = _as_blocks(content if isinstance(content, list) else [content or ""])
         reply = Anthropic().read_reply(to_json({**fields, "content": blocks}), _JSON)
-        reply.usage = reply.usage if has_anthropics_usage else read_openai_usage(usage)
+        if not has_anthropics_usage:
+            reply.usage = read_openai_usage(usage)
         return reply
     calls = [{"arguments": call["args"], **call} if "args" in call else call for call in fields.get("tool_calls") or ()]
     choice = {"message": {**fields, "tool_calls": calls}, "finish_reason": fields.get("finish_reason")}
@@ -120,14 +122,19 @@ def model_call(reply: WireReply, prompt: list[Message], name: object = None) -> 
     )
 
 
+def _as_blocks(content: list[object]) -> list[object]:
+    return [{"type": "text", "text": each} if isinstance(each, str) else each for each in content]
+
+
 def _read_langchains(fields: Mapping[str, Any]) -> WireReply:
     from langchain_core.messages import AIMessage
 
-    from ..langchain.replies import billed_cost, read_raw_usage, read_usage, requested_calls, to_message
+    from ..langchain.replies import billed_cost, read_usage, requested_calls, to_message
 
     message = AIMessage(**{**fields, "type": "ai"})
     details = message.response_metadata
-    output, calls = {**to_message(message), "content": content_text(message.content)}, requested_calls(message)
+    output = {**to_message(message), "content": content_text(message.content)}
+    calls = requested_calls(message)
     if not calls and (function := message.additional_kwargs.get("function_call")):
         calls = [read_call({"function": function})]
         output = build_message("assistant", [output["content"]], calls)
@@ -135,7 +142,7 @@ def _read_langchains(fields: Mapping[str, Any]) -> WireReply:
         model=details.get("model_name") or details.get("model"),
         message=output,
         tool_calls=calls,
-        usage=read_usage(message.usage_metadata) or read_raw_usage(details.get("token_usage")),
+        usage=read_usage(message.usage_metadata) or read_openai_usage(details.get("token_usage")),
         billed_usd=billed_cost(details),
     )
 

@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 from ..otel import content, conventions
 from ..otel.spans import OtelSpans, SpanRecord
 from ..pricing import Prices
-from .account import UNFINISHED, Account, ImportedTrace
+from .account import UNFINISHED, ImportedTrace, ImportRecorder
 from .trees import add_exchange, events
 
 _HAS_REMOTE_PARENT = 0x200
@@ -88,25 +88,23 @@ def read_spans(spans: list[ExportedSpan], prices: Prices) -> ImportedTrace | Non
     unread = [each for each in records.values() if not each.kind and any(map(_WORK.match, each.attributes))]
     if not (unread or any(record.kind for record in records.values())):
         return None
-    account, imported = Account(prices), ImportedTrace()
-    ordered = _follow(spans, records, account)
+    recorder, imported = ImportRecorder(prices), ImportedTrace()
+    ordered = _follow(spans, records, recorder)
     tops = [span for span in ordered if span.parent_id not in records]
-    calls = [record for record in records.values() if record.kind in ("model", "tool")]
-    lineages = [_lineage(call, records) for call in calls]
-    around_calls = {record.id for lineage in lineages for record in lineage}
-    # Another library's account of a known model call is in or around it.
-    apart = any(each.id not in around_calls and not _nearest_model(each, records) for each in unread)
-    if apart or any(_TOOL_WORK.match(key) for each in unread for key in each.attributes):
-        account.mark_gap("A span tells of a call in a convention that is not known")
+    lineages = [_lineage(record, records) for record in records.values() if record.kind in ("model", "tool")]
+    if _hide_calls(unread, lineages, records):
+        recorder.mark_gap("A span tells of a call in a convention that is not known")
     if len(tops) > 1 or not tops[0].is_entry:
-        account.mark_gap("A span's parent is not in the files")
+        recorder.mark_gap("A span's parent is not in the files")
     if any(span.has_lost_attributes for span in spans):
-        account.mark_gap("A span's attributes were dropped or hidden")
+        recorder.mark_gap("A span's attributes were dropped or hidden")
 
     root = next((span for span in tops if span.is_entry), None)
     # An application's own spans, such as a web server's, may be around the agent's.
-    shared = [each for each in ordered if all(records[each.id] in lineage for lineage in lineages)] if calls else tops
-    outer = next((span for span in shared if any(key in span.attributes for key in _FRAMEWORKS)), root or tops[0])
+    around_all = tops
+    if lineages:
+        around_all = [span for span in ordered if all(records[span.id] in lineage for lineage in lineages)]
+    outer = next((span for span in around_all if any(key in span.attributes for key in _FRAMEWORKS)), root or tops[0])
     imported.started_at = ordered[0].start
     imported.metadata = {key: span.attributes[key] for span in ordered for key in _KEPT if key in span.attributes}
     imported.is_graph = "lang" in outer.scope and outer.name == "LangGraph"
@@ -117,18 +115,29 @@ def read_spans(spans: list[ExportedSpan], prices: Prices) -> ImportedTrace | Non
         imported.error = UNFINISHED
     is_agent = records[outer.id].kind in (None, "agent")
     given, output = (_given(outer), _side(outer, _OUTPUTS, "output")) if is_agent else (UNSET, UNSET)
-    add_exchange(imported, account, given, output)
-    return account.result(imported)
+    add_exchange(imported, recorder, given, output)
+    return recorder.result(imported)
 
 
-def _follow(spans: list[ExportedSpan], records: dict[str, SpanRecord], account: Account) -> list[ExportedSpan]:
+def _hide_calls(unread: list[SpanRecord], lineages: list[list[SpanRecord]], records: dict[str, SpanRecord]) -> bool:
+    """Whether spans in unknown conventions stand for further calls. One in or around a known model call does not."""
+    around_calls = {record.id for lineage in lineages for record in lineage}
+    for record in unread:
+        is_apart = record.id not in around_calls and not _nearest_model(record, records)
+        if is_apart or any(map(_TOOL_WORK.match, record.attributes)):
+            return True
+    return False
+
+
+def _follow(spans: list[ExportedSpan], records: dict[str, SpanRecord], recorder: ImportRecorder) -> list[ExportedSpan]:
     """Trace the spans, and return them in the order in which they began."""
-    live, ordered = OtelSpans(account), []
+    live, ordered = OtelSpans(recorder), []
     timeline = list(events(spans))
     models = (record for record in records.values() if record.kind == "model")
     wrappers = {_nearest_model(record, records) for record in models}  # Two libraries describe one call.
     for now_ms, span, has_ended in timeline:
-        record, account.now_ms = records[span.id], now_ms
+        record = records[span.id]
+        recorder.now_ms = now_ms
         end_ms = round(now_ms + max(0.0, (span.end or 0) - span.start) * 1000, 3)
         if has_ended:
             if record.kind in ("tool", "agent"):
@@ -137,17 +146,17 @@ def _follow(spans: list[ExportedSpan], records: dict[str, SpanRecord], account: 
         ordered.append(span)
         live.start(record)
         if record.kind in ("model", "embedding") and span.id not in wrappers:
-            _add_model_call(record, live, account, end_ms)
+            _add_model_call(record, live, recorder, end_ms)
         elif record.kind == "retrieval":
             retrieval = content.retrieval(span.name, span.attributes)
             retrieval.is_candidate = any(each.kind == "retrieval" for each in _lineage(record, records)[1:])
             live.place(retrieval, record)
-            account.record(retrieval)
+            recorder.record(retrieval)
             retrieval.end_ms = end_ms
     return ordered
 
 
-def _add_model_call(record: SpanRecord, live: OtelSpans, account: Account, end_ms: float) -> None:
+def _add_model_call(record: SpanRecord, live: OtelSpans, recorder: ImportRecorder, end_ms: float) -> None:
     attributes = record.attributes
     call = conventions.model_call(attributes)
     provider = conventions.first(attributes, "gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
@@ -155,8 +164,8 @@ def _add_model_call(record: SpanRecord, live: OtelSpans, account: Account, end_m
     call.messages = content.prompt(attributes)
     call.output, requests = content.reply(attributes)
     live.place(call, record)
-    account.read_results(call.messages)
-    account.add_model_call(call, requests, content.offered_tools(attributes), end_ms)
+    recorder.read_results(call.messages)
+    recorder.add_model_call(call, requests, content.offered_tools(attributes), end_ms)
 
 
 def _lineage(record: SpanRecord, records: dict[str, SpanRecord]) -> list[SpanRecord]:
@@ -181,6 +190,7 @@ def _given(span: ExportedSpan) -> object:
 
 
 def _side(span: ExportedSpan, names: tuple[str, ...], side: str) -> object:
+    """The span's `input` or `output`, from the first attribute of these names or else from its messages."""
     attributes = span.attributes
     name = next((name for name in names if name in attributes), None)
     if name is None:

@@ -44,7 +44,8 @@ def unwrap(logged: Any) -> Chat:
     if at is not None and record.get("usage") and not fields_of(messages[at]).get("usage"):
         # A total for the conversation cannot be told from the last request's, so earlier calls stay unknown.
         messages[at] = {"model": record.get("model"), **fields_of(messages[at]), "usage": record["usage"]}
-    return Chat(messages, fields, "request" in record or is_response(response) or _is_anthropics(response))
+    is_request = "request" in record or is_response(response) or _is_anthropics(response)
+    return Chat(messages, fields, is_request)
 
 
 def _is_anthropics(response: object) -> bool:
@@ -61,9 +62,10 @@ def _add_response(messages: list[Any], response: object) -> None:
 
 
 def join(chat: Chat, take: Callable[[str], list[Any] | None]) -> tuple[bool, str | None]:
-    """Replace its history by the messages of the request that it goes on from, which have the usage.
+    """Replace its history by the messages of the earlier request that it continues, since those have the usage.
 
-    `take` gives up the messages that wait under a key. Return whether there were any, and the key for this chat's.
+    `take` removes and returns the messages that are kept under a key. Return whether an earlier request was found,
+    and the key under which to keep this chat for a later one.
     """
     keys = dict(_keys(chat.messages))
     own_key = keys.pop(len(chat.messages), None)

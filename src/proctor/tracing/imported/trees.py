@@ -10,8 +10,8 @@ from msgspec import UNSET
 from ...model.answers import extract_answer, fields_in, payload, structured_field
 from ...model.states import answer_fields
 from ...model.trace import Message, ModelCall, ToolCall
-from .account import NO_QUESTION, WRONG_SHAPE, Account, ImportedTrace, final_answer, said
-from .messages import is_reply, read_message, read_reply, role_of
+from .account import NO_QUESTION, WRONG_SHAPE, ImportedTrace, ImportRecorder
+from .messages import input_of, is_reply, read_message, read_reply, role_of
 
 _NO_ANSWER = "The trace does not show which text is the answer. Record the output of its outermost span."
 
@@ -55,15 +55,15 @@ def events(spans: Sequence[T]) -> Iterator[tuple[float, T, bool]]:
             yield round(max(0.0, time - origin) * 1000, 3), span, has_ended
 
 
-def add_exchange(imported: ImportedTrace, account: Account, given: object, output: object) -> None:
+def add_exchange(imported: ImportedTrace, recorder: ImportRecorder, given: object, output: object) -> None:
     """`given` and `output` are those of the outermost span. For one that is UNSET, the model calls must tell."""
-    calls = [call for call in account.steps() if not call.depth]
+    calls = [call for call in recorder.steps() if not call.depth]
     question = _question(calls[0].messages if given is UNSET and calls else given)
-    answer = _last_word(calls, account) if output is UNSET else _answer_in(output, account)
+    answer = _last_reply(calls, recorder) if output is UNSET else _answer_in(output, recorder)
     if question is UNSET or answer is UNSET:
         imported.error = imported.error or (NO_QUESTION if question is UNSET else _NO_ANSWER)
     elif not imported.error and not isinstance(output, str) and output is not UNSET:
-        account.whole_output = output
+        recorder.whole_output = output
         state = payload(output)
         imported.answer_fields = answer_fields(state, given, None, imported.is_graph)
         if imported.answer_fields is not None:
@@ -92,13 +92,13 @@ def _question(given: Any) -> object:
         return given
     spoken = [message for message in messages if message["role"] != "system"]
     if len(spoken) == 1 and spoken[0]["role"] == "user":
-        return said(spoken[0])
+        return input_of(spoken[0])
     return {"messages": spoken} if spoken else UNSET
 
 
-def _answer_in(output: object, account: Account) -> object:
+def _answer_in(output: object, recorder: ImportRecorder) -> object:
     if is_reply(output):
-        return final_answer(read_reply(output).message or {"content": ""}, account)
+        return recorder.answer_of(read_reply(output).message or {"content": ""})
     if role_of(output):
         return UNSET
     messages = _messages_in(output) or []
@@ -106,24 +106,32 @@ def _answer_in(output: object, account: Account) -> object:
     latest = messages[asked_at + 1 :]
     replies = [message for message in latest if message["role"] == "assistant"]
     for message in latest:
-        account.read_results([message])
-    if len(replies) > len(account.steps()):
-        account.mark_gap("The output has more replies than the trace has model calls")
+        recorder.read_results([message])
+    if len(replies) > len(recorder.steps()):
+        recorder.mark_gap("The output has more replies than the trace has model calls")
     if structured_field(fields_in(output)) or not messages:
         return extract_answer(output)
     if not latest:  # The graph added no message, so only another key can hold its answer.
         return (isinstance(output, dict) and extract_answer(output)) or UNSET
-    return final_answer(latest[-1], account) if latest[-1]["role"] == "assistant" else UNSET
+    return recorder.answer_of(latest[-1]) if latest[-1]["role"] == "assistant" else UNSET
 
 
-def _last_word(calls: list[ModelCall], account: Account) -> object:
+def _last_reply(calls: list[ModelCall], recorder: ImportRecorder) -> object:
     """The last reply, if it goes on from the first prompt. A call with a prompt of its own may be a judge's."""
     if not calls or (last := calls[-1]).error or last.output is None:
         return UNSET
-    first_asked, last_asked = ([each for each in call.messages if each["role"] == "user"] for call in (calls[0], last))
-    is_continuation = any(message["role"] in ("assistant", "tool") for message in last.messages)
-    if last is not calls[0] and not (is_continuation and (not last_asked or first_asked[-1:] == last_asked[-1:])):
+    if last is not calls[0] and not _continues(last, calls[0]):
         return UNSET
-    if any(isinstance(span, ToolCall) and span.id > last.id and not span.provider_side for span in account.spans):
+    if any(isinstance(span, ToolCall) and span.id > last.id and not span.provider_side for span in recorder.spans):
         return UNSET  # What the agent made of that tool's result is not known.
-    return final_answer(last.output, account)
+    return recorder.answer_of(last.output)
+
+
+def _continues(call: ModelCall, first: ModelCall) -> bool:
+    """Whether its prompt has a history, and no other question than the first call's."""
+    has_history = any(message["role"] in ("assistant", "tool") for message in call.messages)
+    return has_history and _latest_question(call) in (None, _latest_question(first))
+
+
+def _latest_question(call: ModelCall) -> Message | None:
+    return next((message for message in reversed(call.messages) if message["role"] == "user"), None)

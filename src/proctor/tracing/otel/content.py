@@ -46,9 +46,8 @@ def _messages(attributes: Attributes, side: str) -> list[Any]:
         return messages
     if numbered := _listed(attributes, f"llm.{side}_messages"):
         return list(map(_from_openinference, numbered))
-    return list(
-        map(_from_openllmetry, _listed(attributes, "gen_ai.prompt" if side == "input" else "gen_ai.completion"))
-    )
+    name = "gen_ai.prompt" if side == "input" else "gen_ai.completion"
+    return list(map(_from_openllmetry, _listed(attributes, name)))
 
 
 def _from_openllmetry(message: Attributes) -> dict[str, Any]:
@@ -95,8 +94,10 @@ def _read(message: dict[str, Any]) -> tuple[list[Message], list[ToolCall]]:
             calls.append(provider_call(part.get("name"), part.get(kind), part.get("id")))
         elif kind == "tool_call_response":
             results.append(tool_result(read_parts(first(part, "response", "result")), part.get("id"), part.get("name")))
+        elif kind == "text":
+            content.append(part.get("content") or "")
         elif kind != "server_tool_call_response":
-            content.append(part.get("content") or "" if kind == "text" else part)
+            content.append(part)
     return with_results(results, build_message(message["role"], read_parts(content), calls)), calls
 
 

@@ -10,6 +10,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generati
 
 from ..._util.failures import Failure, classify
 from ...model.trace import AnySpan, ModelCall, ToolCall
+from ..langchain.handler import TraceHandler
 from ..langchain.hook import handler_for
 from ..recorder import Recorder
 from .authors import KnownReplies, only_repeats, reads_as_answer
@@ -190,16 +191,22 @@ class EventReader:
         return None if outside and outside.is_harmless(name, self._graph_name) else name
 
     def _fail(self, kind: str, event: _Event) -> None:
-        handler, run_id, error = self._handler, UUID(event["run_id"]), as_error(event["data"].get("error"))
+        error = as_error(event["data"].get("error"))
         if kind in _MODELS:
             self._model_failures[type(error).__name__] = classify(error)
-            handler.on_llm_error(error, run_id=run_id)
-        elif kind == "tool":
-            handler.on_tool_error(error, run_id=run_id)
-        elif kind == "retriever":
-            handler.on_retriever_error(error, run_id=run_id)
-        else:
-            handler.on_chain_error(error, run_id=run_id)
+        report_error(self._handler, kind, error, UUID(event["run_id"]))
         if not event["parent_ids"]:
             self.has_failed = True
             self._recorder.provider_failure = self._model_failures.get(type(error).__name__)
+
+
+def report_error(handler: TraceHandler, kind: str, error: Exception, run_id: UUID) -> None:
+    """Through the callback for that kind of run."""
+    if kind in _MODELS:
+        handler.on_llm_error(error, run_id=run_id)
+    elif kind == "tool":
+        handler.on_tool_error(error, run_id=run_id)
+    elif kind == "retriever":
+        handler.on_retriever_error(error, run_id=run_id)
+    else:
+        handler.on_chain_error(error, run_id=run_id)

@@ -64,7 +64,9 @@ def as_error(data: object) -> Exception:
         return GraphInterrupt()
     if name == "ParentCommand":
         return GraphBubbleUp()
+    message = as_text(fields.get("message", ""))
+    if "error" not in fields or not name.isidentifier():
+        return RemoteError(message)
     status = next((status for status, names in _STATUSES.items() if re.search(names, name)), None)
-    kind = type(name, (RemoteError,), {"status_code": status}) if "error" in fields and name.isidentifier() else None
-    error: Exception = (kind or RemoteError)(as_text(fields.get("message", "")))
-    return error
+    kind: type[RemoteError] = type(name, (RemoteError,), {"status_code": status})
+    return kind(message)

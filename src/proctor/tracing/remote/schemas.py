@@ -74,7 +74,8 @@ class OutputFilter:
     def _of_node(self, update: object) -> object:
         """A node that writes to a key twice has a list of updates."""
         updates = update if isinstance(update, list) else [update]
-        kept = [outer for each in updates if (outer := self._outer(each) if isinstance(each, dict) else each)]
+        filtered = (self._outer(each) if isinstance(each, dict) else each for each in updates)
+        kept = list(filter(None, filtered))
         self._has_news = self._has_news or bool(kept)
         return kept if len(kept) > 1 else next(iter(kept), None)
 

@@ -83,12 +83,7 @@ class Inventory:
     def _note(self, value: object) -> None:
         names = class_names(value)
         if "BaseTool" in names and "Runnable" in names:
-            fields = vars(value)
-            self.tools.add(fields["name"])
-            self.classes.add((fields["name"], type(value)))
-            self.functions += [(fields["name"], fields.get(key)) for key in ("func", "coroutine")]
-            self._bodies |= {(fields["name"], id(fields.get(key))) for key in ("func", "coroutine")}
-            self._tool_functions |= {getattr(fields.get(key), "__name__", "") for key in ("func", "coroutine")}
+            self._note_tool(value)
         elif "RemoteGraph" in names:  # Its tools and nodes are on a server.
             self.may_grow = True
         elif "ToolNode" in names:
@@ -96,6 +91,16 @@ class Inventory:
         elif "Pregel" in names:
             self.nodes.update(name for name in vars(value)["nodes"] if name != "__start__")
             self.may_grow |= "builder" not in vars(value)  # An entrypoint's tasks are not among its nodes.
+
+    def _note_tool(self, tool: object) -> None:
+        fields = vars(tool)
+        name = fields["name"]
+        self.tools.add(name)
+        self.classes.add((name, type(tool)))
+        for function in (fields.get("func"), fields.get("coroutine")):
+            self.functions.append((name, function))
+            self._bodies.add((name, id(function)))
+            self._tool_functions.add(getattr(function, "__name__", ""))
 
     def _parts_of_class(self, kind: type) -> Iterator[object]:
         for each in kind.__mro__:

@@ -39,7 +39,7 @@ class StandIn:
             return self._in_tools_format(refusal)
         mock = self._take_mock(call)
         if mock:
-            with self._slips_stop_the_case(mock):
+            with self._stopping_on_bugs(mock):
                 result = self._bind(mock, arguments)()
                 return self._in_tools_format(_wait_for(result) if inspect.isawaitable(result) else result)
         args, kwargs = arguments
@@ -55,7 +55,7 @@ class StandIn:
         mock = self._take_mock(call)
         if mock:
             answer = self._bind(mock, arguments)
-            with self._slips_stop_the_case(mock):
+            with self._stopping_on_bugs(mock):
                 result = answer() if mock.is_async else await asyncio.to_thread(answer)
                 return self._in_tools_format(await result if inspect.isawaitable(result) else result)
         args, kwargs = arguments
@@ -95,7 +95,7 @@ class StandIn:
 
     def _bind(self, mock: Mock, arguments: Arguments) -> Callable[[], Any]:
         args, kwargs = arguments
-        offered = {name: value for name, value in kwargs.items() if not _is_plumbing(name, value)}
+        offered = {name: value for name, value in kwargs.items() if not _is_langchains_own(name, value)}
         try:
             return mock.bind(args, offered, self._call_id)
         except TypeError as error:
@@ -104,8 +104,8 @@ class StandIn:
             self._guard.recorder.stop("error", reason)
 
     @contextlib.contextmanager
-    def _slips_stop_the_case(self, mock: Mock) -> Iterator[None]:
-        """No function means to raise these, and an agent that handles its tools' errors would hide them."""
+    def _stopping_on_bugs(self, mock: Mock) -> Iterator[None]:
+        """These errors are bugs in a mock's function. An agent that handles its tools' errors would hide them."""
         try:
             yield
         except (NameError, ImportError) as error:
@@ -118,7 +118,7 @@ class StandIn:
         return (result, None) if self._tool.response_format == "content_and_artifact" and not is_pair else result
 
 
-def _is_plumbing(name: str, value: object) -> bool:
+def _is_langchains_own(name: str, value: object) -> bool:
     is_config = name == "config" and (value is None or (isinstance(value, dict) and "callbacks" in value))
     return is_config or isinstance(value, BaseRunManager)
 

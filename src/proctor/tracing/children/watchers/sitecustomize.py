@@ -24,7 +24,7 @@ _UNREADABLE_IN_USE = {
     "transformers.generation.utils": "GenerationMixin.generate",
 }
 """The same for libraries that many programs import and never use."""
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
 _METHODS = (b"POST ", b"PUT ", b"PRI * ")
 _LONGEST = 1 << 18
 _heads: dict[int, bytes] = {}
@@ -41,7 +41,7 @@ def _ask(**question: object) -> None:
     question.update(caller=caller, is_replay=mode == "replay")
     connection, answer = _socket.socket(), b""
     try:
-        connection.settimeout(_PATIENCE)
+        connection.settimeout(_TIMEOUT)
         connection.connect(("127.0.0.1", int(port)))
         connection.sendall(token.encode())
         if connection.recv(len(proof)) == proof.encode():

@@ -7,7 +7,7 @@ const path = require("path");
 
 const [, port, token, proof, mode, caller] = /^(\d+)-(\w+)-(\w+)-(\w+) ([^]*)/.exec(process.env.PROCTOR_WATCHER) || [];
 const LONGEST = 1 << 18;
-const PATIENCE = 30000;
+const TIMEOUT = 30000;
 const [WAITING, UNANSWERED, ALLOWED, REFUSED] = [0, 1, 2, 3];
 const heads = new WeakMap(); // By connection, a request whose body is still to come.
 
@@ -37,7 +37,7 @@ function ask(fields) {
   const isReplay = mode === "replay";
   const answer = new Int32Array(new SharedArrayBuffer(4));
   relay.postMessage({ question: JSON.stringify({ caller, is_replay: isReplay, ...fields }) + "\n", answer });
-  Atomics.wait(answer, 0, WAITING, PATIENCE);
+  Atomics.wait(answer, 0, WAITING, TIMEOUT);
   if (answer[0] === REFUSED || (answer[0] !== ALLOWED && isReplay)) {
     throw new Error("Proctor is replaying, and cannot replay this.");
   }

@@ -64,6 +64,7 @@ class Responses(WireFormat):
             raise ValueError("the response runs in the background, so its tool calls are not in this reply")
         message, calls = _read_output(response.get("output") or [])
         usage = response.get("usage") if has_ended else None
+        why_incomplete = (response.get("incomplete_details") or {}).get("reason")
         return WireReply(
             model=text_or_none(response.get("model")),
             id=text_or_none(response.get("id")),
@@ -71,9 +72,7 @@ class Responses(WireFormat):
             tool_calls=calls,
             usage=read_openai_usage(usage),
             billed_usd=read_billed_usd(usage),
-            finish_reason=text_or_none(
-                (response.get("incomplete_details") or {}).get("reason") or response.get("status")
-            ),
+            finish_reason=text_or_none(why_incomplete or response.get("status")),
             tier=text_or_none(response.get("service_tier")),
             error=response.get("error") or None,
         )
