@@ -7,7 +7,7 @@ from .._util.values import as_text, plain
 
 _KEY = re.compile(r"""(?<=[{,])\s*("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')\s*:""")
 _OBJECT = re.compile(rf"\{{(?={_KEY.pattern})")
-_ONLY_OBJECTS = re.compile(rf"\s*(?:```\w*)?[\s\[]*{_OBJECT.pattern}")
+_ONLY_OBJECTS = re.compile(rf"\s*+(?:```\w*)?[\s\[]*{_OBJECT.pattern}")
 
 
 def texts_in(answer: object) -> list[str]:
