@@ -82,6 +82,7 @@ class WorkerPool:
                     continue
                 if outcome.result.status == "timeout":
                     self._explain_timeout(attempt, outcome, stalls_before)
+                attempt.release()
                 queue.finish(job, outcome)
         except Exception as error:
             self.internal_error = error
@@ -122,6 +123,7 @@ class WorkerPool:
         with self._lock:
             workers = self._workers
             self._workers = set()
+            self._idle.clear()
         for attempt in list(self._running):
             if self._running.pop(attempt, None) is not None:
                 exit_despite_hung_pool_threads()
@@ -167,7 +169,7 @@ class WorkerPool:
     def _take_or_go_idle(self, worker: Worker) -> Job | None:
         with self._lock:  # Asked again under the lock, so that a job which has just come is not slept through.
             job = self._queue.take()
-            if job is None:
+            if job is None and worker in self._workers:
                 self._idle.append(worker)
             return job
 
@@ -226,6 +228,5 @@ class WorkerPool:
         from .._util.loop import abandon_shared_loop
 
         self.shut_down()
-        self._idle.clear()
         abandon_shared_loop()
         self._stalls = StallMonitor()

@@ -382,6 +382,12 @@ class Recorder(Clock):
             spans, self._notes, tools_hidden, why_tools_hidden=self._why_tools_hidden, known_tools=self.known_tools
         )
 
+    def release(self) -> None:
+        """Once the trace has been taken. The sources point back here, and so would keep every message in memory."""
+        if self._sources:
+            self._sources = {}
+            self.enclosing_finders = ()
+
     def _block_pending_tools(self, copies: tuple[AnySpan, ...]) -> None:
         """One that was admitted may have run unseen."""
         unadmitted = (span for key, span in zip(self._spans, copies, strict=True) if key not in self._steps)
