@@ -4,9 +4,9 @@ import functools
 
 from . import strays
 from .claims import current_claim
+from .patching import watch
 from .recorder import current
 from .unseen import Signs
-from .wire.unread import watch
 
 _GENERATORS = (
     "transformers.generation.utils:GenerationMixin.generate",

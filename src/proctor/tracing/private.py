@@ -6,6 +6,9 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+POOL_JOB = "multiprocessing.pool:Pool._check_running"
+"""Every way to give a pool a job begins with this."""
+
 
 def watch_traceable(run_helpers: Any, on_call: Callable[[Any, str], None]) -> None:
     """Report each call of a `@traceable` function, and its run's name. The SDK has no hook while tracing is off."""

@@ -79,17 +79,17 @@ class Playback:
         self._waits: list[tuple[float, float]] = []
         """When the attempt has been waiting for live calls, in order and with no overlap."""
 
-    def find(self, request: Request, *, is_anyones: bool = False) -> Lookup:
+    def find(self, request: Request, *, is_shared: bool = False) -> Lookup:
         """A request that is made twice in one attempt has two replies.
 
-        With `is_anyones`, a replay also takes another case's reply: whichever case comes first may build an index.
+        With `is_shared`, a replay also takes another case's reply: whichever case comes first may build an index.
         """
         with self._lock:
             self._latest_asked_at = max(time.time_ns(), self._latest_asked_at + 1)
             lookup = Lookup(self, self._read(request), self._latest_asked_at)
             with self.recording.noting_faults():
                 lookup.reply = self._take_reply(lookup.asked.key)
-                if lookup.reply is None and is_anyones and self.is_offline:
+                if lookup.reply is None and is_shared and self.is_offline:
                     lookup.reply = self.recording.any_reply(lookup.asked.value.name)
             lookup.is_settled = self.is_offline or lookup.reply is not None
             if not lookup.is_settled:
@@ -111,7 +111,9 @@ class Playback:
                 failures.remove(each)
                 ms += each.ms
             with self.recording.noting_faults():
-                exchange = self._write(lookup, {"ms": round(ms, 3), **reply}, outcome, [each[0] for each in tries])
+                exchange = self._write(
+                    lookup, {"ms": round(ms, 3), **reply}, outcome, [each.exchange for each in tries]
+                )
                 if outcome == "failed":
                     failures.append(_Failure(exchange, ended, ms))
 
@@ -149,6 +151,17 @@ class Playback:
     def report_damage(self, error: Exception) -> None:
         """For a reply that its source cannot read."""
         self.recording.report_fault(error)
+
+    def _new_wait(self, start: float, end: float) -> float:
+        """The part of a wait that no earlier call shared, so that calls made in parallel add up to the true time."""
+        shared = 0.0
+        earliest = start
+        while self._waits and self._waits[-1][1] > start:
+            other_start, other_end = self._waits.pop()
+            shared += other_end - max(start, other_start)
+            earliest = min(earliest, other_start)
+        self._waits.append((earliest, end))
+        return max(0.0, end - start - shared)
 
     # Requests
 
@@ -268,14 +281,3 @@ class Playback:
 
     def _format_1_key(self, request: dict[str, Any]) -> str:
         return split(self._compared(request, request["messages"]), "sorted").name
-
-    def _new_wait(self, start: float, end: float) -> float:
-        """The part of a wait that no earlier call shared, so that calls made in parallel add up to the true time."""
-        shared = 0.0
-        earliest = start
-        while self._waits and self._waits[-1][1] > start:
-            other_start, other_end = self._waits.pop()
-            shared += other_end - max(start, other_start)
-            earliest = min(earliest, other_start)
-        self._waits.append((earliest, end))
-        return max(0.0, end - start - shared)

@@ -1,4 +1,4 @@
-"""Weighs the signs that an agent did work which its trace does not hold."""
+"""Collects the signs that an agent did work which its trace does not hold, and marks the trace if there are any."""
 
 from .._util.values import describe_error
 from ..model.trace import UNSEEN_CALLS, ModelCall, Retrieval, ToolCall
@@ -12,7 +12,7 @@ _DECLARE = "return AgentOutput(answer, tool_calls=[...]), with an empty list if 
 
 
 class Signs:
-    """Sources add to it, and it decides when the agent has answered. An agent's own account settles each doubt."""
+    """Sources add to it, and it decides at the end of the attempt. What the agent reports itself overrides a sign."""
 
     contacted: str | None = None
     """A service or a program that the agent asked, which may be an agent itself."""
@@ -34,9 +34,9 @@ class Signs:
         """Each reason to think that a model was called, or an agent asked, out of sight."""
         self.local_runs: list[str] = []
         """The library behind each run of a model in this process that no span accounts for."""
-        recorder.on_close(self._weigh)
+        recorder.on_close(self._decide)
 
-    def _weigh(self) -> None:
+    def _decide(self) -> None:
         recorder = self._recorder
         calls = [span for span in recorder.spans if isinstance(span, ModelCall)]
         answered = sum(call.is_step and not call.error for call in calls)

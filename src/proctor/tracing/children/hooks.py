@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from ..._util.import_hooks import when_imported
 from .. import strays
 from ..callers import is_agents_own
+from ..patching import watch
+from ..private import POOL_JOB
 from ..recorder import current
 from ..unseen import suspect
-from ..wire.private import POOL_JOB
-from ..wire.unread import watch
 
 if TYPE_CHECKING:
     from .launch import Launch

@@ -1,4 +1,4 @@
-"""Weighs a program that is about to start, and what it does afterwards if it can be watched."""
+"""Checks a program that is about to start, and what it does afterwards if it can be watched."""
 
 import os
 import re
@@ -74,7 +74,7 @@ class Launch:
         if can_read_input and [program.kind for program in programs] == ["shell"]:
             self._shell = reader
         else:
-            self.weigh(programs)
+            self.check_programs(programs)
         if recorder and (used := next((each for each in programs if each.kind != "starter"), None)):
             note_contact(recorder, f"the program {used.name}")
         name = next((each.name for each in programs if each.kind in ("watched", "starter", "shell")), None)
@@ -113,7 +113,7 @@ class Launch:
         if os.name == "posix" and not (begun or self._unfinished_line or self._has_lost_track):
             text = keeping_watchers(text)
         sender = Launch(current.get(), strays.outside() or self._outside)
-        sender.weigh(shell.read_line(begun + text))
+        sender.check_programs(shell.read_line(begun + text))
         self._has_lost_track |= sender._unwatched is not None
         return text
 
@@ -122,18 +122,18 @@ class Launch:
         if question.library:
             self._suspect(name, f"The program {name} used {question.library}, whose calls cannot be seen.")
         elif outgoing := read_raw_request(question.request.encode("latin-1")):
-            self._weigh_request(name, outgoing, is_websocket=outgoing.method == "GET")
+            self._check_request(name, outgoing, is_websocket=outgoing.method == "GET")
         elif question.request:
             self._suspect(name, f"The program {name} made a request that cannot be read.")
         else:
             reader = CommandReader(self._outside, question.path, question.folder, can_watch=question.can_watch)
-            self.weigh(reader.read(question.words))
+            self.check_programs(reader.read(question.words))
 
-    def weigh(self, programs: Iterable[Program]) -> None:
+    def check_programs(self, programs: Iterable[Program]) -> None:
         for name, kind, arguments in programs:
             requests = _requests_of(arguments)
             for outgoing in requests:
-                self._weigh_request(name, outgoing)
+                self._check_request(name, outgoing)
             if kind == "model":
                 self._suspect(name, f"The agent used the program {name}, which calls a model.", _USE_SDK)
             elif kind in ("unwatched", "shell") or (kind == "client" and not requests):
@@ -142,11 +142,11 @@ class Launch:
                 continue
             self._unwatched = name
 
-    def _weigh_request(self, name: str, outgoing: Outgoing, *, is_websocket: bool = False) -> None:
+    def _check_request(self, name: str, outgoing: Outgoing, *, is_websocket: bool = False) -> None:
         if is_model_request(outgoing) or (is_websocket and is_model_service(outgoing.path)):
             self._suspect(name, f"The program {name} called a model, which Proctor cannot read or replay.", _USE_SDK)
         else:
-            services.weigh_unread(self._recorder, outgoing, self._outside)
+            services.check_unread(self._recorder, outgoing, self._outside)
 
     def _suspect(self, name: str, reason: str, remedy: str = "") -> None:
         suspect(self._recorder, name, reason, self._outside, remedy)

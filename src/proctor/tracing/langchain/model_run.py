@@ -12,7 +12,8 @@ from ..._util.error_replies import http_status
 from ..._util.values import plain
 from ...model.trace import Message, ModelCall, Usage
 from ..claims import Claim, Seen
-from .replies import billed_cost, read_raw_usage, read_usage, to_message
+from ..wire.formats.usage import read_openai_usage
+from .replies import billed_cost, read_usage, to_message
 
 _SETTINGS = ("ls_model_type", "ls_temperature", "ls_max_tokens", "ls_stop")
 _TRUNCATED = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
@@ -83,7 +84,7 @@ class ModelRun:
         self.message_id = getattr(message, "id", None) or str(id(self))
         metadata = getattr(message, "usage_metadata", None) or {}
         call.cached = metadata.get("total_cost") == 0  # How LangChain marks a cache hit.
-        call.usage = Usage() if call.cached else read_usage(metadata) or read_raw_usage(details.get("token_usage"))
+        call.usage = Usage() if call.cached else read_usage(metadata) or read_openai_usage(details.get("token_usage"))
 
         if len(self._chunk_usages) > 1:
             note("Several chunks of a stream carried input tokens. Where they repeat, only the last one is counted.")
@@ -110,7 +111,7 @@ class ModelRun:
         for generations in result.generations if result else ():
             for generation in generations:
                 body = getattr(getattr(generation, "message", None), "response_metadata", {}).get("body")
-                if isinstance(body, Mapping) and (usage := read_raw_usage(body.get("usage"))):
+                if isinstance(body, Mapping) and (usage := read_openai_usage(body.get("usage"))):
                     self._read_details(body)
                     self.call.usage = usage
                     return

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from ..._util.values import plain
 from ...model.trace import Message, ToolCall, Usage
-from ..wire.formats.usage import read_billed_usd, read_openai_usage
+from ..wire.formats.usage import read_billed_usd
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -57,7 +57,8 @@ def _provider_side_calls(message: AIMessage) -> list[ToolCall]:
                 name=block["name"], args=args, call_id=block.get("id"), provider_side=True
             )
         elif block["type"] == "server_tool_result" and (call := calls.get(block.get("tool_call_id"))):
-            call.output, call.status = plain(block.get("output")), "failed" if block.get("status") == "error" else "ok"
+            call.output = plain(block.get("output"))
+            call.status = "failed" if block.get("status") == "error" else "ok"
     return list(calls.values())
 
 
@@ -98,11 +99,6 @@ def read_usage(metadata: Mapping[str, Any] | None) -> Usage | None:
         reasoning=_detail(received, "reasoning"),
     )
     return usage.reconciled(metadata.get("total_tokens"))
-
-
-def read_raw_usage(usage: Any) -> Usage | None:
-    """From a provider's own `usage` object, which is all there is for a reply that LangChain could not parse."""
-    return read_openai_usage(usage)
 
 
 def billed_cost(details: Mapping[str, Any]) -> float | None:

@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-import msgspec
-
 from ...model.result import AgentOutput
 from ...model.trace import UNSEEN_CALLS, ModelCall, ToolCall
 from ..recorder import Guard, Recorder, Stop
-from ..wire.http import Outgoing
+from ..wire.http import Outgoing, json_or
 
 if TYPE_CHECKING:
     from .schemas import Schemas
@@ -126,10 +124,7 @@ def starts_run(outgoing: Outgoing) -> bool:
     """LangSmith's uploads have the same paths, and name an assistant only in their metadata."""
     if outgoing.method != "POST" or not _STARTS_RUN.search(outgoing.path):
         return False
-    try:
-        body = msgspec.json.decode(outgoing.body or b"")
-    except (ValueError, RecursionError):
-        return False
+    body = json_or(outgoing.body or b"", None)
     first = body[0] if isinstance(body, list) and body else body
     return isinstance(first, dict) and (
         "assistant_id" in first or first.get("method") in ("run.start", "input.respond")

@@ -1,12 +1,10 @@
 """Finds replies that no reported model call explains. They are the sign of a provider's SDK used on a server."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
 from ...model.answers import content_text, is_message_pair
+from ..wire.http import json_or
 from ..wire.services import is_sentence, lists_pages
 
 _ASSISTANT = ("ai", "assistant", "AIMessageChunk")
@@ -38,8 +36,7 @@ def only_repeats(output: object, given: object) -> bool:
 def reads_as_answer(name: str, given: object, result: object) -> bool:
     """Whether a tool was given a sentence and returned one, and was no web search."""
     if isinstance(result, str) and result.startswith("{"):  # A tool's message holds its result as JSON.
-        with contextlib.suppress(ValueError, RecursionError):
-            result = msgspec.json.decode(result)
+        result = json_or(result, result)
     return _has_sentence(given) and _has_sentence(result) and not ("search" in name and lists_pages(result))
 
 

@@ -7,18 +7,16 @@ from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 
-from ..._util.classes import class_names
 from ..._util.error_replies import http_status
 from ..._util.values import describe_error, show
 from ..outside import declare
 from ..recorder import Recorder, Stop
-from ..wire.http import Outgoing
+from ..wire.http import Outgoing, was_never_sent
 from . import cleanup
 from .account import RemoteWork
 from .events import EventReader
 from .schemas import OutputFilter, Schemas
 
-_NEVER_SENT = {"ConnectError", "ConnectTimeout", "PoolTimeout"}
 _NO_OUTPUT_SCHEMA = (
     "was not asked for events, as they could change its output, whose schema the server did not give. "
     "Before Python 3.12, declare its state with typing_extensions.TypedDict."
@@ -94,7 +92,8 @@ class RemoteRun:
             self.has_ended = True
         except Exception as error:
             status = http_status(error)
-            if not self._run_id and (_NEVER_SENT & class_names(error) or (status and (status < 500 or status == 503))):
+            was_refused = status and (status < 500 or status == 503)
+            if not self._run_id and (was_refused or was_never_sent(error)):
                 self._was_sent = False
             raise
         finally:

@@ -8,14 +8,28 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
+from ..._util.classes import class_names
 from ..._util.request_keys import holds_a_key
 
 CHOOSES_MODEL = re.compile(
     r"(?:.*[-_])?(?:model|deployment|provider)(?:[-_]?(?:id|name))?|x-portkey-config", re.IGNORECASE
 )
 """The headers and query parameters by which a gateway picks a model."""
+RECORDED_FAILURE = "The connection failed when this request was recorded."
+_NEVER_SENT = {
+    "ConnectError",
+    "ConnectTimeout",
+    "PoolTimeout",
+    "ProxyError",
+    "UnsupportedProtocol",
+    "ClientConnectorError",
+    "ConnectionTimeoutError",
+    "ConnectTimeoutError",
+}
+"""In httpx, aiohttp and urllib3. After any other error, the provider may have charged anything."""
 
 
 class Outgoing(Struct, frozen=True):
@@ -56,6 +70,18 @@ def header_matters(name: bytes) -> bool:
     """Whether a request's header of this name holds a key or chooses the model. An SDK sends a dozen others."""
     text = name.decode("latin-1")
     return holds_a_key(text) or bool(CHOOSES_MODEL.fullmatch(text))
+
+
+def was_never_sent(error: BaseException | None) -> bool:
+    cause = getattr(error, "reason", None)  # urllib3 wraps the error of its last try.
+    return not _NEVER_SENT.isdisjoint(class_names(error) | class_names(cause))
+
+
+def json_or(body: bytes | str, default: object) -> object:
+    try:
+        return msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        return default
 
 
 def decompressor(encoding: str) -> Callable[[bytes], bytes]:

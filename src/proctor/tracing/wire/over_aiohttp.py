@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 
-from .http import Canned, Outgoing
+from ..patching import is_watching
+from .http import RECORDED_FAILURE, Canned, Outgoing
 from .private import absolute_url, canned_aiohttp_response, filled_stream_reader, wrap_aiohttp_requests
-from .requests import intercept, is_watching, sending
+from .requests import intercept, sending
 
 if TYPE_CHECKING:
     from .round_trip import Listener
@@ -65,7 +66,7 @@ def _describe(session: aiohttp.ClientSession, method: str, url: Any, options: di
 def _canned(canned: Canned, method: str, url: object) -> aiohttp.ClientResponse:
     if not canned.status or canned.is_cut:
         kind = aiohttp.ServerTimeoutError if canned.is_timeout else aiohttp.ServerDisconnectedError
-        raise kind("The connection failed when this request was recorded.")
+        raise kind(RECORDED_FAILURE)
     response: aiohttp.ClientResponse = canned_aiohttp_response(aiohttp, canned, method, url)
     return response
 

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .http import Canned, Outgoing, header_matters
+from ..patching import is_watching
+from .http import RECORDED_FAILURE, Canned, Outgoing, header_matters
 from .private import wrap_httpx_transports
-from .requests import intercept, is_watching, sending
+from .requests import intercept, sending
 from .streams import awatched, watched
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class _Transport:
         if listener is None or (canned := listener.canned) is None:
             return None
         kind = self._httpx.ReadTimeout if canned.is_timeout else self._httpx.ReadError
-        error = kind("The connection failed when this request was recorded.")
+        error = kind(RECORDED_FAILURE)
         if not canned.status:
             raise error
         return self._httpx.Response(canned.status, headers=canned.headers, stream=_CannedStream(canned, error))

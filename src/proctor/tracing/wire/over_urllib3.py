@@ -7,8 +7,9 @@ from http.client import responses
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from .http import Canned, Outgoing
-from .requests import intercept, is_watching, sending
+from ..patching import is_watching
+from .http import RECORDED_FAILURE, Canned, Outgoing
+from .requests import intercept, sending
 from .streams import watched
 
 if TYPE_CHECKING:
@@ -52,10 +53,9 @@ def _text(value: object) -> str:
 
 def _canned(urllib3: Any, canned: Canned, options: Mapping[str, object]) -> object:
     if not canned.status or canned.is_cut:
-        reason = "The connection failed when this request was recorded."
         if canned.is_timeout:
-            raise urllib3.exceptions.ReadTimeoutError(None, None, reason)
-        raise urllib3.exceptions.ProtocolError(reason)
+            raise urllib3.exceptions.ReadTimeoutError(None, None, RECORDED_FAILURE)
+        raise urllib3.exceptions.ProtocolError(RECORDED_FAILURE)
     reading = {name: options[name] for name in ("preload_content", "decode_content") if name in options}
     body = io.BytesIO(b"".join(canned.chunks))
     return urllib3.HTTPResponse(body, canned.headers, canned.status, reason=responses.get(canned.status), **reading)

@@ -6,8 +6,6 @@ from typing import Any
 
 from .http import Canned
 
-POOL_JOB = "multiprocessing.pool:Pool._check_running"
-"""Every way to give a pool a job begins with this."""
 _GRPC_KINDS = ("UnaryUnary", "UnaryStream", "StreamUnary", "StreamStream")
 GRPC_CALLS = {
     "grpc._channel": [

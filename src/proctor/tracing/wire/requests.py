@@ -28,10 +28,6 @@ _NOTHING = _Sending(None, is_listened_to=False)
 _sending: ContextVar[_Sending] = ContextVar("proctor_sending", default=_NOTHING)
 
 
-def is_watching() -> bool:
-    return current.get() is not None or strays.are_watched()
-
-
 def is_hooked(path: str) -> bool:
     """Whether a request on its way out has passed a hook. A library may follow a model's redirect to another path."""
     sent = _sending.get()

@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Protocol
 
-import msgspec
-
 from ..._util.classes import class_names
 from ..._util.failures import Failure, classify_reply
 from ..._util.values import as_text, describe_error, shorten
@@ -18,22 +16,10 @@ from ..replay import TIMED_OUT, Lookup, Playback
 from ..unseen import noting_faults
 from . import recorded
 from .formats.base import WireFormat, WireReply, WireRequest
-from .http import Canned, Outgoing, decompressor
+from .http import Canned, Outgoing, decompressor, json_or, was_never_sent
 from .recognition import FREE, UNREAD, UnreadFormat
 
 _OLLAMA_PATHS = ("/api/chat", "/api/generate", "/api/embed", "/api/embeddings")
-_NEVER_SENT = {
-    "ConnectError",
-    "ConnectTimeout",
-    "PoolTimeout",
-    "ProxyError",
-    "UnsupportedProtocol",
-    "ClientConnectorError",
-    "ConnectionTimeoutError",
-    "ConnectTimeoutError",
-}
-"""In httpx, aiohttp and urllib3. After any other error, the provider may have charged anything."""
-
 _ASKS_FOR_TOOL = re.compile(
     rb'"(?:tool_calls": ?\[ ?\{|(?:functionCall|toolUse|function_call)": ?\{|(?:tool_use|function_call)"[,}]'
     rb'|call_id": ?")'
@@ -109,7 +95,7 @@ class RoundTrip:
     def look_up(self, playback: Playback) -> None:
         """Take the response from the recording if it is there. In a replay, raise Stop if it is not."""
         request = recorded.describe(self.outgoing, self.request, is_read=not isinstance(self.format, UnreadFormat))
-        lookup = playback.find(request, is_anyones=self.format.is_embedding or self.format is FREE)
+        lookup = playback.find(request, is_shared=self.format.is_embedding or self.format is FREE)
         if lookup.reply == TIMED_OUT:
             self._recorder.stop("timeout", TIMED_OUT_BEFORE)
         if lookup.reply is not None:
@@ -188,10 +174,10 @@ class RoundTrip:
         call, status = self.call, self._status
         if status >= 300:
             call.usage = Usage()
-            self._read_error(_parsed(body))
+            self._read_error(json_or(body, body.decode(errors="replace")))
         elif status:
             self._read_reply(body, is_cut=error is not None)
-        elif _NEVER_SENT & (class_names(error) | class_names(getattr(error, "reason", None))) or self._was_never_sent:
+        elif was_never_sent(error) or self._was_never_sent:
             call.usage = Usage()
         if error is not None and call.error is None:
             call.error = describe_error(error)
@@ -229,10 +215,3 @@ class RoundTrip:
             lookup.keep(reply, is_failure=self.call.error is not None)
         else:
             self._recorder.note("A model call was not recorded, because its streamed reply holds a secret.")
-
-
-def _parsed(body: bytes) -> object:
-    try:
-        return msgspec.json.decode(body)
-    except (ValueError, RecursionError):
-        return body.decode(errors="replace")

@@ -7,13 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-import msgspec
-
 from ..outside import Outside
 from ..recorder import Recorder, Stop
 from ..unseen import is_in_model, is_in_tool, suspect
 from .formats import is_free_service
-from .http import Canned, Outgoing, decompressor
+from .http import Canned, Outgoing, decompressor, json_or
 from .tools import WireTools
 
 _LONGEST = 1 << 18
@@ -94,7 +92,7 @@ class Service:
         # A vector store may well hold an assistant's earlier messages.
         if _MODELS_WORK.search(body) or (_MODELS_MESSAGE.search(body) and not _RANKED.search(body)):
             return "replied with a model's messages, tool calls or usage"
-        reply = _parsed(body)
+        reply = json_or(body, None)
         if reply is None and self._is_text:
             reply = body.decode(errors="replace")
         if _SEARCH_PATH.search(self._outgoing.path) and lists_pages(reply):
@@ -138,7 +136,7 @@ def listen_to(recorder: Recorder, outgoing: Outgoing) -> Service | None:
     return None
 
 
-def weigh_unread(recorder: Recorder | None, outgoing: Outgoing, outside: Outside | None) -> None:
+def check_unread(recorder: Recorder | None, outgoing: Outgoing, outside: Outside | None) -> None:
     """For a request whose reply will not be seen. Raises Stop if it must not be sent."""
     if outgoing.method == "GET" or _is_harmless(outgoing, outside):
         return
@@ -235,7 +233,7 @@ def _open_services(recorder: Recorder) -> set[Service]:
 def _fields(outgoing: Outgoing) -> dict[str, Any]:
     """Those of a JSON object, a form or the query. Any other body is its `text`."""
     body = outgoing.body or b""
-    fields = _parsed(body) if len(body) < _LONGEST * 16 else None
+    fields = json_or(body, None) if len(body) < _LONGEST * 16 else None
     if not isinstance(fields, dict):
         text = body[:_LONGEST].decode(errors="replace")
         fields = dict(parse_qsl(text)) if re.fullmatch(r"\w+=\S*", text) else {"text": fields or text}
@@ -277,10 +275,3 @@ def _texts_in(value: object, key: str = "", depth: int = 0, *, in_lists: bool = 
     elif isinstance(value, list) and in_lists and depth < 5:
         for item in value[-20:]:
             yield from _texts_in(item, key, depth + 1, in_lists=True)
-
-
-def _parsed(body: bytes) -> object:
-    try:
-        return msgspec.json.decode(body)
-    except (ValueError, RecursionError):
-        return None

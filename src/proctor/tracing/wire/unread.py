@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from ..._util.import_hooks import when_imported
 from .. import strays
+from ..patching import is_watching, watch
 from ..recorder import Stop, current
 from ..unseen import Signs, is_in_model, note_contact
 from .http import Outgoing
 from .private import GRPC_CALLS, grpc_method
 from .raw import is_model_request, is_model_service, read_raw_request, unread_request
-from .requests import is_hooked, is_refused, is_watching, sending
+from .requests import is_hooked, is_refused, sending
 
 if TYPE_CHECKING:
     from .services import Service
@@ -31,30 +32,6 @@ def install() -> None:
     watch("websockets.protocol:Protocol.send_text", _on_websocket)
     for module, methods in GRPC_CALLS.items():
         watch(f"{module}:{','.join(methods)}", _on_grpc)
-
-
-def watch(place: str, on_call: Callable[..., None]) -> None:
-    """`place` is `module:Class.method` or `module:function`, with more after commas."""
-    module_name, _, methods = place.partition(":")
-
-    def patch(module: ModuleType) -> None:
-        for method in methods.split(","):
-            class_name, _, name = method.rpartition(".")
-            owner = getattr(module, class_name, None) if class_name else module
-            if hasattr(owner, name):
-                setattr(owner, name, _reporting(getattr(owner, name), on_call))
-
-    when_imported(module_name, patch)
-
-
-def _reporting(method: Callable[..., object], on_call: Callable[..., None]) -> Callable[..., object]:
-    @functools.wraps(method)
-    def report_and_call(*args: object, **kwargs: object) -> object:
-        if is_watching():
-            on_call(*args, **kwargs)
-        return method(*args, **kwargs)
-
-    return report_and_call
 
 
 def _watch_plain_requests(module: ModuleType) -> None:
@@ -119,7 +96,7 @@ def _on_request(outgoing: Outgoing, channel: str, *, sees_reply: bool = False) -
         return None
     if sees_reply and recorder:
         return services.listen_to(recorder, outgoing)
-    services.weigh_unread(recorder, outgoing, recorder.outside if recorder else strays.outside())
+    services.check_unread(recorder, outgoing, recorder.outside if recorder else strays.outside())
     return None
 
 
