@@ -143,3 +143,18 @@ def test_what_holds_no_labels_of_a_run_is_refused():
         calibrate("nope")
     with pytest.raises(ProctorError, match="Name the scorer"):
         calibrate(write("labelled.csv", "input,actual,label\nq,a,pass\n"))
+
+
+def test_a_scorer_that_breaks_on_a_bad_answer_has_not_caught_it():
+    def lenient(actual):
+        if actual == "unread":
+            raise RuntimeError("the judge is down")
+        return True
+
+    verdicts = {"good": True, "bad": False, "unread": False}
+    EvalHarness(str, lenient).run_suite([TestCase(name, name) for name in verdicts], out="broken")
+    for name, verdict in verdicts.items():
+        label("broken", name, verdict)
+    for result in (calibrate("broken"), calibrate("broken", lenient)):
+        assert (result.true_fail, result.false_pass_rate.value, result.agreement.value) == (0, 1, 0.5)
+        assert [each.case_id for each in result.unscored] == ["unread"]

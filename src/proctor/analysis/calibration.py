@@ -33,7 +33,7 @@ class Rate(Struct):
 
 
 class Calibration(Struct):
-    """An answer that could not be scored counts as a fail, as it would in a run."""
+    """A good answer that could not be scored is a false fail. A bad one is left out, since it was not caught."""
 
     true_pass: int
     false_pass: int
@@ -62,7 +62,8 @@ def kappa(true_pass: int, false_pass: int, false_fail: int, true_fail: int) -> f
     return 2 * (true_pass * true_fail - false_pass * false_fail) / by_chance if by_chance else None
 
 
-def calibration(answers: Sequence[Labelled]) -> Calibration:
+def calibration(given: Sequence[Labelled]) -> Calibration:
+    answers = [each for each in given if each.label or each.score is not None]
     good = sum(each.label for each in answers)
     bad = len(answers) - good
     true_pass = sum(each.passed and each.label for each in answers)
@@ -79,7 +80,7 @@ def calibration(answers: Sequence[Labelled]) -> Calibration:
         best_threshold=best_threshold,
         best_kappa=best_kappa,
         disagreements=[each for each in answers if each.passed != each.label],
-        unscored=[each for each in answers if each.score is None],
+        unscored=[each for each in given if each.score is None],
     )
 
 

@@ -31,13 +31,13 @@ def calibration_text(result: Calibration, *, color: bool = False, width: int | N
         figures["Best threshold"] = [f"{result.best_threshold:.4g}", f"kappa {result.best_kappa:.3f} on these answers"]
     screen.labelled(figures)
     _listing(screen, "Disagreements", result.disagreements)
-    _listing(screen, "Not scored, and counted as failed", result.unscored)
+    _listing(screen, "Not scored: a false fail if labelled pass, and otherwise left out", result.unscored)
     return screen.text(color)
 
 
 def _rate(rate: Rate) -> list[str]:
     if rate.value is None:
-        return ["no answer has that label"]
+        return ["no answer with that label was scored"]
     low, high = map(percent, rate.interval)
     return [percent(rate.value), f"{rate.count:,} of {rate.total:,}", f"95% interval {low} to {high}"]
 
