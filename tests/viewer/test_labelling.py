@@ -3,8 +3,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from proctor import EvalHarness, TestCase, compare_agents
+from proctor import EvalHarness, TestCase, compare_agents, load_run
+from proctor._util.values import to_json
 from proctor.model.label import Label
 
 from support import PROCTOR, write
@@ -232,3 +234,15 @@ def test_a_verdict_that_is_given_before_its_case_has_opened_is_not_dropped_in_si
     expect(page.locator("#case-title bdi")).to_have_text("b")
     expect(page.locator("#label-state")).to_contain_text("Fail was not saved")
     assert labels_of(RUN) == {}
+
+
+def test_the_mark_of_a_label_goes_when_its_answer_is_replaced(page):
+    EvalHarness(lambda said: 1 / 0, collect=True).run_suite(CASES[:1], out=RUN)
+    label(RUN, "a", False)
+    page.goto("/runs/one")
+    expect(page.locator(".labelled")).to_have_text("labelled fail")
+    file = Path(RUN, "results.jsonl")
+    retried = replace(load_run(RUN).case_results[0], actual_output="A", started_at=1.0)
+    file.write_bytes(file.read_bytes() + to_json(retried) + b"\n")
+    expect(page.locator(".labelled")).to_have_count(0)
+    expect(page.locator("#filters")).to_contain_text("Unlabelled1")

@@ -420,6 +420,7 @@
   // A failure shows in the panel, where it matters.
   const update = () => readProgress().then(draw, () => {});
   addEventListener("focus", update);
+  addEventListener("runchanged", update); // An answer that was tried again has no label.
   relist();
   update();
   draw();

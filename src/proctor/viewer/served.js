@@ -29,7 +29,10 @@ async function follow(keys, update, seen = served.stamp) {
     try {
       if (document.hidden && seen) continue;
       const stamp = await (await ask("/api/stamp", keys.map((key) => ["run", key]))).text();
-      if (stamp !== seen) await update();
+      if (stamp !== seen) {
+        await update();
+        dispatchEvent(new Event("runchanged"));
+      }
       seen = stamp;
       showTrouble(null);
     } catch (error) {
