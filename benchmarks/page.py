@@ -96,6 +96,15 @@ def time_the_viewer(browser, runs):
         page.evaluate("document.querySelector('#table td button').click()")
         show("One of its cases, from the click", "dialog[open] .span", began)
 
+    with viewer(runs) as url:  # Another, which has read nothing.
+        page = browser.new_page(base_url=url)
+        show("Its last passed case, from a link", "dialog[open] .span", visit(f"/runs/large#case=case {LARGE - 2}"))
+
+    shutil.copytree(runs / "large", runs / "copy")
+    with viewer(runs) as url:
+        page = browser.new_page(base_url=url)
+        show("Its comparison with a copy", "#comparison", visit("/compare?base=large&run=copy&wait"))
+
 
 if __name__ == "__main__":
     if not (chromium := shutil.which("chromium")):
