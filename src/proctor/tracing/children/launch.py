@@ -31,14 +31,12 @@ _lock = threading.Lock()
 class Launch:
     """`recorder` is None for a program that belongs to no attempt."""
 
-    _unwatched: str | None = None
-    _shell: CommandReader | None = None
-    """Set if the program is a shell that will be sent its commands."""
-    _unfinished_line = ""
-    _has_lost_track = False
-    """Set once the shell was sent what could not be judged. What follows may be a part of that, and no command."""
+    unwatched: str | None = None
+    """The name of a program that was a doubt."""
     amended_line: tuple[int, str] | None = None
     """A position among the words, and the command line that must take its place for the program to be watched."""
+    _shell: CommandReader | None = None
+    """Set if the program is a shell that will be sent its commands."""
 
     def __init__(self, recorder: Recorder | None, outside: Outside) -> None:
         self._recorder = recorder
@@ -90,32 +88,10 @@ class Launch:
             self.amended_line = at, line
 
     def follow(self, process: "Popen[Any]") -> None:
-        if self._unwatched:
-            self._outside.add_program(self._unwatched, process, self._recorder)
+        if self.unwatched:
+            self._outside.add_program(self.unwatched, process, self._recorder)
         if self._shell and process.stdin:
-            shell, write, communicate = self._shell, process.stdin.write, process.communicate
-
-            def check_and_write(text: str) -> int:
-                write(self._check_input(shell, text, is_last=False))
-                return len(text)
-
-            def check_and_communicate(input: str | None = None, timeout: float | None = None) -> object:
-                """It may write to the pipe directly."""
-                return communicate(input and self._check_input(shell, input, is_last=True), timeout)
-
-            vars(process.stdin)["write"] = check_and_write
-            vars(process)["communicate"] = check_and_communicate
-
-    def _check_input(self, shell: CommandReader, text: str, *, is_last: bool) -> str:
-        """What to send to a shell that stays open. The commands are the work of whichever attempt sends them."""
-        begun = self._unfinished_line
-        self._unfinished_line = "" if is_last else (begun + text).rpartition("\n")[2]
-        if os.name == "posix" and not (begun or self._unfinished_line or self._has_lost_track):
-            text = keeping_watchers(text)
-        sender = Launch(current.get(), strays.outside() or self._outside)
-        sender.check_programs(shell.read_line(begun + text))
-        self._has_lost_track |= sender._unwatched is not None
-        return text
+            _OpenShell(self._shell, self._outside).attach(process)
 
     def answer(self, name: str, question: Question) -> None:
         """For the watcher in the program `name`. Raises Stop to refuse."""
@@ -140,7 +116,7 @@ class Launch:
                 self._suspect(name, f"The agent used the program {name}, which Proctor cannot watch.")
             else:
                 continue
-            self._unwatched = name
+            self.unwatched = name
 
     def _check_request(self, name: str, outgoing: Outgoing, *, is_websocket: bool = False) -> None:
         if is_model_request(outgoing) or (is_websocket and is_model_service(outgoing.path)):
@@ -150,6 +126,42 @@ class Launch:
 
     def _suspect(self, name: str, reason: str, remedy: str = "") -> None:
         suspect(self._recorder, name, reason, self._outside, remedy)
+
+
+class _OpenShell:
+    """Checks what is sent to a shell that stays open. The commands are the work of whichever attempt sends them."""
+
+    _unfinished_line = ""
+    _has_lost_track = False
+    """Set once it was sent what could not be judged. What follows may be a part of that, and no command."""
+
+    def __init__(self, reader: CommandReader, outside: Outside) -> None:
+        self._reader = reader
+        self._outside = outside
+
+    def attach(self, process: Any) -> None:
+        write, communicate = process.stdin.write, process.communicate
+
+        def check_and_write(text: str) -> int:
+            write(self._checked(text, is_last=False))
+            return len(text)
+
+        def check_and_communicate(input: str | None = None, timeout: float | None = None) -> object:
+            """It may write to the pipe directly."""
+            return communicate(input and self._checked(input, is_last=True), timeout)
+
+        process.stdin.write, process.communicate = check_and_write, check_and_communicate
+
+    def _checked(self, text: str, *, is_last: bool) -> str:
+        """What to send in its place. Raises Stop if it must not be sent."""
+        begun = self._unfinished_line
+        self._unfinished_line = "" if is_last else (begun + text).rpartition("\n")[2]
+        if os.name == "posix" and not (begun or self._unfinished_line or self._has_lost_track):
+            text = keeping_watchers(text)
+        launch = Launch(current.get(), strays.outside() or self._outside)
+        launch.check_programs(self._reader.read_line(begun + text))
+        self._has_lost_track |= launch.unwatched is not None
+        return text
 
 
 def _tag(recorder: Recorder) -> str:
