@@ -76,7 +76,7 @@ def test_no_address_leads_out_of_the_folder(client, outside):
     assert "1 run was stored outside" not in client.get("/").text  # No command made it.
 
 
-@pytest.mark.parametrize("name", ["", "results.jsonl", "summary.json", "overview.json", ".lock"])
+@pytest.mark.parametrize("name", ["", "results.jsonl", "summary.json", "overview.json", "index.json", ".lock"])
 def test_no_link_leads_out_of_the_folder(client, outside, name):
     if name:
         shutil.copytree(outside, RUNS / "linked")

@@ -1,6 +1,7 @@
 """What the pages say, as against what the rest of Proctor says of the same runs."""
 
 import json
+import os
 import re
 from html import unescape
 from pathlib import Path
@@ -19,6 +20,7 @@ from proctor.render.cases import by_case
 from proctor.render.html.data import Entries
 from proctor.runs import overview
 from proctor.runs.listing import ListedRun, save_summary
+from proctor.store import result_index
 from proctor.store.result_index import ResultIndex
 from proctor.store.results_file import ResultFile
 from proctor.viewer import charts, opened
@@ -239,3 +241,21 @@ def test_a_comparison_is_the_one_that_the_command_gives():
     assert make_run("new", ["three"], repeats=2, baseline=RUNS / "base").confirmations
     base, new = (opened.OpenRun(RUNS / name) for name in ("base", "new"))
     assert new.compared_with(base, str(RUNS / "base")) == compare(RUNS / "base", RUNS / "new")
+
+
+def test_a_saved_index_is_used_until_the_results_change(monkeypatch):
+    monkeypatch.setattr(overview, "_LARGE", 0)
+    monkeypatch.setattr(result_index, "_WORTH_SAVING", 0)
+    make_run("base", repeats=5)
+    report = make_run("run", ["two"], baseline=RUNS / "base")
+    with monkeypatch.context() as patch:
+        patch.delattr(result_index, "scan")
+        saved = ResultIndex(RUNS / "run")
+    assert saved.read(saved.confirmations["two"]) == report.confirmations != []
+    assert saved.read(each for word in WORDS for each in saved.attempts[word]) == report.case_results
+
+    file = RUNS / "run/results.jsonl"
+    file.write_bytes(b"".join(reversed(file.read_bytes().splitlines(keepends=True))))
+    os.utime(file, (1, 1))  # The clock may not have ticked.
+    index = ResultIndex(RUNS / "run")
+    assert [index.read(index.attempts[word])[0].case_id for word in WORDS] == WORDS

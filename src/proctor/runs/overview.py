@@ -13,6 +13,7 @@ from .._util.values import to_json
 from .._util.version import __version__
 from ..model.report import Report, RunInfo
 from ..store.layout import BASELINE, CASES, LONG_RESULTS, MANIFEST, RESULTS
+from ..store.result_index import ResultIndex
 
 _OVERVIEW = "overview.json"
 _SOURCES = (MANIFEST, CASES, RESULTS, LONG_RESULTS, BASELINE)
@@ -46,6 +47,7 @@ def without_results(report: Report) -> Report:
 def save_overview(folder: Path, report: Report, sizes: list[int]) -> None:
     if not is_large(sizes):
         return
+    ResultIndex.save_if_large(folder)
     kept = without_results(report)
     kept.run, kept.path, kept.stopped = RunInfo(), None, None
     if not report.has_verdict:  # JSON has no NaN. The verdict is withheld again when it is read.

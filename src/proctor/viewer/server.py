@@ -1,7 +1,6 @@
 """Puts the app on a port of the loopback interface."""
 
 import contextlib
-import gc
 import os
 import socket
 import threading
@@ -48,7 +47,6 @@ def create_server(runs: RunsFolder) -> uvicorn.Server:
 
 def serve(runs: RunsFolder, listener: socket.socket) -> None:
     """Until Ctrl-C, which is how it is meant to end."""
-    gc.set_threshold(100_000)  # At the usual 700, a large run's index is searched for cycles many times as it grows.
     server = create_server(runs)
     # A daemon, as its workers then are, so that one which is reading a large run does not hold up the exit.
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
