@@ -1,6 +1,7 @@
 import gc
 import os
 import socket
+import sys
 from copy import copy
 
 import pytest
@@ -25,6 +26,18 @@ for _name in list(os.environ):
 os.environ.update(LANGSMITH_ENDPOINT=NOWHERE, OPENAI_BASE_URL=NOWHERE, ANTHROPIC_BASE_URL=NOWHERE)
 os.environ.update(OLLAMA_HOST=NOWHERE, GOOGLE_GEMINI_BASE_URL=NOWHERE, AWS_ENDPOINT_URL=NOWHERE)
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", OPENAI_AGENTS_DISABLE_TRACING="1")
+
+
+def pytest_collection_finish():
+    """A stored run digests each of the user's modules that is loaded. A test's run must not depend on other tests."""
+    for name in list(sys.modules):
+        if name.startswith("tests.") and name.rpartition(".")[2].startswith("test_"):
+            del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def own_module_loaded(request, monkeypatch):
+    monkeypatch.setitem(sys.modules, request.module.__name__, request.module)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _SUFFIX = r"\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|html|md|txt|sql|prompt|j2|jinja2?|parquet|db|sqlite3?)"
+_NAME_END = re.compile(rf"""{_SUFFIX}["']""")
 _PATH = re.compile(rf"""(?:["']([\w./-]+)["']\)?[ ]*[/,][ ]*)?["']([\w./ -]+{_SUFFIX})["']""")
 """A file's name, perhaps after that of its folder, as in `"prompts" / "system.md"`."""
 _WRITES = re.compile(
@@ -37,7 +38,7 @@ def digest_of_file(path: str) -> str:
 
 
 def _named_in(module: Path) -> Iterator[str]:
-    lines = re.findall(rf"""(?m)^.*{_SUFFIX}["'].*""", module.read_text(encoding="utf-8", errors="replace"))
+    lines = filter(_NAME_END.search, module.read_text(encoding="utf-8", errors="replace").splitlines())
     for folder, name in (found for line in lines if not _WRITES.search(line) for found in _PATH.findall(line)):
         if _DATABASE.search(name) and not _SEED.search(name):
             continue
