@@ -6,9 +6,9 @@ BIN := .venv/bin
 demo: .venv/with-examples
 	$(BIN)/proctor run examples/support/suite.yaml
 
+# The tests start hundreds of processes, so they must be allowed to cache bytecode.
 test: .venv/with-dev
-	$(BIN)/python -m compileall -q src  # Tests start hundreds of processes, which may not be allowed to cache it.
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/with-dev
 	$(BIN)/ruff check .
