@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import html
 import json
 import os
@@ -14,8 +15,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from langchain_core.tools import tool
 
-from proctor import EvalHarness, TestCase, import_traces, load_run, record_tool_call, rescore
+from proctor import EvalHarness, ProctorError, TestCase, import_traces, load_run, record_tool_call, rescore
 from proctor._util import secrets
 from proctor._util.values import to_json
 from proctor.model.trace import MAX_PAYLOAD
@@ -482,3 +484,54 @@ def test_a_secret_is_masked_in_every_kind_of_record(monkeypatch):
     note = Note(secret, frozenset([secret]))
     assert json.loads(to_json([note])) == [{"text": "[secret:NOTE_API_KEY]", "tags": ["[secret:NOTE_API_KEY]"]}]
     assert note.text == secret
+
+
+def graded(api_key="", key="", headers=None, url=""):
+    return lambda actual: True
+
+
+def shop(password=""):
+    return {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "of_case"),
+    [
+        ({"scorer": {f"{__name__}:graded": {"api_key": "made-up-value"}}}, {}),
+        ({"scorer": {f"{__name__}:graded": {"key": "made-up-9f8e7d6c5b4a"}}}, {}),
+        ({"scorer": {f"{__name__}:graded": {"headers": {"X-Api-Key": "made-up-value"}}}}, {}),
+        ({"scorer": {f"{__name__}:graded": {"url": "http://me:made-up-value@127.0.0.1/grade"}}}, {}),
+        ({"scorer": functools.partial(lambda actual, api_key: True, api_key="made-up-value")}, {}),
+        ({"fixture": functools.partial(shop, password="made-up-value")}, {}),
+        ({"mock_tools": {"sign_in": {"returns": {"access_token": "made-up-1"}}}}, {}),
+        ({"harmless": "127.0.0.1/search?token=made-up-value"}, {}),
+        ({}, {"scorers": [{f"{__name__}:graded": {"api_key": "made-up-value"}}]}),
+        ({}, {"mock_tools": {"sign_in": {"returns": {"password": "made-up-value"}}}}),
+    ],
+)
+def test_a_key_in_a_setting_is_not_stored(settings, of_case):
+    @tool
+    def sign_in() -> str:
+        """Sign in."""
+
+    harness = EvalHarness(agent_of("hi", tools=[sign_in]), **settings)
+    report = harness.run_suite([TestCase("a", "hi", "hi", **of_case)], out="run")
+    report.save_baseline("run/saved.json")
+    assert report.passed == 1
+    assert "made-up" not in stored_text()
+
+
+def test_innocent_options_are_no_secrets():
+    before = secrets.known()
+    options = {"key": "PROJ-12345", "label_key": "address_line1", "keys": ["ground_truth"], "header": "Total amount"}
+    options |= {"stop_token": "<|endoftext|>", "next_page_token": "9f8e7d6c5b4a", "pattern": r"token=[a-f0-9]{32}"}
+    secrets.read_options(options)
+    assert secrets.known() is before
+
+
+def test_a_scorer_is_not_built_again_with_a_masked_key():
+    scorer = {f"{__name__}:graded": {"api_key": "made-up-value"}}
+    EvalHarness(str, scorer).run_suite([TestCase("a", "hi")], out="run")
+    with pytest.raises(ProctorError, match="had a secret masked"):
+        rescore("run", out="again")
+    assert rescore("run", scorer=scorer, out="again").passed == 1

@@ -8,7 +8,7 @@ _KEY_NAME = (
     r"(?:^|[-_])(?:authorization|auth|token|secret|password|"
     r"(?:api|access|auth|app|application|license|private|secret|subscription|functions|master)[-_]?(?:key|token))$"
 )
-_NOT_A_KEY_NAME = r"idempoten|page|next|continuation|cursor|sync|client[-_]token|request[-_]token|max|stop"
+NOT_A_KEY_NAME = re.compile(r"idempoten|page|next|continuation|cursor|sync|client[-_]token|request[-_]token|max|stop")
 _SHORTEST_IN_QUERY = 16
 _PLACEHOLDER_WORDS = (
     "a|an|any|anything|api|change|changeme|default|dummy|empty|example|fake|here|ignored|is|key|llama|lm|local|me|"
@@ -21,7 +21,7 @@ _PLACEHOLDER_WORDS = (
 def holds_a_key(name: str) -> bool:
     """Whether a header or a query parameter of this name does."""
     name = name.lower()
-    return bool(re.search(_KEY_NAME, name)) and not re.search(_NOT_A_KEY_NAME, name)
+    return bool(re.search(_KEY_NAME, name)) and not NOT_A_KEY_NAME.search(name)
 
 
 @functools.lru_cache(maxsize=64)

@@ -44,6 +44,10 @@ _ISSUED_KEY = re.compile(
     rb"|(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|lsv2_|xox[abpr]-|AIza|hf_|gsk_|xai-|tvly-|whsec_)[\w-]{20,}"
 )
 _RANDOM_PART = re.compile(r"[A-Za-z\d]{12}")
+# As an option, these as often name a field, a record or a word, so the value decides.
+_DOUBTFUL_OPTION = re.compile(r"(?i)(?:keys?|tokens?|headers?)\d*(?:_|$)")
+_RANDOM_OPTION = re.compile(r"(?=[A-Za-z\d]{8})[A-Za-z]*\d+[A-Za-z]|[A-Za-z\d]{20}")
+_PATTERN_OPTION = re.compile(r"(?i)(?:patterns?|regex|replay_ignore)$")
 _IN_A_WORD = re.compile(rb"(?<!\\)[\w-]\Z")
 # Shorter values ("true", "1024") are settings, and hiding them would garble ordinary text.
 _SHORTEST = 8
@@ -207,15 +211,28 @@ def read_variable(name: str, value: str) -> None:
 
 
 def read_options(options: object, name: str = "") -> None:
-    """Learn the secrets in nested options. Each text is judged by its key, as a variable is by its name."""
+    """Learn the secrets in nested options, or in a partial's arguments. Each text is judged by its key."""
     if isinstance(options, str):
-        read_variable(name, options)
+        _read_option(name, options)
+    elif isinstance(options, functools.partial):
+        read_options([options.args, options.keywords])
     elif isinstance(options, Mapping):
         for key, value in options.items():
             read_options(value, str(key))
     elif isinstance(options, list | tuple):
         for value in options:
             read_options(value, name)
+
+
+def _read_option(name: str, value: str) -> None:
+    if _PATTERN_OPTION.search(name):  # Such as `token=\w+`, which describes a secret and holds none.
+        return
+    if _DOUBTFUL_OPTION.search(name) and not SECRET_FIELD.search(name):
+        is_a_key = _RANDOM_OPTION.search(value) or (request_keys.holds_a_key(name) and _looks_generated(value))
+        if not is_a_key or request_keys.NOT_A_KEY_NAME.search(name.lower()):
+            name = "option"
+    read_variable(name.replace("-", "_") or "option", value)
+    read_text(value.encode(errors="ignore"))
 
 
 def _looks_generated(text: str) -> bool:

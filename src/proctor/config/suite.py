@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
+from .._util import secrets
 from .._util.errors import ProctorError, unknown
 from .._util.values import plain
 from ..engine.spec import RunSpec
@@ -131,7 +132,9 @@ class Suite(Settings):
         for name in ("judge_model", "simulated_user"):
             if not isinstance(values[name], str | None):
                 values[name] = f"<{type(values[name]).__name__}>"
-        return {name: plain(value) for name, value in values.items() if value != Suite.model_fields[name].default}
+        stored = {name: plain(value) for name, value in values.items() if value != Suite.model_fields[name].default}
+        secrets.read_options([self.agent, stored])
+        return stored
 
     @classmethod
     def from_stored(cls, values: Mapping[str, object], where: str, folder: Path | None = None) -> Self:
@@ -143,7 +146,7 @@ class Suite(Settings):
         return cls.parse(settings, where, folder).replace(source=source, variant=variant)
 
     def check_loadable(self, where: str) -> None:
-        """Raise ProctorError if a stored suite holds only the name of a scorer, a model or a metric."""
+        """Raise ProctorError if a stored suite holds too little of a scorer, a model or a metric to build it."""
         missing = [scorer.name for scorer in self.scorers if scorer.is_placeholder]
         for each in (self.judge_model, self.simulated_user, *self.metrics):
             if isinstance(each, str) and each.startswith("<"):
@@ -152,6 +155,8 @@ class Suite(Settings):
             raise ProctorError(
                 f"{where} was made with {missing[0]}, which cannot be imported. Pass it again from Python."
             )
+        if any(secrets.MARK in str(scorer.options) for scorer in self.scorers):
+            raise ProctorError(f"A scorer of {where} had a secret masked, so it cannot be built again. Pass it again.")
 
 
 def _has_in_id(case: TestCase, text: str) -> bool:

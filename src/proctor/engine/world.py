@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 
+from .._util import secrets
 from .._util.classes import name_of
 from .._util.values import describe_error, plain, scrub, to_json
 from ..tracing.tools.mocks import Mock
@@ -14,6 +15,8 @@ from .fixtures.source import FixtureSource
 
 def describe_world(fixture: FixtureSource | None, mocks: Mapping[str, Mock]) -> dict[str, str]:
     """As `RunInfo.world`."""
+    # Whichever process this is, a changed key must not change a digest.
+    secrets.read_options([fixture and fixture.function, *([mock.result, mock.function] for mock in mocks.values())])
     world = {"the fixture": _digest(_describe_code(fixture.function))} if fixture else {}
     for name, mock in mocks.items():
         action = [mock.result, mock.error and describe_error(mock.error), _describe_code(mock.function)]

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from msgspec import UNSET
 
+from .._util import secrets
 from .._util.classes import name_of, placeholder_for
 from .._util.errors import ProctorError
 from .._util.imports import reference_to
@@ -117,6 +118,7 @@ class TestCase(_KeywordFields):
                 setattr(self, name, checked_limit(CASE_FIELDS[name], getattr(self, name)))
         if self.scorers != () or self.unchecked != ():
             self.scorers = as_tuple(self.scorers)
+            secrets.read_options(self.scorers)
             self.unchecked = tuple(map(as_text, as_tuple(self.unchecked)))
         if type(self.metadata) is not dict or self.must_pass is not False or _typed_of(self) != _NONE_TYPED:
             self._check_types()
@@ -248,6 +250,7 @@ def stored_fixture(fixture: object) -> str | None:
     if fixture is None or isinstance(fixture, str):
         return fixture
     if isinstance(fixture, functools.partial):
+        secrets.read_options(fixture)
         arguments = [each for each in (*fixture.args, *fixture.keywords.values()) if is_plain(each)]
         return f"<{name_of(fixture)} with {show(arguments)}>"
     return reference_to(fixture) or placeholder_for(fixture)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._util import secrets
 from .._util.classes import placeholder_for
 from .._util.errors import ProctorError, unknown
 from .._util.imports import reference_to, relative_to
@@ -25,6 +26,7 @@ def checked_mocks(given: object) -> MockSpecs:
             mocks[str(name)] = _checked(mock)
         except ProctorError as error:
             raise ProctorError(f"the mock of {name}: {error}") from None
+    secrets.read_options(list(mocks.values()))
     return mocks
 
 

@@ -161,10 +161,8 @@ def _check_can_call_agent(folder: RunFolder, suite: Suite) -> None:
         )
     if suite.variant and suite.variant.environ and not (suite.processes or suite.dask):
         raise ProctorError(f"{folder.path} has an environ, so it needs a process of its own. Leave out processes=0.")
-    if secrets.MARK in str(folder.info.settings.get("scorers")):
-        raise ProctorError(
-            f"A scorer of {folder.path} had a secret masked, so it cannot be built again. Start a new run."
-        )
+    if secrets.MARK in str(suite.mock_tools):
+        raise ProctorError(f"A mock of {folder.path} had a secret masked, so it cannot be built again. Pass it again.")
 
 
 def _original_cases(folder: RunFolder, suite: Suite) -> list[TestCase]:

@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Mapping
 from pathlib import Path
 
+from .._util import secrets
 from .._util.classes import placeholder_for
 from .._util.errors import ProctorError, unknown
 from .._util.imports import import_object, reference_to, relative_to
@@ -60,6 +61,7 @@ def build(spec: object, judge_model: object = None) -> object:
     if not isinstance(spec, str | Mapping):
         return spec
     name, options = split_spec(spec)
+    secrets.read_options(options)
     if ":" in name:
         found = import_object(name, "scorer")
         is_factory = options or isinstance(found, type)
@@ -98,11 +100,12 @@ def spec_of(scorer: object) -> str | dict[str, object] | None:
 
 def stored_form(scorer: object) -> str | dict[str, object]:
     """One that could not be built again is stored as `<its name>`, with the options that can be told."""
-    if spec := spec_of(scorer):
-        return spec
-    if isinstance(scorer, str | Mapping):
+    form = spec_of(scorer)
+    if not form and isinstance(scorer, str | Mapping):
         return f"<{split_spec(scorer)[0]}>"
-    return join_spec(placeholder_for(scorer), options_of(scorer))
+    form = form or join_spec(placeholder_for(scorer), options_of(scorer))
+    secrets.read_options(form)
+    return form
 
 
 def stored_form_of_variable(spec: object, scorer: object) -> object:
