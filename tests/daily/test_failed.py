@@ -9,7 +9,8 @@ from proctor.config.nearby import find_suite
 from proctor.config.suite import Suite
 from proctor.runs.failed import cases_not_passed
 from proctor.runs.lifecycle import Run
-from proctor.store.folder import new_folder
+from proctor.runs.resume import ResumedRun
+from proctor.store.folder import RunFolder, new_folder
 
 from support import proctor, write
 
@@ -111,6 +112,19 @@ def test_passes_of_another_agent_or_under_other_checks_are_not_taken_on_trust(ch
     assert len(cases_not_passed(*load_suite("suite.yaml", Suite.parse({"timeout": 60}, "test")))) == 1
     with pytest.raises(ProctorError, match=f"had another {next(iter(change))}"):
         cases_not_passed(*load_suite("suite.yaml", Suite.parse(change, "test")))
+
+
+def test_a_pass_that_rests_on_harmless_is_not_mixed_with_results_that_do_not():
+    def declaring(*names):
+        return load_suite("suite.yaml", Suite.parse({"harmless": names}, "test"))
+
+    write("agent.py", "def agent(text): return '?' if text == 'b' else text.upper()")
+    report = Run(*declaring("docker"), out=new_folder("suite")).execute()
+    assert len(cases_not_passed(*declaring("docker", "make"))) == 1
+    with pytest.raises(ProctorError, match="had another harmless"):
+        cases_not_passed(*declaring())
+    with pytest.raises(ProctorError, match="since it began: the setting harmless"):
+        ResumedRun(RunFolder.open(report.path), *declaring()).execute()
 
 
 def test_a_rescore_with_nothing_to_check_is_refused():

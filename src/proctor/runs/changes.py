@@ -10,7 +10,7 @@ from ..model.report import Fingerprint, RunInfo
 MIXED_RESULTS = "This run mixes results from before and after a change"
 _VERDICT_SETTINGS = (
     *("agent", "variant", "configurable", "answer_path", "simulated_user", "fixture", "mock_tools"),
-    *("scorers", "judge_model", "pass_threshold", "report_only", "collect", "pricing"),
+    *("scorers", "judge_model", "pass_threshold", "report_only", "collect", "pricing", "harmless"),
     *("timeout", "scorer_timeout", "fixture_timeout"),
     *("metrics", "min_metrics", "min_pass_rate", "max_cost_growth"),
 )

@@ -44,6 +44,8 @@ def _changed(run: KnownRun, suite: Suite) -> set[str]:
         before, now = info.settings.get(name, getattr(Suite(), name)), getattr(suite, name)
         if (before and now and now >= before) or (name == "timeout" and not now):
             changes.discard(name)
+    if set(info.settings.get("harmless", ())) <= set(suite.harmless):
+        changes.discard("harmless")
     return changes.difference(GATE_SETTINGS)
 
 
