@@ -148,3 +148,24 @@ def test_the_constants_that_a_scorer_reads_are_compared(edited, differs, monkeyp
             scorer("What a scorer has counted is no edit.")
         EvalHarness(str, scorer).run_suite([TestCase("a", "one")], out=out)
     assert compare(load_run("base"), load_run("new")).verdict == ("inconclusive" if differs else "unchanged")
+
+
+@pytest.mark.parametrize(
+    ("statement", "limit"),
+    [
+        ("from .limits import LIMIT as MOST", "MOST"),
+        ("from .limits import *", "LIMIT"),
+        ("from . import limits", "limits.LIMIT"),
+        ("import {package}.limits", "{package}.limits.LIMIT"),
+        ("from . import limits\nMOST = limits.LIMIT + 1", "MOST"),
+    ],
+)
+def test_a_constant_from_another_module_is_compared(statement, limit, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    package = f"checks_{abs(hash(statement))}"
+    source = f"{statement}\ndef is_brief(actual): return len(actual) < {limit}"
+    write(f"{package}/scorers.py", source.format(package=package))
+    for out, values in {"base": (5, "Hi"), "limit": (500, "Hi"), "prompt": (5, "Hello")}.items():
+        write(f"{package}/limits.py", "LIMIT = {}\nPROMPT = {!r}".format(*values))
+        EvalHarness(str, f"{package}.scorers:is_brief").run_suite([TestCase("a", "one")], out=out)
+    assert [compare("base", new).verdict for new in ("limit", "prompt")] == ["inconclusive", "unchanged"]
