@@ -9,11 +9,11 @@ import inspect
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable
-from types import CodeType, FunctionType
-from typing import Any, TypeGuard
+from collections.abc import Callable, Mapping
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple, TypeGuard
 
-from ..._util.values import plain
+from ..._util.values import is_plain, plain
 from ..recorder import Recorder, current
 from .guard import ToolGuard
 from .running import current_tool_run
@@ -22,11 +22,44 @@ _lock = threading.Lock()
 _users: Counter[FunctionType] = Counter()
 
 
-def watch(recorder: Recorder, name: str, function: object) -> None:
+class _Body(NamedTuple):
+    """A function, and what a method or a partial has bound to it."""
+
+    function: object
+    args: tuple[object, ...] = ()
+    keywords: Mapping[str, object] = {}
+
+    @classmethod
+    def of(cls, made_from: object) -> "_Body":
+        if isinstance(made_from, MethodType):
+            made_from = functools.partial(made_from.__func__, made_from.__self__)
+        if not isinstance(made_from, functools.partial):
+            return cls(made_from)
+        function, args, keywords = cls.of(made_from.func)
+        return cls(function, args + made_from.args, {**keywords, **made_from.keywords})
+
+    def is_called_with(self, args: tuple[object, ...], keywords: Mapping[str, object]) -> bool:
+        """With another object or other values bound, the same function is not this tool."""
+        if not (self.args or self.keywords):
+            return True
+        assert callable(self.function)
+        names = list(inspect.signature(self.function).parameters)
+        bound = {**dict(zip(names, self.args, strict=False)), **self.keywords}
+        given = {**dict(zip(names, args, strict=False)), **keywords}
+        return all(_is_same(given.get(name, value), value) for name, value in bound.items())
+
+
+def _is_same(given: object, bound: object) -> bool:
+    return given is bound or (is_plain(given) and is_plain(bound) and given == bound)
+
+
+def watch(recorder: Recorder, name: str, made_from: object) -> None:
     """Until the agent has ended. Outside an attempt that guards the tool, the function does what it did before."""
+    body = _Body.of(made_from)
+    function = body.function
     if not _can_divert(function) or (recorder.is_closed and not _was_abandoned(recorder)):
         return
-    recorder.source(_names).setdefault(function, set()).add(name)
+    recorder.source(_tools).setdefault(function, []).append((name, body))
     with _lock:
         _users[function] += 1
         if _users[function] == 1:
@@ -47,8 +80,8 @@ def _was_abandoned(recorder: Recorder) -> bool:
     return recorder.stopped is not None and recorder.stopped.status == "timeout"
 
 
-def _names(recorder: Recorder) -> dict[FunctionType, set[str]]:
-    """Of the guarded tools, by function."""
+def _tools(recorder: Recorder) -> dict[FunctionType, list[tuple[str, _Body]]]:
+    """The name and the body of each guarded tool, by function."""
     return {}
 
 
@@ -59,7 +92,7 @@ def _divert(function: FunctionType) -> None:
     vars(original).update(vars(function))
 
     def call_checked(*args: object, **kwargs: object) -> object:
-        _check(function, {"input": args, **kwargs} if args else kwargs)
+        _check(function, args, kwargs)
         return original(*args, **kwargs)
 
     vars(function)["__wrapped__"] = original  # LangChain reads its signature at every call.
@@ -104,11 +137,16 @@ def enclosing({names}):
     return code
 
 
-def _check(function: FunctionType, arguments: dict[str, object]) -> None:
+def _check(function: FunctionType, args: tuple[object, ...], keywords: dict[str, object]) -> None:
     recorder, run = current.get(), current_tool_run.get()
-    if recorder is None or not isinstance(guard := recorder.guard, ToolGuard) or (run and function in run.functions):
+    if recorder is None or not isinstance(guard := recorder.guard, ToolGuard):
         return
-    for name in recorder.source(_names).get(function, ()):
+    if run and any(_Body.of(each).function is function for each in run.functions):
+        return
+    for name, body in recorder.source(_tools).get(function, ()):
         # Another tool may use it as a helper. That is no call of this tool, but it would run what a mock stands for.
-        if guard.has_mock(name) if run else guard.keeps_from_running(name):
-            guard.stop_direct_call(name, plain(arguments))
+        is_guarded = guard.has_mock(name) if run else guard.keeps_from_running(name)
+        if is_guarded and body.is_called_with(args, keywords):
+            own_args = args[len(body.args) :]
+            own_keywords = {key: value for key, value in keywords.items() if key not in body.keywords}
+            guard.stop_direct_call(name, plain({"input": own_args, **own_keywords} if own_args else own_keywords))
