@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
@@ -22,6 +23,7 @@ from proctor._util import secrets
 from proctor._util.values import to_json
 from proctor.model.trace import MAX_PAYLOAD
 from proctor.scorers import on_messages
+from proctor.store.recording import Recording
 
 from support import proctor, write
 from support.agents import agent_of, scripted
@@ -535,3 +537,27 @@ def test_a_scorer_is_not_built_again_with_a_masked_key():
     with pytest.raises(ProctorError, match="had a secret masked"):
         rescore("run", out="again")
     assert rescore("run", scorer=scorer, out="again").passed == 1
+
+
+@pytest.mark.parametrize("padding", ["", " ".join(map(str, range(300)))], ids=["short", "long"])
+def test_a_key_that_is_seen_late_is_masked_in_the_recording_which_still_replays(padding):
+    key = "made-up-during-the-run"
+    known = secrets._names, secrets._secrets
+    cases = [TestCase("early", f"{key} {padding}", contains="Hi"), TestCase("late", "load", contains="Hi")]
+
+    def agent(text):
+        if text == "load":
+            secrets.read_variable("SHOP_KEY", key)
+        model.invoke(text)
+        return model.invoke(f"Again: {padding}").content
+
+    with Provider([f"Hi {key}"] * 4) as provider:
+        model = provider.openai()
+        assert EvalHarness(agent, record="calls.db").run_suite(cases).passed == 2
+    assert key.encode() not in Path("calls.db").read_bytes()
+    with closing(Recording("calls.db", offline=True)) as recording:
+        pieces = [recording._read_piece(name) for (name,) in recording._query("SELECT name FROM pieces")]
+    assert key.encode() not in b"".join(pieces)
+    secrets._names, secrets._secrets = known  # As in a new process.
+    replayed = EvalHarness(agent, replay="calls.db").run_suite(cases)
+    assert [result.actual_output for result in replayed.case_results] == ["Hi [secret:SHOP_KEY]"] * 2

@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
 from ..agents.langchain.project import find_project
@@ -29,6 +30,7 @@ from ..model.metrics import Measurement
 from ..model.report import Conditions, Fingerprint, RunInfo
 from ..model.result import CaseResult
 from ..store.folder import RunFolder, check_unused
+from ..store.recording import Recording
 from ..store.results import ResultStore
 from ..store.results_file import ResultFile
 from .baselines import resolve_baseline
@@ -110,6 +112,7 @@ class Run:
         self._may_be_unchecked = may_be_unchecked
         self._directory = os.getcwd()
         """What the run's paths are relative to. An agent in this process may move to another."""
+        self._first_secrets = secrets.known() if suite.record else None
         self._observer = Observer()
         self._metrics = RunMetrics(suite, self.spec, cases)
         self._folder_in_use: RunFolder | None = None
@@ -244,6 +247,7 @@ class Run:
     def finish(self) -> EvalReport:
         """Release the run folder, and judge the run."""
         with self._exit_stack:
+            self._mask_recording()
             self._forget_own_writes()
             if self.suite.metrics and not self._results.missing():
                 with contextlib.chdir(self._directory):
@@ -330,6 +334,19 @@ class Run:
                 folder.mask_again()
         except OSError as error:
             self.info.notes.append(f"A key that was loaded during the run may be in its folder: {error.strerror}.")
+
+    def _mask_recording(self) -> None:
+        if not self.suite.record or (self._first_secrets is secrets.known() and not secrets.may_forget()):
+            return
+        path = str(Path(self._directory, self.suite.record))
+        try:
+            with contextlib.closing(Recording(path, offline=False)) as recording, recording.noting_faults():
+                recording.mask_again()
+            fault = recording.fault
+        except ProctorError as error:
+            fault = str(error)
+        if fault:
+            self.info.notes.append(f"A key that was loaded during the run may be in its recording. {fault}")
 
     def _save_metrics(self, metrics: dict[str, Measurement]) -> None:
         if metrics == self.info.metrics:

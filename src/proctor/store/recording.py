@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.values import describe_error
 from .pieces import Overlap, find_overlap, is_long, join, name_of
@@ -26,6 +27,9 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 _ADD_PIECE = "INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?, ?, ?)"
+_REWRITE_PIECE = "UPDATE pieces SET (size, at, base, start, data) = (?, ?, ?, ?, ?) WHERE name = ?"
+_MASKED = "masked "
+"""Before a piece's name, the fact that it no longer has the text which it is named after."""
 _NO_OVERLAP = Overlap(0, 0, "", 0)
 _PIECES_AT_HAND = 16
 
@@ -125,6 +129,24 @@ class Recording:
                 self._query("INSERT OR IGNORE INTO facts VALUES (?)", fact)
                 self._facts.add(fact)
 
+    def mask_again(self) -> None:
+        """Mask the keys that have been seen since a piece was stored. It keeps its name, by which requests find it."""
+        with self._transaction():
+            bases = dict(self._query("SELECT name, base FROM pieces ORDER BY rowid"))
+            exposed = {name for name in bases if secrets.found_in(self._read_piece(name))}
+            if not exposed:
+                return
+            # Latest first, since a piece is read through the earlier one that it partly repeats.
+            for name, base in reversed(bases.items()):
+                if name in exposed or base in exposed:
+                    text = secrets.mask(self._read_piece(name).decode())
+                    data = self._compress(text.encode()) if is_long(text.encode()) else text
+                    self._query(_REWRITE_PIECE, *_NO_OVERLAP, data, name)
+            for name in exposed:
+                self._query("INSERT OR IGNORE INTO facts VALUES (?)", _MASKED + name)
+            self._at_hand.clear()
+        self._query("VACUUM")  # Unused parts of the file may hold copies of old rows.
+
     def format_1_calls(self, scope: str) -> Iterator[tuple[Any, Any]]:
         """Each request and its reply. A key ends with how often the request had been made before."""
         rows = self._format_1_rows("key, request, reply", scope)
@@ -181,7 +203,8 @@ class Recording:
                 continue
             if not self._has_piece(name):
                 overlap = find_overlap(piece, batch.similar)
-                if overlap is None or not self._has_piece(overlap.base):  # Its own write may have failed.
+                # The write of the base may have failed.
+                if overlap is None or not self._has_piece(overlap.base) or self._is_masked(overlap.base):
                     overlap = _NO_OVERLAP
                 rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
                 self._query(_ADD_PIECE, name, *overlap, self._compress(rest))
@@ -189,6 +212,9 @@ class Recording:
 
     def _has_piece(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))
+
+    def _is_masked(self, name: str) -> bool:
+        return bool(self._query("SELECT 1 FROM facts WHERE fact = ?", _MASKED + name))
 
     def _read_piece(self, name: str) -> bytes:
         chain: dict[str, tuple[int, int, int, bytes | str]] = {}
@@ -204,7 +230,7 @@ class Recording:
         for size, at, start, data in reversed(chain.values()):
             rest = data.encode() if isinstance(data, str) else self._decompress(data)
             piece = rest[:at] + piece[start : start + size] + rest[at:]
-        if chain and name_of(piece) != name:
+        if chain and name_of(piece) != name and not self._is_masked(name):
             raise ValueError("a text has changed")
         if is_long(piece):
             self._at_hand[name] = piece
