@@ -243,7 +243,6 @@ def test_a_provider_side_tool_is_marked(client):
     assert [(each.name, each.provider_side, each.args["query"]) for each in result.tool_calls] == [
         ("web_search", True, "q")
     ]
-    assert "not in the cost" in notes(result)
 
 
 @styles

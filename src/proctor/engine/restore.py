@@ -13,7 +13,7 @@ from .._util.imports import import_object
 from ..model.case import TestCase
 from ..model.result import NOTHING, CaseResult
 from ..model.trace import ModelCall
-from ..tracing.pricing import NO_PRICE, Prices
+from ..tracing.pricing import NO_PRICE, Prices, add_fee
 from .tool_rules import judge_stopped
 from .verdict import add_trace
 
@@ -31,7 +31,12 @@ def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseRe
     spans = tuple(map(copy, stored.trace.spans))
     calls = [span for span in spans if isinstance(span, ModelCall)]
     for call in calls:
+        call.lacks_fees = False
         prices.price(call)
+    by_id = {call.id: call for call in calls}
+    for tool in stored.trace.tool_calls:
+        if tool.provider_side and tool.requested_by in by_id:
+            add_fee(by_id[tool.requested_by], tool)
     if calls:
         all_priced = all(call.cost_usd is not None for call in calls)
         notes = tuple(note for note in stored.trace.notes if not (all_priced and note.startswith(NO_PRICE)))

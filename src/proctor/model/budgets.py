@@ -21,7 +21,8 @@ _REMEDIES = (
     "the agent showed no steps. Return AgentOutput(result, steps=...), or call proctor.record_model_call",
     "the agent hides its tool calls",
     "some tokens are unknown. Turn on usage reporting (stream_usage=True), or return AgentOutput(result, tokens=...)",
-    "some of the cost is unknown. Every call needs its tokens, and a known model or rates in `pricing`",
+    "some of the cost is unknown. Every call needs its tokens, and a known model or rates in `pricing`, "
+    "and a tool that the provider runs needs a known fee",
     "the latency is unknown",
 )
 

@@ -89,7 +89,7 @@ class Spend(Struct, omit_defaults=True, frozen=True):
                 cost_usd=cost,
                 replayed_usd=cost if call.replayed else 0.0,
                 uncounted_calls=int(call.usage is None),
-                unpriced_calls=int(call.cost_usd is None),
+                unpriced_calls=int(call.cost_usd is None or call.lacks_fees),
                 replayed_calls=int(call.replayed),
                 estimated_calls=int(call.priced_as == "estimate"),
             )

@@ -138,6 +138,8 @@ class ModelCall(Span, kw_only=True, tag="model"):
     """The part of `cost_usd` that the output tokens cost."""
     priced_as: str | None = None
     """The price table's entry, `"pricing"` for the user's own rates, `"provider"` for `billed_usd`, or `"estimate"`."""
+    lacks_fees: bool = False
+    """The provider ran a tool whose fee is unknown, so the call cost at least `cost_usd`."""
     billed_usd: float | None = None
     """What the provider says that it charged."""
     host: str | None = None

@@ -10,10 +10,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from .._util.errors import ProctorError
-from ..model.trace import ModelCall, Usage
+from ..model.trace import ModelCall, ToolCall, Usage
 from .sellers import listings
 
 NO_PRICE = "No price is known"
+_FEE_UNITS = {"web_search": "web_searches", "file_search": "storage_searches"}
+"""What the table counts, by the provider's tool. It has no count that fits the others, such as a code interpreter."""
+_FREE_TOOLS = ("web_fetch", "url_context", "tool_search", "remote_mcp")
 _Rate = Annotated[float, Meta(ge=0, le=1e6)]
 
 
@@ -62,13 +65,16 @@ class Prices:
             _look_up("gpt-4o", None, None, None)
 
     def price(self, call: ModelCall) -> None:
-        """Set the call's `cost_usd`, `output_cost_usd` and `priced_as`."""
+        """Set the call's `cost_usd`, `output_cost_usd` and `priced_as`, without any fees."""
         cost, call.priced_as = self._quote(call)
         call.cost_usd = call.output_cost_usd = None
         if cost is not None:
             call.cost_usd = cost.total
             if call.priced_as not in (None, "estimate", "provider"):  # These are not split into input and output.
                 call.output_cost_usd = cost.output
+            # Such a model searches at every call, and its reply does not show that as a tool.
+            if cost.total and call.priced_as != "provider" and "-search-" in (call.model or call.name):
+                call.lacks_fees = True
 
     def _quote(self, call: ModelCall) -> tuple[Cost | None, str | None]:
         usage = call.usage
@@ -91,6 +97,20 @@ class Prices:
         if cost is None:
             return None, None
         return cost, "estimate" if usage.other_tokens else entry.label
+
+
+def add_fee(call: ModelCall, tool: ToolCall) -> float:
+    """Add to a priced call the fee for a tool that the provider ran in it, and return what was added."""
+    is_free = tool.name.startswith(_FREE_TOOLS) or (tool.call_id or "").startswith("mcp")
+    if is_free or call.cached or call.priced_as == "provider":
+        return 0.0
+    entry = _look_up(call.model or call.name, call.provider, call.host, call.tier)
+    fee = entry.fee(tool) if entry else None
+    if fee is None or call.cost_usd is None:
+        call.lacks_fees = True
+        return 0.0
+    call.cost_usd = round(call.cost_usd + fee, 15)
+    return fee
 
 
 def _rates(rates: Any, what: str) -> Rates:
@@ -128,6 +148,12 @@ class _Entry:
         self._flat_below = min(starts, default=math.inf)
         per_thousand = {key: float(getattr(price, "base", price)) / 1000 for key, price in prices.items()}
         self._flat = Rates(per_thousand["input_mtok"], per_thousand["output_mtok"], per_thousand.get("cache_read_mtok"))
+
+    def fee(self, tool: ToolCall) -> float | None:
+        """None if the table has none, or if the call may not have been charged: it failed, or only opened a page."""
+        if tool.name not in _FEE_UNITS or tool.status != "ok" or tool.args.get("type", "search") != "search":
+            return None
+        return float(self._calculate(self._usage(**{_FEE_UNITS[tool.name]: 1})).total_price) or None
 
     def cost(self, usage: Usage) -> Cost | None:
         is_ordinary = usage.cache_read <= usage.input_tokens and not (usage.cache_write or usage.other_tokens)

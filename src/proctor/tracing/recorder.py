@@ -20,7 +20,7 @@ from ..model.trace import AnySpan, ModelCall, Runnable, ToolCall, Trace
 from .clock import Clock
 from .outside import Outside
 from .pending_tools import settle
-from .pricing import NO_PRICE, Prices
+from .pricing import NO_PRICE, Prices, add_fee
 from .prompts import share_prompts
 from .replay import Playback
 from .validation import validate
@@ -238,6 +238,8 @@ class Recorder(Clock):
             self.add(span)
             self.finish(span)
             span.end_ms = span.start_ms
+            if isinstance(span, ToolCall) and span.provider_side:
+                self._charge_fee(span)
 
     def discard(self, span: AnySpan) -> None:
         """Take back a span that turned out to stand for no work of its own."""
@@ -425,6 +427,15 @@ class Recorder(Clock):
         if call.cost_usd is None:
             name = call.model or call.name or "a model with no name"
             self.note(f"{NO_PRICE} for {name}. Give its rates in `pricing`.")
+
+    def _charge_fee(self, tool: ToolCall) -> None:
+        for span in reversed(self._spans.values()):
+            if isinstance(span, ModelCall) and span.id == tool.requested_by:
+                had_all_fees = not span.lacks_fees
+                self._cost_usd += add_fee(span, tool)
+                if had_all_fees and span.lacks_fees:
+                    self.note(f"No fee is known for {tool.name}, which the provider ran, so the cost may be higher.")
+                return
 
 
 def _is_step(span: AnySpan) -> bool:

@@ -250,8 +250,6 @@ class TraceHandler(BaseCallbackHandler):
             self._requests.calls.append(call)
         else:
             self._recorder.record(call)
-        if call.provider_side:
-            self._recorder.note("Fees for tools that the provider runs are not in the cost.")
 
     def _read_tool_results(self, messages: Sequence[BaseMessage], depth: int, *, are_schemas: bool = False) -> None:
         """Take in results that no tool run produced: an unknown tool, a refusal, or middleware's own answer."""

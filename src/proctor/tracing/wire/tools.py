@@ -41,8 +41,6 @@ class WireTools:
                 recorder.add(call)
             else:
                 recorder.record(call)
-            if call.provider_side:
-                recorder.note("Fees for tools that the provider runs are not in the cost.")
         recorder.check_requests(calls)
         if requested:
             self._unanswered += requested
