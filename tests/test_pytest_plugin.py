@@ -445,15 +445,42 @@ def test_a_flip_is_confirmed_with_fresh_fixtures(workers):
     assert len(Path("log").read_text().split()) == 6 + len(report.confirmations)
 
 
+def test_a_failure_that_depends_on_earlier_tests_is_confirmed_with_what_they_left():
+    write_tests(
+        "one skip two",
+        """
+        import os
+
+        @pytest.fixture(scope="module")
+        def memory():
+            yield []
+            print("tear-down", file=open("log", "a"))
+            assert not os.environ.get("BROKEN"), "left open"
+
+        @pytest.mark.proctor(CASES, repeats=2)
+        def test_shout(evaluate, memory, case):
+            if case.case_id == "skip":
+                pytest.skip()
+            memory.append(case.case_id)
+            evaluate(lambda text: memory[0 if os.environ.get("BROKEN") else -1].upper())
+        """,
+    )
+    run_pytest()
+    done = run_pytest("--proctor", "baseline=latest", BROKEN="1")
+    assert (done.returncode, load_run("latest").comparison.broke) == (1, ["two"])
+    assert Path("log").read_text().split() == ["tear-down"] * 2
+    assert "left open" in done.stdout
+
+
 def test_a_fixture_that_fails_the_second_time_confirms_nothing():
     write_tests(
         "one two",
         """
         import os
 
-        @pytest.fixture(scope="session")
-        def agent(tmp_path_factory):
-            tmp_path_factory.mktemp("database", numbered=False)
+        @pytest.fixture
+        def agent(tmp_path_factory, case):
+            tmp_path_factory.mktemp(case.case_id, numbered=False)
             return lambda text: "?" if text == os.environ.get("FLAKY") else text.upper()
 
         @pytest.mark.proctor(CASES)

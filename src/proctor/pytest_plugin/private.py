@@ -1,5 +1,7 @@
 """Everything that relies on pytest's internals. tests/test_private_names.py fails when one of them moves."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import cast
 
 import pytest
@@ -11,5 +13,16 @@ def rerun_quietly(item: pytest.Item) -> list[pytest.TestReport]:
     return runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
 
 
-def tear_down_fixtures(session: pytest.Session) -> None:
-    session._setupstate.teardown_exact(None)
+@contextlib.contextmanager
+def keeping_wider_fixtures(item: pytest.Item) -> Iterator[None]:
+    """Within it, a tear-down ends only the test's function fixtures."""
+    state = item.session._setupstate
+    tear_down = state.teardown_exact
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(state, "teardown_exact", lambda nextitem: tear_down(cast(pytest.Item, item.parent)))
+        yield
+
+
+def tear_down_fixtures(session: pytest.Session, nextitem: pytest.Item | None = None) -> None:
+    """All but those that `nextitem` shares."""
+    session._setupstate.teardown_exact(nextitem)

@@ -1,4 +1,4 @@
-"""Makes the attempts that confirm a flip, by running the case's test again with fresh fixtures."""
+"""Makes the attempts that confirm a flip, by running the case's test again with fresh function fixtures."""
 
 import contextlib
 import functools

@@ -52,7 +52,9 @@ class StoredRun:
         self._home = home
         self._start: RunStart | None = None
         self._run: Run | None = None
+        self._reported: set[str] = set()
         self._skipped: set[str] = set()
+        self._is_confirmed = False
         self._failed: dict[str, _FailedTest] = {}
         self._stopped: str | None = None
         self._gate_failures: list[str] | None = None
@@ -62,6 +64,7 @@ class StoredRun:
         if entry.start and not self._start:
             self._start = entry.start
             self._open(entry.start)
+        self._reported.add(entry.case_id)
         if entry.is_skipped:
             self._skipped.add(entry.case_id)
         if not all(result.passed for result in entry.results):
@@ -71,19 +74,30 @@ class StoredRun:
             assert self._run
             self._run.add(result)
 
+    @property
+    def is_ready_to_confirm(self) -> bool:
+        """Whether every test has reported, and some failure has yet to be held against the baseline."""
+        start = self._start
+        if not (start and start.baseline and self._failed) or self._stopped or self._is_confirmed:
+            return False
+        return len(self._reported) == len(start.cases)
+
+    def confirm_early(self, session: pytest.Session) -> None:
+        """Right after the last of its tests, with the fixtures as they left them."""
+        self._confirm(self._without_skipped(), self._executor(session))
+
     def finish(self, session: pytest.Session, *, is_whole: bool) -> None:
         """`is_whole` is False when pytest stopped early, as under -x."""
         if self._start is None:
             return
-        if self._skipped:
-            self._leave_out_skipped(self._start)
-        run = self._run
-        assert run
+        run = self._without_skipped()
         if self._stopped or not is_whole:
             run.guards.abort(self._stopped or "pytest stopped early.", is_set_up_fault=False)
         try:
             try:
-                self._confirm(run, session)
+                if not self._is_confirmed:
+                    with contextlib.closing(self._executor(session)) as executor:
+                        self._confirm(run, executor)
             finally:
                 report = self.report = run.finish()
         except ProctorError as error:  # Every case that the baseline has was skipped.
@@ -147,23 +161,28 @@ class StoredRun:
         add_to_history(HistoryEntry(str(self._folder.relative_to(self._home)), start.test, start.is_whole), self._home)
         return run
 
-    def _leave_out_skipped(self, start: RunStart) -> None:
+    def _without_skipped(self) -> Run:
         """A folder's cases are fixed when it is made, and skips are only known later. They would leave it partial."""
-        old_run, old_folder = self._run, self._folder
-        assert old_run
+        start, old_run, old_folder = self._start, self._run, self._folder
+        assert start and old_run
+        if not any(case.case_id in self._skipped for case in old_run.cases):
+            return old_run
         old_run.close()  # First, so that the name of its experiment is free.
         run = self._open(start)
         for result in old_run.results():
             run.add(result)
         shutil.rmtree(old_folder)
+        return run
 
-    def _confirm(self, run: Run, session: pytest.Session) -> None:
-        nodeids = {case_id: test.nodeid for case_id, test in self._failed.items()}
-        with contextlib.closing(RerunExecutor(session, nodeids)) as executor:
-            try:
-                run.confirm(executor)
-            except ProctorError as error:  # The flip stays open, so the comparison is inconclusive.
-                run.guards.abort(str(error))
+    def _executor(self, session: pytest.Session) -> RerunExecutor:
+        return RerunExecutor(session, {case_id: test.nodeid for case_id, test in self._failed.items()})
+
+    def _confirm(self, run: Run, executor: RerunExecutor) -> None:
+        self._is_confirmed = True
+        try:
+            run.confirm(executor)
+        except ProctorError as error:  # The flip stays open, so the comparison is inconclusive.
+            run.guards.abort(str(error))
 
     def _publish(self, run: Run, report: EvalReport) -> None:
         try:
