@@ -16,7 +16,7 @@ from langchain_core.outputs import (
     GenerationChunk,
     LLMResult,
 )
-from langchain_core.runnables import ConfigurableField
+from langchain_core.runnables import ConfigurableField, RunnableLambda
 
 from proctor import EvalHarness, TestCase
 from proctor.testing import ScriptedChatModel, tool_call
@@ -313,3 +313,25 @@ def test_langchain_is_left_for_the_agent_to_import(name):
         assert EvalHarness(agent, replay="calls.db").run_case(TestCase("a", "x", "hi")).replayed
     """
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_a_change_that_a_callback_makes_in_place_is_in_the_key():
+    class Editor(BaseCallbackHandler):
+        addition = ""
+
+        def on_chat_model_start(self, serialized, messages, **event):
+            messages[0][0].content += self.addition
+
+    editor, model = Editor(), ScriptedChatModel(["Friday"])
+
+    @RunnableLambda  # Inside a runnable, the model's own handler comes after Proctor's.
+    def agent(question):
+        history = [HumanMessage(question)]
+        history += [model.invoke(history), HumanMessage("Sure?")]
+        return model.model_copy(update={"callbacks": [editor]}).invoke(history).text
+
+    case = TestCase("a", "When?", "Friday")
+    assert EvalHarness(agent, record="calls.db").run_case(case).passed
+    assert EvalHarness(agent, replay="calls.db").run_case(case).passed
+    editor.addition = " Be brief."
+    assert "not in the recording" in EvalHarness(agent, replay="calls.db").run_case(case).error

@@ -81,7 +81,7 @@ class TraceHandler(BaseCallbackHandler):
         self._models: dict[UUID, ModelRun] = {}
         self._requests = OpenRequests()
         pool = MessagePool()
-        self._prompts = PromptCache(lambda message: pool.intern(to_message(message)))
+        self.prompts = PromptCache(lambda message: pool.intern(to_message(message)))
         self._last_model: ModelRun | None = None
         recorder.enclosing_finders += (self._find_enclosing,)
 
@@ -174,7 +174,7 @@ class TraceHandler(BaseCallbackHandler):
         if self._requests.calls:  # A hand-written loop shows its tools' results only in the next prompt.
             depth = depth_inside(self._enclosing.get(event.get("parent_run_id")))
             self._read_tool_results(trailing_messages(messages[0]), depth)
-        self._start_model(self._prompts.read(messages[0]), **event)
+        self._start_model(self.prompts.read(messages[0]), **event)
 
     @_event(starts_work=True)
     def on_llm_start(self, serialized: object, prompts: list[str], **event: Any) -> None:

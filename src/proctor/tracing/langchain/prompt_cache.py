@@ -32,14 +32,17 @@ class PromptCache(Generic[T]):
         self._messages: list[BaseMessage] = []
         self._copies: list[_Fields] = []
         self._readings: list[T] = []
+        self._others_copies: list[_Fields] | None = None
 
-    def read(self, prompt: Sequence[BaseMessage]) -> list[T]:
+    def read(self, prompt: Sequence[BaseMessage], other: "PromptCache[Any] | None" = None) -> list[T]:
+        """`other` has just read this prompt, and no code that could change a message has run since."""
+        others_copies = other.copies_of(prompt) if other else None
         with self._lock:
             if len(self._known) > 8 * len(prompt) + _SPARE_MESSAGES:
                 self._known.clear()  # The agent makes its messages anew for each call, and these must not pile up.
             messages, copies, readings = self._messages, self._copies, self._readings
             del messages[len(prompt) :], copies[len(prompt) :], readings[len(prompt) :]
-            for index in self._changed(prompt):
+            for index in self._changed(prompt, others_copies):
                 copies[index], readings[index] = self._look_up(prompt[index], index)
                 messages[index] = prompt[index]
             for index in range(len(messages), len(prompt)):
@@ -47,12 +50,21 @@ class PromptCache(Generic[T]):
                 messages.append(prompt[index])
                 copies.append(copy)
                 readings.append(reading)
+            self._others_copies = others_copies
             return readings.copy()
 
-    def _changed(self, prompt: Sequence[BaseMessage]) -> set[int]:
+    def copies_of(self, prompt: Sequence[BaseMessage]) -> list[_Fields] | None:
+        """None unless it is the latest prompt. A message gets a new copy whenever it has changed."""
+        with self._lock:
+            is_latest = len(prompt) == len(self._messages) and all(map(operator.is_, prompt, self._messages))
+            return self._copies.copy() if is_latest else None
+
+    def _changed(self, prompt: Sequence[BaseMessage], others_copies: list[_Fields] | None) -> set[int]:
         replaced = set(compress(count(), map(operator.is_not, self._messages, prompt)))
         if len(replaced) == len(self._messages):
             return replaced
+        if others_copies and self._others_copies:  # Comparing the fields takes longest in a long history.
+            return replaced.union(compress(count(), map(operator.is_not, self._others_copies, others_copies)))
         try:
             return replaced.union(compress(count(), map(operator.ne, self._copies, map(_fields_of, prompt))))
         except Exception:  # An artifact may be an array, for which == raises.

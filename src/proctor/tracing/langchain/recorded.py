@@ -114,7 +114,7 @@ class _Call:
         settings = {"model": self._model, "options": describe_options(invocation)}
         if invocation.wants_events:
             settings["events"] = {}
-        self._request = Request(settings, recorder.source(MessageEncoder).encode(invocation.prompt))
+        self._request = Request(settings, recorder.source(MessageEncoder).encode(invocation))
         self._lookup: Lookup | None = None
         self._tallies: list[RequestCount] = []
         self._chunks: list[dict[str, Any]] = []

@@ -11,7 +11,6 @@ import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
-from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
@@ -21,6 +20,7 @@ from pydantic import BaseModel
 from ..._util.values import plain, to_json
 from ...store.pieces import name_of
 from ..request_parts import PlainMessage, SentMessage
+from .handler import TraceHandler
 from .private import Invocation, Model, identifying_parameters
 from .prompt_cache import UNSENT, PromptCache
 
@@ -167,9 +167,13 @@ class MessageEncoder:
     def __init__(self, recorder: object) -> None:
         self._cache = PromptCache(_encode)
 
-    def encode(self, prompt: Sequence[Any]) -> Sequence[SentMessage]:
+    def encode(self, invocation: Invocation) -> Sequence[SentMessage]:
+        prompt = invocation.prompt
         if prompt and isinstance(prompt[0], str):
             return list(map(to_json, prompt))
+        match getattr(invocation.run_manager, "handlers", None):
+            case [TraceHandler() as handler]:  # Another handler could have changed a message since ours read it.
+                return self._cache.read(prompt, handler.prompts)
         return self._cache.read(prompt)
 
 
