@@ -2,25 +2,23 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import takewhile
 from operator import attrgetter
-from time import perf_counter
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from .._util.failures import Failure
-from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
+from ..model.budgets import overspent
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, AgentOutput, Cause, Status
 from ..model.trace import AnySpan, ModelCall, Runnable, ToolCall, Trace
-from .clock import Clock
+from .meter import Meter
 from .outside import Outside
 from .pending_tools import settle
-from .pricing import NO_PRICE, Prices, add_fee
+from .pricing import Prices
 from .prompts import share_prompts
 from .replay import Playback
 from .validation import validate
@@ -65,7 +63,7 @@ class Guard(Protocol):
     def see_tool(self, name: str) -> None: ...
 
 
-class Recorder(Clock):
+class Recorder(Meter):
     """A source reports a call with `start` and `finish`, or with `record` if it only hears of it afterwards.
 
     Between the two it fills in the span's own fields. Ids, times, steps, prices and budgets are the recorder's job.
@@ -73,21 +71,19 @@ class Recorder(Clock):
     """
 
     # Class-level defaults keep a recorder that sees nothing almost free.
-    _turn = 0
-    _next_id = 0
-    _tool_calls = 0
-    _tokens = 0
-    _cost_usd = 0.0
-    _is_closed = False
     _is_guarded = True
     _why_tools_hidden: str | None = None
     _closers: tuple[Callable[[], None], ...] = ()
-    _notes: tuple[str, ...] = ()
     _placeholders: tuple[ModelCall, ...] = ()
-    _stopped: Stopped | None = None
-    _paused_at: str | None = None
-    _model_failure: BaseException | None = None
 
+    turn = 0
+    next_id = 0
+    is_closed = False
+    stopped: Stopped | None = None
+    paused_at: str | None = None
+    """What the agent is waiting for, if it ended on an interrupt."""
+    model_failure: BaseException | None = None
+    """A model's error that middleware passed off as an answer."""
     sees_requests = True
     """False for a served agent, whose responses list its calls."""
     shows_tool_runs = False
@@ -119,15 +115,11 @@ class Recorder(Clock):
         playback: Playback | None = None,
         owner: Owner | None = None,
     ) -> None:
-        Clock.__init__(self)
+        Meter.__init__(self, prices, budgets)
         self.owner = owner
-        self.lock = threading.RLock()
         self.playback = playback
-        self._prices = prices
-        self._case = budgets
-        # Spans compare by value, so both of these go by `id(span)`.
         self._spans: dict[int, AnySpan] = {}
-        self._steps: set[int] = set()
+        """Spans compare by value, so they go by `id(span)`."""
         self._sources: dict[object, Any] = {}
 
     # Spans
@@ -137,10 +129,10 @@ class Recorder(Clock):
         with self.lock:
             if id(span) not in self._spans:
                 validate(span)
-                span.id = self._next_id
-                span.turn = self._turn
+                span.id = self.next_id
+                span.turn = self.turn
                 span.start_ms = span.end_ms = self.elapsed_ms()
-                self._next_id += 1
+                self.next_id += 1
                 self._spans[id(span)] = span
                 if isinstance(span, ToolCall) and self.owner:
                     self.owner.on_tool()
@@ -151,8 +143,8 @@ class Recorder(Clock):
         `instead_of` is a started call that turns out to be a wrapper round this one, so that it is no further step.
         """
         with self.lock:
-            if self._stopped:
-                raise Stop(self._stopped.reason)
+            if self.stopped:
+                raise Stop(self.stopped.reason)
             if self.guard and self._is_guarded:
                 self.guard.check_start(span)
             if instead_of is not None:
@@ -170,8 +162,8 @@ class Recorder(Clock):
     def admit(self, calls: Sequence[ToolCall]) -> None:
         """Count requests whose runs may never be seen, or raise Stop if the budgets leave no room for them all."""
         with self.lock:
-            if self._stopped:
-                raise Stop(self._stopped.reason)
+            if self.stopped:
+                raise Stop(self.stopped.reason)
             self._check_room_for(calls[0], len(calls))
             for call in calls:
                 self._count(call)
@@ -179,7 +171,7 @@ class Recorder(Clock):
     def check_requests(self, calls: Sequence[ToolCall]) -> None:
         """Raise Stop if one of a reply's tool calls must not run. They have been added, and the agent is waiting."""
         with self.lock:
-            if self.guard and self._is_guarded and calls and not self._stopped:
+            if self.guard and self._is_guarded and calls and not self.stopped:
                 self.guard.check_requests(calls)
 
     @contextlib.contextmanager
@@ -192,12 +184,6 @@ class Recorder(Clock):
             finally:
                 self._is_guarded = True
 
-    def count_replayed(self, call: ToolCall, recorded_ms: float) -> None:
-        with self.lock:
-            call.replayed = True
-            call.recorded_ms += recorded_ms
-            self._replayed_ms += recorded_ms
-
     def spans_since(self, first_id: int) -> list[AnySpan]:
         """The latest comes first."""
         with self.lock:
@@ -205,6 +191,15 @@ class Recorder(Clock):
 
     def has_calls_inside(self, call: ToolCall) -> bool:
         return any(span.parent == call.id for span in self.spans_since(call.id + 1))
+
+    def add_request(self, call: ToolCall, model: ModelCall) -> None:
+        """Add a tool call from a model's reply. One that has still to run is not counted yet."""
+        call.requested_by = model.id
+        call.parent, call.depth, call.agent = model.parent, model.depth, model.agent
+        if call.status == "not_run":
+            self.add(call)
+        else:
+            self.record(call)
 
     def find_enclosing(self) -> AnySpan | None:
         if not self.enclosing_finders:
@@ -226,38 +221,26 @@ class Recorder(Clock):
             if isinstance(span, ModelCall):
                 self._charge(span)
 
-    def charge_late(self, call: ModelCall) -> None:
-        """For a call that ended with unknown usage, and has it now."""
-        with self.lock:
-            self._replayed_ms -= call.recorded_ms
-            self._charge(call)
-
     def record(self, span: AnySpan) -> None:
         """Add a call that has already happened, and so cannot be refused."""
         with self.lock:
             self.add(span)
             self.finish(span)
             span.end_ms = span.start_ms
-            if isinstance(span, ToolCall) and span.provider_side:
-                self._charge_fee(span)
+            if isinstance(span, ToolCall) and span.provider_side and (call := self._asker_of(span)):
+                self._charge_fee(call, span)
 
     def discard(self, span: AnySpan) -> None:
         """Take back a span that turned out to stand for no work of its own."""
         with self.lock:
             self._spans.pop(id(span), None)
-            if id(span) in self._steps:
-                self._steps.remove(id(span))
-                self._tool_calls -= isinstance(span, ToolCall)
+            self._uncount(span)
             self._placeholders = tuple(each for each in self._placeholders if each is not span)
 
     @property
     def spans(self) -> list[AnySpan]:
         with self.lock:
             return list(self._spans.values())
-
-    @property
-    def next_id(self) -> int:
-        return self._next_id
 
     def source(self, create: Callable[["Recorder"], T]) -> T:
         """A source's own state for this attempt, which is made on first use."""
@@ -269,12 +252,6 @@ class Recorder(Clock):
         return source
 
     # What the trace does not show
-
-    def note(self, text: str) -> None:
-        """Tell the reader something that they need in order to trust the figures."""
-        with self.lock:
-            if text not in self._notes:
-                self._notes += (text,)
 
     def mark_tools_hidden(self, note: str) -> None:
         """There is a sign of tool calls that the trace does not hold."""
@@ -308,41 +285,15 @@ class Recorder(Clock):
     def case_names_tool(self, name: str) -> bool:
         return name in self.named_tools
 
-    @functools.cached_property
-    def _budgets(self) -> TestCase | None:
-        """The case, if it has any."""
-        return self._case if self._case and budgets_of(self._case) != NO_BUDGETS else None
-
-    @property
-    def turn(self) -> int:
-        return self._turn
-
     def begin_turn(self, number: int) -> None:
-        self._turn = number
-
-    @property
-    def paused_at(self) -> str | None:
-        """What the agent is waiting for, if it ended on an interrupt."""
-        return self._paused_at
+        self.turn = number
 
     def set_paused_at(self, request: str | None) -> None:
-        self._paused_at = request
-
-    @property
-    def model_failure(self) -> BaseException | None:
-        """A model's error that middleware passed off as an answer."""
-        return self._model_failure
-
-    def set_model_failure(self, error: BaseException | None) -> None:
-        self._model_failure = error
-
-    @property
-    def stopped(self) -> Stopped | None:
-        return self._stopped
+        self.paused_at = request
 
     def cancel(self, status: Status, reason: str, cause: Cause = "other") -> None:
         """Let the agent start nothing more. The first reason that is given stands."""
-        self._stopped = self._stopped or Stopped(status, reason, cause)
+        self.stopped = self.stopped or Stopped(status, reason, cause)
 
     def stop(self, status: Status, reason: str, cause: Cause = "other") -> NoReturn:
         """Cancel, from the agent's own thread."""
@@ -356,10 +307,6 @@ class Recorder(Clock):
 
     # The end
 
-    @property
-    def is_closed(self) -> bool:
-        return self._is_closed
-
     def on_close(self, closer: Callable[[], None]) -> None:
         """A source's last chance to report. The latest to be added is called first."""
         self._closers = (closer, *self._closers)
@@ -371,13 +318,13 @@ class Recorder(Clock):
                 closers, self._closers = self._closers, ()
                 for closer in closers:
                     closer()
-        self._is_closed = True
+        self.is_closed = True
         if not (self._spans or self._notes):
             return NO_TRACE
         with self.lock:
             spans = tuple(map(replace, self._spans.values()))
             tools_hidden = bool(self._why_tools_hidden or self._placeholders)
-            if self._stopped:
+            if self.stopped:
                 self._block_pending_tools(spans)
         share_prompts(spans)
         return Trace(
@@ -395,51 +342,13 @@ class Recorder(Clock):
         unadmitted = (span for key, span in zip(self._spans, copies, strict=True) if key not in self._steps)
         settle([span for span in unadmitted if isinstance(span, ToolCall) and span.status == "not_run"], copies)
 
-    def _count(self, span: AnySpan) -> None:
-        if id(span) not in self._steps and _is_step(span):
-            self._steps.add(id(span))
-            self._tool_calls += isinstance(span, ToolCall)
-
     def _check_room_for(self, span: AnySpan, count: int = 1) -> None:
-        if not (self._budgets and _is_step(span)):
-            return
-        is_tool = isinstance(span, ToolCall)
-        used = self._used(more_steps=count, more_tool_calls=count * is_tool)
-        if reason := overspent(self._budgets, used, before="tool" if is_tool else "model"):
+        if self._budgets and (reason := self._why_no_room(span, count)):
             self.stop("over_budget", f"Stopped before a {span.__struct_config__.tag} call: {reason}")
 
-    def _used(self, more_steps: int = 0, more_tool_calls: int = 0) -> Used:
-        steps = len(self._steps) + more_steps
-        tool_calls = self._tool_calls + more_tool_calls
-        return Used(steps, tool_calls, self._tokens, self._cost_usd, self.elapsed_ms() + self._replayed_ms)
-
-    def _charge(self, call: ModelCall) -> None:
-        began = perf_counter()
-        self._prices.price(call)
-        took = perf_counter() - began
-        if took > 0.001:  # The price table was loaded, which is not the agent's latency.
-            self.exclude_time(took)
-        self._replayed_ms += call.recorded_ms
-        self._cost_usd += call.cost_usd or 0.0
-        if call.usage is None:
-            return
-        self._tokens += call.usage.total
-        if call.cost_usd is None:
-            name = call.model or call.name or "a model with no name"
-            self.note(f"{NO_PRICE} for {name}. Give its rates in `pricing`.")
-
-    def _charge_fee(self, tool: ToolCall) -> None:
-        for span in reversed(self._spans.values()):
-            if isinstance(span, ModelCall) and span.id == tool.requested_by:
-                had_all_fees = not span.lacks_fees
-                self._cost_usd += add_fee(span, tool)
-                if had_all_fees and span.lacks_fees:
-                    self.note(f"No fee is known for {tool.name}, which the provider ran, so the cost may be higher.")
-                return
-
-
-def _is_step(span: AnySpan) -> bool:
-    return isinstance(span, ToolCall) or (isinstance(span, ModelCall) and span.is_step)
+    def _asker_of(self, tool: ToolCall) -> ModelCall | None:
+        calls = (span for span in reversed(self._spans.values()) if isinstance(span, ModelCall))
+        return next((call for call in calls if call.id == tool.requested_by), None)
 
 
 def depth_inside(span: AnySpan | None) -> int:

@@ -9,7 +9,7 @@ from ...model.answers import content_text
 from ...model.states import Fields
 from ...model.trace import UNSEEN_CALLS, AnySpan, Message, ModelCall, ToolCall, Trace
 from ..kept_values import value_table, with_values
-from ..langchain.parameters import decode_parameters, encode_parameters
+from ..langchain.parameters import decode_parameters, encode_parameters, pack_parameters
 from ..pricing import Prices
 from ..recorder import Recorder
 from ..unseen import Signs
@@ -69,8 +69,7 @@ class ImportRecorder(Recorder):
         self.start(call)
         self.now_ms = end_ms
         if offered:
-            json = encode_parameters({"tools": offered})
-            call.parameters = value_table(self).add(decode_parameters(json), json)
+            call.parameters = pack_parameters({"tools": offered}, value_table(self))
         self.finish(call)
         self.see_tools(offered, calls)
         self.tools.add(calls, call)

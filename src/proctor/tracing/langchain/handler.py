@@ -25,7 +25,7 @@ from ..tools.running import current_tool_run
 from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
 from .node_runs import NodeRuns
-from .parameters import decode_parameters, encode_parameters
+from .parameters import pack_parameters
 from .prompt_cache import PromptCache
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer
@@ -144,7 +144,7 @@ class TraceHandler(BaseCallbackHandler):
         self._finish(run_id)
         node.output = self._values.pack(outputs)
         if node.name == "model" and not node.depth and last and last.call.parent == node.id:
-            self._recorder.set_model_failure(last.error)
+            self._recorder.model_failure = last.error
         if self._requests.calls:
             # Only a structured-output schema is answered by the model's own node.
             self._read_tool_results(trailing_messages(outputs), node.depth, are_schemas=node.name == "model")
@@ -185,8 +185,7 @@ class TraceHandler(BaseCallbackHandler):
     ) -> None:
         run = ModelRun(prompt, event, _claim_for(event.get("batch_size", 1)))
         if run.parameters:
-            json = encode_parameters(run.parameters)
-            run.call.parameters = self._values.add(decode_parameters(json), json)
+            run.call.parameters = pack_parameters(run.parameters, self._values)
         outer = _latest_model.get()
         if outer and outer.is_waiting and run.is_single:
             self._start(run.call, run_id, parent_run_id, event.get("metadata"), instead_of=outer.call)
@@ -213,7 +212,9 @@ class TraceHandler(BaseCallbackHandler):
         calls = requested_calls(message) if message else []
         for call in calls:
             run.asked_for_tools = True
-            self._add_request(call, speaker.call)
+            self._recorder.add_request(call, speaker.call)
+            if call.status == "not_run":
+                self._requests.calls.append(call)
         self._recorder.check_requests(calls)
         if run.seen and not run.asked_for_tools:  # A custom model may keep them to itself.
             run.seen.add_tools(speaker.call)
@@ -236,20 +237,11 @@ class TraceHandler(BaseCallbackHandler):
             self._recorder.discard(run.call)
             return run.inner[-1]
         if run.error is None:
-            self._recorder.set_model_failure(None)
+            self._recorder.model_failure = None
         self._finish(run_id, run.error)
         return run
 
     # Tools
-
-    def _add_request(self, call: ToolCall, model: ModelCall) -> None:
-        call.requested_by = model.id
-        call.parent, call.depth, call.agent = model.parent, model.depth, model.agent
-        if call.status == "not_run":
-            self._recorder.add(call)
-            self._requests.calls.append(call)
-        else:
-            self._recorder.record(call)
 
     def _read_tool_results(self, messages: Sequence[BaseMessage], depth: int, *, are_schemas: bool = False) -> None:
         """Take in results that no tool run produced: an unknown tool, a refusal, or middleware's own answer."""

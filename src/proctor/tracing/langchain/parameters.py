@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import msgspec
 
 from ..._util.values import plain, to_json
+from ...model.shared_values import ValueTable
 
 _CREDENTIAL = re.compile(
     r"(?:api.?key|[_-]key|secret|password|credentials?|auth|authorization|headers?|cookies?|(?:^|[_-])token|_query)$",
@@ -15,6 +16,12 @@ _CREDENTIAL = re.compile(
 _SCHEMAS = ("parameters", "input_schema", "schema", "properties")
 """A tool may well have an argument that is called `password`."""
 _URL = re.compile(r"(https?://)(?:[^/\s@]*@)?([^\s?]*)(?:\?\S*)?")
+
+
+def pack_parameters(parameters: Mapping[str, object], table: ValueTable) -> object:
+    """A reference to them in the table, where all calls with equal parameters share one entry."""
+    json = encode_parameters(parameters)
+    return table.add(decode_parameters(json), json)
 
 
 def encode_parameters(parameters: Mapping[str, object]) -> bytes:

@@ -8,7 +8,7 @@ from ..._util.failures import Failure
 from ...model.trace import Message, ModelCall
 from ..claims import Claim, Seen, current_claim
 from ..kept_values import value_table
-from ..langchain.parameters import decode_parameters, encode_parameters
+from ..langchain.parameters import pack_parameters
 from ..prompts import sample_of
 from ..recorder import Recorder, Stop
 from ..remote.account import take_request
@@ -129,8 +129,7 @@ class WireCalls:
                 known = self._messages[sample] = json, trip.format.read_message(json)
             prompt += known[1]
         self._tools.read_results(prompt)
-        json = encode_parameters(trip.request.settings)
-        trip.call.parameters = self._values.add(decode_parameters(json), json)
+        trip.call.parameters = pack_parameters(trip.request.settings, self._values)
 
     def _end(self, claim: Claim | None, trip: RoundTrip) -> None:
         recorder, call = self._recorder, trip.call

@@ -33,14 +33,10 @@ class WireTools:
         requested = []
         calls = [call for call in calls if not self.is_answer(call.name)]
         for call in calls:
-            call.requested_by = model.id
-            call.parent, call.depth, call.agent = model.parent, model.depth, model.agent
+            recorder.add_request(call, model)
             if call.status == "not_run":
                 call.is_unobserved = True
                 requested.append(call)
-                recorder.add(call)
-            else:
-                recorder.record(call)
         recorder.check_requests(calls)
         if requested:
             self._unanswered += requested
