@@ -23,7 +23,7 @@ from proctor.model.trace import MAX_PAYLOAD, ModelCall, ToolCall
 from proctor.render.transcript import transcript
 from proctor.store import long_results
 from proctor.testing import ScriptedChatModel, tool_call
-from proctor.tracing.prompts import MessagePool, sample_of, share_prompts
+from proctor.tracing.spans.prompts import MessagePool, sample_of, share_prompts
 
 from released import suite as released
 from support import ROOT

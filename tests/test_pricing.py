@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, record_model_call, rescore
 from proctor.model.trace import ModelCall, Usage
 from proctor.tracing.langchain.replies import billed_cost, read_usage
-from proctor.tracing.pricing import Prices
+from proctor.tracing.pricing.prices import Prices
 from proctor.tracing.recorder import current
 
 from support.agents import attempt

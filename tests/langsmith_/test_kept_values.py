@@ -17,8 +17,8 @@ from proctor import EvalHarness, TestCase, load_run
 from proctor.model.shared_values import CLASS, REF, ValueTable
 from proctor.model.trace import ModelCall, Node, Trace, Usage
 from proctor.testing import ScriptedChatModel, tool_call
-from proctor.tracing.langchain.parameters import decode_parameters, encode_parameters
-from proctor.tracing.pricing import Prices
+from proctor.tracing.pricing.prices import Prices
+from proctor.tracing.spans.parameters import decode_parameters, encode_parameters
 
 from support.runs import stored_text
 

@@ -11,7 +11,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from proctor.tracing.pricing import Prices
+from proctor.tracing.pricing.prices import Prices
 from proctor.tracing.recorder import Recorder, current
 
 

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from proctor.store.pieces import NAME_LENGTH, find_overlap, join, split
 from proctor.store.recording import Recording
-from proctor.tracing.replay import TIMED_OUT, Playback, Request
+from proctor.tracing.replay.playback import TIMED_OUT, Playback, Request
 
 DATE = r"\d{4}-\d\d-\d\d"
 
@@ -266,7 +266,7 @@ def test_a_kill_in_the_middle_of_a_write_loses_only_that_call():
     script = """if True:
         import os
         from proctor.store.recording import Recording
-        from proctor.tracing.replay import Playback, Request
+        from proctor.tracing.replay.playback import Playback, Request
 
         playback = Playback(Recording("calls.db", offline=False), "case", 0, "agent")
         playback.find(Request({}, [b"1"])).keep({"text": "kept"})

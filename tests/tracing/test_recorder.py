@@ -6,7 +6,7 @@ import pytest
 from proctor import AgentOutput, EvalHarness, ProctorError, TestCase, load_run, record_model_call
 from proctor.model.trace import ModelCall, ToolCall, Usage
 from proctor.testing import ScriptedChatModel
-from proctor.tracing.pricing import Prices
+from proctor.tracing.pricing.prices import Prices
 from proctor.tracing.recorder import Recorder, Stop
 
 

@@ -18,9 +18,9 @@ from langchain.agents.middleware import ShellToolMiddleware
 from langchain_core.tools import tool
 
 from proctor import EvalHarness, TestCase, current_fixture
-from proctor.tracing.children.commands import CommandReader
-from proctor.tracing.children.shell_lines import commands_in, prepend_to_variable
-from proctor.tracing.outside import Outside
+from proctor.tracing.programs.commands import CommandReader
+from proctor.tracing.programs.shell_lines import commands_in, prepend_to_variable
+from proctor.tracing.unseen.outside import Outside
 
 from support import write
 from support.provider import Provider, call

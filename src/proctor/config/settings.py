@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.values import show
-from ..tracing.pricing import Prices
+from ..tracing.pricing.prices import Prices
 from .base import NOT_BOOL, ONE_OR_MORE, ConfigModel
 from .metrics import Floor, Metric
 from .references import FilePath, Mocks, Reference

@@ -20,12 +20,12 @@ from ..model.result import NO_TRACE, NOTHING, AgentOutput, CaseResult, FailedTur
 from ..model.shared_values import holds_objects
 from ..model.states import Fields, answer_fields, answer_in, is_plain_answer, pick
 from ..model.trace import Message
-from ..tracing import strays
-from ..tracing.kept_values import value_table, with_values
 from ..tracing.manual import record_output
 from ..tracing.recorder import Recorder, Stop
+from ..tracing.spans.kept_values import value_table, with_values
 from ..tracing.tools.hooks import direct_tools
-from ..tracing.unseen import Signs, note_shared_program
+from ..tracing.unseen import strays
+from ..tracing.unseen.signs import Signs, note_shared_program
 from .helpers import HelperCall, context_for
 from .jobs import Job
 from .loaded import LoadedRun

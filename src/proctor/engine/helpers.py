@@ -5,7 +5,7 @@ from contextvars import Context
 
 from ..model.result import Cause, Spend
 from ..tracing.recorder import Owner, Recorder, Stop, current
-from ..tracing.unseen import Signs
+from ..tracing.unseen.signs import Signs
 from .jobs import Job
 from .loaded import LoadedRun
 from .workers import Worker

@@ -21,12 +21,13 @@ from ..model.states import unclear
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
 from ..store.recording import Recording
-from ..tracing import sources, strays
+from ..tracing import sources
 from ..tracing.ambient import langsmith_disabled
-from ..tracing.outside import Outside
-from ..tracing.pricing import Prices
+from ..tracing.pricing.prices import Prices
 from ..tracing.remote import cleanup
-from ..tracing.replay import Playback
+from ..tracing.replay.playback import Playback
+from ..tracing.unseen import strays
+from ..tracing.unseen.outside import Outside
 from .definitions import digest_of_definition
 from .fingerprint import describe_object
 from .fixtures.needs import check_needs

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from .._util.errors import ProctorError
 from ..store.recording import Recording
-from ..tracing import strays
 from ..tracing.langchain import replay_hook
-from ..tracing.outside import Outside
-from ..tracing.pricing import Prices
+from ..tracing.pricing.prices import Prices
 from ..tracing.recorder import Recorder, current
-from ..tracing.replay import Playback
+from ..tracing.replay.playback import Playback
+from ..tracing.unseen import strays
+from ..tracing.unseen.outside import Outside
 from .spec import RunSpec
 
 

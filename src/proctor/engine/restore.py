@@ -13,7 +13,7 @@ from .._util.imports import import_object
 from ..model.case import TestCase
 from ..model.result import NOTHING, CaseResult
 from ..model.trace import ModelCall
-from ..tracing.pricing import NO_PRICE, Prices, add_fee
+from ..tracing.pricing.prices import NO_PRICE, Prices, add_fee
 from .tool_rules import judge_stopped
 from .verdict import add_trace
 

@@ -24,14 +24,14 @@ from ..model.result import CaseResult
 from ..render.figures import count
 from ..store.folder import RunFolder, new_folder
 from ..store.provenance import versions
-from ..tracing.imported.account import WRONG_SHAPE, ImportedTrace
 from ..tracing.imported.chats import chat_id, has_tool_calls, is_read_in_full, read_chat
 from ..tracing.imported.credentials import without_secrets
 from ..tracing.imported.files import files_in, records_in
 from ..tracing.imported.otlp import read_spans, spans_in
+from ..tracing.imported.recorder import WRONG_SHAPE, ImportedTrace
 from ..tracing.imported.records import Chat, join, unwrap
 from ..tracing.imported.scratch import Scratch
-from ..tracing.pricing import Prices
+from ..tracing.pricing.prices import Prices
 from .report import EvalReport, load_run
 
 if TYPE_CHECKING:

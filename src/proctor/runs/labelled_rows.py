@@ -9,7 +9,7 @@ from ..model.case import TestCase
 from ..model.label import Label, LabelledAttempt
 from ..model.result import AgentOutput, CaseResult
 from ..tracing.manual import record_output
-from ..tracing.pricing import Prices
+from ..tracing.pricing.prices import Prices
 from ..tracing.recorder import Recorder
 
 _LABELS = {

@@ -10,8 +10,8 @@ from ..model.documents import Stored, stored_document
 from ..model.result import AgentOutput, reported
 from ..model.trace import ModelCall, Retrieval, ToolCall, Usage
 from .recorder import Recorder, Stop, current
-from .retrievals import add_reported
-from .validation import as_count, validate
+from .retrieval.retrievals import add_reported
+from .spans.validation import as_count, validate
 from .wire.tools import WireTools
 
 _LONGEST_ID = 300

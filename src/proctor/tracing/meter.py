@@ -8,7 +8,7 @@ from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent
 from ..model.case import TestCase
 from ..model.trace import AnySpan, ModelCall, ToolCall
 from .clock import Clock
-from .pricing import NO_PRICE, Prices, add_fee
+from .pricing.prices import NO_PRICE, Prices, add_fee
 
 
 class Meter(Clock):

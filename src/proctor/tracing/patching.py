@@ -5,8 +5,8 @@ from collections.abc import Callable
 from types import ModuleType
 
 from .._util.import_hooks import when_imported
-from . import strays
 from .recorder import current
+from .unseen import strays
 
 
 def is_watching() -> bool:

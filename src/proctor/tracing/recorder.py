@@ -16,12 +16,12 @@ from ..model.case import TestCase
 from ..model.result import NO_TRACE, AgentOutput, Cause, Status
 from ..model.trace import AnySpan, ModelCall, Runnable, ToolCall, Trace
 from .meter import Meter
-from .outside import Outside
-from .pending_tools import settle
-from .pricing import Prices
-from .prompts import share_prompts
-from .replay import Playback
-from .validation import validate
+from .pricing.prices import Prices
+from .replay.playback import Playback
+from .spans.pending_tools import settle
+from .spans.prompts import share_prompts
+from .spans.validation import validate
+from .unseen.outside import Outside
 
 T = TypeVar("T")
 current: ContextVar["Recorder | None"] = ContextVar("proctor_recorder", default=None)

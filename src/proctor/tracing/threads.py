@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from .._util.carry import carried
 from .._util.import_hooks import when_imported
-from .callers import is_agents_own
 from .private import watch_queue
 from .recorder import Recorder, Stop, current
-from .unseen import Signs
+from .unseen.callers import is_agents_own
+from .unseen.signs import Signs
 
 
 def install() -> None:

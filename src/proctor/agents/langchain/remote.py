@@ -8,10 +8,10 @@ from langgraph.pregel.remote import RemoteException, RemoteGraph
 from langgraph.types import Interrupt
 
 from ..._util.errors import ProctorError
-from ...tracing.remote.account import RemoteWork
 from ...tracing.remote.objects import as_error
 from ...tracing.remote.run import RemoteRun
 from ...tracing.remote.schemas import Schemas
+from ...tracing.remote.work import RemoteWork
 from ..protocol import Agent, Session
 from .parts import unbound
 from .runnable import GraphThread, LangChainAgent

@@ -12,8 +12,9 @@ from msgspec import UNSET
 from ..._util.values import as_text, shorten
 from ...model.trace import Message, ToolCall
 from ..otel.conventions import parsed
-from ..pricing import Prices
-from .account import (
+from ..pricing.prices import Prices
+from .messages import fields_of, input_of, is_reply, is_response, model_call, read_message, read_reply
+from .recorder import (
     NO_QUESTION,
     RESULT_WITHOUT_CALL,
     UNFINISHED,
@@ -22,7 +23,6 @@ from .account import (
     ImportRecorder,
     without_credentials,
 )
-from .messages import fields_of, input_of, is_reply, is_response, model_call, read_message, read_reply
 from .records import Chat, unwrap
 
 _IDS = ("id", "trace_id", "conversation_id")

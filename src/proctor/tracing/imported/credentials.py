@@ -7,7 +7,7 @@ from typing import cast
 from ..._util import secrets
 from ..._util.request_keys import holds_a_key
 from ..._util.values import map_texts, to_json
-from .account import ImportedTrace
+from .recorder import ImportedTrace
 
 _ASSIGNMENT = re.compile(
     r"""(?<![\w-]) (?P<name> [\w-]{0,40}? (?:pass(?:word|wd|phrase|code)|pwd|secret|key|token|auth|authorization) )

@@ -13,13 +13,13 @@ from msgspec import UNSET, Struct
 from ..._util.values import shorten
 from ..langchain.hook import handler_for
 from ..langchain.replies import read_usage, requested_calls
-from ..pricing import Prices
+from ..pricing.prices import Prices
 from ..recorder import depth_inside
 from ..remote.events import report_error
 from ..remote.objects import as_error, as_message
 from ..wire.formats.base import WireReply
-from .account import UNFINISHED, WRONG_SHAPE, ImportedTrace, ImportRecorder, without_credentials
 from .messages import fields_of, model_call, read_message, read_reply, role_of
+from .recorder import UNFINISHED, WRONG_SHAPE, ImportedTrace, ImportRecorder, without_credentials
 from .trees import add_exchange, events
 
 _NOT_THE_USERS = ("ls_", "lc_", "langgraph_", "LANGSMITH_", "LANGCHAIN_")

@@ -8,8 +8,8 @@ from msgspec import UNSET, Struct
 
 from ..otel import content, conventions
 from ..otel.spans import OtelSpans, SpanRecord
-from ..pricing import Prices
-from .account import UNFINISHED, ImportedTrace, ImportRecorder
+from ..pricing.prices import Prices
+from .recorder import UNFINISHED, ImportedTrace, ImportRecorder
 from .trees import add_exchange, events
 
 _HAS_REMOTE_PARENT = 0x200

@@ -10,8 +10,8 @@ from msgspec import UNSET
 from ...model.answers import extract_answer, fields_in, payload, structured_field
 from ...model.states import answer_fields
 from ...model.trace import Message, ModelCall, ToolCall
-from .account import NO_QUESTION, WRONG_SHAPE, ImportedTrace, ImportRecorder
 from .messages import input_of, is_reply, read_message, read_reply, role_of
+from .recorder import NO_QUESTION, WRONG_SHAPE, ImportedTrace, ImportRecorder
 
 _NO_ANSWER = "The trace does not show which text is the answer. Record the output of its outermost span."
 

@@ -10,7 +10,7 @@ from langchain_core.load import dumps
 from langchain_core.utils.function_calling import convert_to_json_schema
 
 from ..._util.values import plain, scrub
-from ..replay import TIMED_OUT, Playback, Reply
+from ..replay.playback import TIMED_OUT, Playback, Reply
 from .private import Invocation, cache_key, reported_name
 
 # How a model is reached, as opposed to what it is asked. CI has other addresses, and no keys.

@@ -15,17 +15,18 @@ from ..._util.classes import class_names
 from ..._util.values import as_text, describe_error, plain, show
 from ...model.answers import content_text
 from ...model.trace import AnySpan, Message, ModelCall, Node, Retrieval, ToolCall
-from .. import retrievals, strays
 from ..claims import Claim, current_claim
-from ..kept_values import value_table
 from ..private import close_waiting_callbacks
-from ..prompts import MessagePool
 from ..recorder import Recorder, Stop, depth_inside
+from ..retrieval import retrievals
+from ..spans.kept_values import value_table
+from ..spans.parameters import pack_parameters
+from ..spans.prompts import MessagePool
 from ..tools.running import current_tool_run
+from ..unseen import strays
 from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
 from .node_runs import NodeRuns
-from .parameters import pack_parameters
 from .prompt_cache import PromptCache
 from .replies import requested_calls, to_message, trailing_messages
 from .tool_requests import OpenRequests, take_answer

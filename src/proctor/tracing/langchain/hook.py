@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ..._util.import_hooks import when_imported
-from .. import strays
 from ..recorder import Recorder, current
+from ..unseen import strays
 from .text_models import tell_every_handler
 
 if TYPE_CHECKING:

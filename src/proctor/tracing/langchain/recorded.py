@@ -10,9 +10,10 @@ from langchain_core.outputs import ChatResult
 
 from ..._util.values import to_json
 from ...store.pieces import name_of
-from .. import misses, strays
 from ..recorder import Recorder, current
-from ..replay import TIMED_OUT, Lookup, Playback, Reply, Request
+from ..replay import misses
+from ..replay.playback import TIMED_OUT, Lookup, Playback, Reply, Request
+from ..unseen import strays
 from ..wire.tallies import RequestCount, counting
 from . import format_1
 from .model_run import replayed_runs

@@ -19,7 +19,7 @@ from pydantic import BaseModel
 
 from ..._util.values import plain, to_json
 from ...store.pieces import name_of
-from ..request_parts import PlainMessage, SentMessage
+from ..replay.request_parts import PlainMessage, SentMessage
 from .handler import TraceHandler
 from .private import Invocation, Model, identifying_parameters
 from .prompt_cache import UNSENT, PromptCache

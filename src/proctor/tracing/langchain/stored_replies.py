@@ -19,7 +19,7 @@ from langchain_core.outputs import (
 
 from ..._util import secrets
 from ..._util.values import is_plain, plain, scrub
-from ..replay import Reply
+from ..replay.playback import Reply
 
 _Stored = dict[str, Any]
 

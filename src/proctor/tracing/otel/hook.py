@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from ..._util.import_hooks import when_imported
 from ..private import redirect_proxy_tracers
 from ..recorder import Recorder, current
-from ..unseen import Signs, noting_faults
+from ..unseen.signs import Signs, noting_faults
 
 if TYPE_CHECKING:
     from .spans import OtelSpans, SpanRecord

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...model.trace import ModelCall, Retrieval, ToolCall
 from ..claims import current_claim
 from ..recorder import Recorder, depth_inside
-from ..unseen import Signs
+from ..unseen.signs import Signs
 from ..wire.tools import WireTools
 from . import conventions
 

@@ -9,13 +9,13 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from ..._util.error_replies import http_status
 from ..._util.values import describe_error, show
-from ..outside import declare
 from ..recorder import Recorder, Stop
+from ..unseen.outside import declare
 from ..wire.http import Outgoing, was_never_sent
 from . import cleanup
-from .account import RemoteWork
 from .events import EventReader
 from .schemas import OutputFilter, Schemas
+from .work import RemoteWork
 
 _NO_OUTPUT_SCHEMA = (
     "was not asked for events, as they could change its output, whose schema the server did not give. "

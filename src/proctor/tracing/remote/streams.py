@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from ..recorder import Recorder
-from .account import RemoteWork, following
 from .run import RemoteRun
 from .schemas import aread_schemas, read_schemas
+from .work import RemoteWork, following
 
 
 def follow(recorder: Recorder, graph: Any, config: Any, /, **request: Any) -> Iterator[object]:

@@ -11,8 +11,8 @@ from ...model.case import TestCase
 from ...model.shared_values import unpack
 from ...model.trace import AnySpan, ModelCall, ToolCall
 from ...scorers.offered_tools import is_near, names_in_request
-from ..kept_values import value_table
 from ..recorder import Recorder, Stop
+from ..spans.kept_values import value_table
 from .inventory import Inventory
 from .mocks import Mock
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from ..._util.errors import ProctorError
 from ..._util.import_hooks import when_imported
 from ..._util.values import as_text, plain
-from .. import strays
 from ..recorder import Recorder, current
+from ..unseen import strays
 from . import bodies, functions
 from .guard import ToolGuard, under_way
 from .private import watch_handled_errors, watch_validation

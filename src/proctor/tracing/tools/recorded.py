@@ -10,10 +10,10 @@ from ..._util.classes import class_names
 from ..._util.imports import reference_to
 from ..._util.values import describe_error, is_plain, show_call
 from ...model.trace import ToolCall
-from ..misses import ADD_IT
 from ..recorder import Recorder
-from ..replay import TIMED_OUT, Request
-from ..unseen import Signs
+from ..replay.misses import ADD_IT
+from ..replay.playback import TIMED_OUT, Request
+from ..unseen.signs import Signs
 
 _SCALARS = (str, int, float, bool, type(None))
 

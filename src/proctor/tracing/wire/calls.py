@@ -7,12 +7,12 @@ from ..._util import secrets
 from ..._util.failures import Failure
 from ...model.trace import Message, ModelCall
 from ..claims import Claim, Seen, current_claim
-from ..kept_values import value_table
-from ..langchain.parameters import pack_parameters
-from ..prompts import sample_of
 from ..recorder import Recorder, Stop
-from ..remote.account import take_request
-from ..unseen import Signs, note_contact
+from ..remote.work import take_request
+from ..spans.kept_values import value_table
+from ..spans.parameters import pack_parameters
+from ..spans.prompts import sample_of
+from ..unseen.signs import Signs, note_contact
 from .formats import is_free_service
 from .formats.base import WireFormat, WireRequest
 from .http import Outgoing

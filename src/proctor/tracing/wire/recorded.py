@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from ..._util import secrets
-from ..replay import Reply, Request
+from ..replay.playback import Reply, Request
 from .formats.base import WireReply, WireRequest
 from .http import CHOOSES_MODEL, Canned, Outgoing
 

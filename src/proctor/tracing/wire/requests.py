@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ..._util import secrets
-from .. import strays
 from ..recorder import Recorder, current
-from ..unseen import Signs, noting_faults
+from ..unseen import strays
+from ..unseen.signs import Signs, noting_faults
 from .http import Canned, Outgoing
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def _load_intercept_in_attempt() -> Callable[[Outgoing, Recorder], "Listener | N
 
 
 def _intercept_stray(outgoing: Outgoing, must_refuse: bool) -> "Listener | None":
-    from ..remote.account import starts_run
+    from ..remote.work import starts_run
     from .recognition import recognise
     from .services import is_for_an_agent
 

@@ -10,10 +10,10 @@ from ..._util.classes import class_names
 from ..._util.failures import Failure, classify_reply
 from ..._util.values import as_text, describe_error, shorten
 from ...model.trace import ModelCall, Usage
-from ..misses import TIMED_OUT_BEFORE
 from ..recorder import Recorder, Stop
-from ..replay import TIMED_OUT, Lookup, Playback
-from ..unseen import noting_faults
+from ..replay.misses import TIMED_OUT_BEFORE
+from ..replay.playback import TIMED_OUT, Lookup, Playback
+from ..unseen.signs import noting_faults
 from . import recorded
 from .formats.base import WireFormat, WireReply, WireRequest
 from .http import Canned, Outgoing, decompressor, json_or, was_never_sent

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from ..outside import Outside
 from ..recorder import Recorder, Stop
-from ..unseen import is_in_model, is_in_tool, suspect
+from ..unseen.outside import Outside
+from ..unseen.signs import is_in_model, is_in_tool, suspect
 from .formats import is_free_service
 from .http import Canned, Outgoing, decompressor, json_or
 from .tools import WireTools

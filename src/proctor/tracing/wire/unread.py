@@ -7,10 +7,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..._util.import_hooks import when_imported
-from .. import strays
 from ..patching import is_watching, watch
 from ..recorder import Stop, current
-from ..unseen import Signs, is_in_model, note_contact
+from ..unseen import strays
+from ..unseen.signs import Signs, is_in_model, note_contact
 from .http import Outgoing
 from .private import GRPC_CALLS, grpc_method
 from .raw import is_model_request, is_model_service, read_raw_request, unread_request

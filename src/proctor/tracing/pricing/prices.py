@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from .._util.errors import ProctorError
-from ..model.trace import ModelCall, ToolCall, Usage
+from ..._util.errors import ProctorError
+from ...model.trace import ModelCall, ToolCall, Usage
 from .sellers import listings
 
 NO_PRICE = "No price is known"

@@ -1,12 +1,12 @@
 """Collects the signs that an agent did work which its trace does not hold, and marks the trace if there are any."""
 
-from .._util.values import describe_error
-from ..model.trace import UNSEEN_CALLS, ModelCall, Retrieval, ToolCall
+from ..._util.values import describe_error
+from ...model.trace import UNSEEN_CALLS, ModelCall, Retrieval, ToolCall
+from ..claims import current_claim
+from ..recorder import Recorder, Stop
 from . import strays
-from .claims import current_claim
 from .leftovers import Leftovers
 from .outside import Outside, declare
-from .recorder import Recorder, Stop
 
 _DECLARE = "return AgentOutput(answer, tool_calls=[...]), with an empty list if there were none"
 

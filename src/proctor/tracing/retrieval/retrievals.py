@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 
-from .._util.values import as_text, plain
-from ..model.documents import RetrievedDocument, Stored, stored_document
-from ..model.trace import AnySpan, Retrieval, ToolCall
-from .recorder import Recorder
+from ..._util.values import as_text, plain
+from ...model.documents import RetrievedDocument, Stored, stored_document
+from ...model.trace import AnySpan, Retrieval, ToolCall
+from ..recorder import Recorder
 
 # A retriever need not pass its callbacks on to those that it wraps. Only the context tells that they are inside it.
 _outermost: ContextVar[tuple[Recorder, Retrieval] | None] = ContextVar("proctor_retrieval", default=None)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from itertools import compress, count, islice, pairwise, repeat
 from typing import AnyStr
 
-from ..model.trace import AnySpan, Message, ModelCall, Reused
+from ...model.trace import AnySpan, Message, ModelCall, Reused
 
 # Less than both of these is repeated, which keeps a small trace easy to read.
 _FEWEST_MESSAGES = 8

@@ -4,9 +4,9 @@ from operator import attrgetter
 
 from msgspec import structs
 
-from .._util.errors import ProctorError
-from .._util.values import plain, show
-from ..model.trace import AnySpan, ModelCall, Node, Retrieval, ToolCall, Usage
+from ..._util.errors import ProctorError
+from ..._util.values import plain, show
+from ...model.trace import AnySpan, ModelCall, Node, Retrieval, ToolCall, Usage
 
 MAX_COUNT = 2**53
 """The largest whole number that a float, and so a mean or a cost, can hold exactly."""

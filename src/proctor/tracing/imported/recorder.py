@@ -8,11 +8,11 @@ from msgspec import UNSET, Struct
 from ...model.answers import content_text
 from ...model.states import Fields
 from ...model.trace import UNSEEN_CALLS, AnySpan, Message, ModelCall, ToolCall, Trace
-from ..kept_values import value_table, with_values
-from ..langchain.parameters import decode_parameters, encode_parameters, pack_parameters
-from ..pricing import Prices
+from ..pricing.prices import Prices
 from ..recorder import Recorder
-from ..unseen import Signs
+from ..spans.kept_values import value_table, with_values
+from ..spans.parameters import decode_parameters, encode_parameters, pack_parameters
+from ..unseen.signs import Signs
 from ..wire.formats.chat import read_call
 from ..wire.tools import TEXT_CALL, WireTools
 

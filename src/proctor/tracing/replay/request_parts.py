@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from .._util.values import plain, scrub
+from ..._util.values import plain, scrub
 
 _ID_FIELDS = frozenset({"tool_call_id", "toolCallId", "call_id", "tool_use_id", "toolUseId"})
 _CALL_FIELDS = frozenset(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..model.trace import AnySpan, ModelCall, Node, ToolCall
+from ...model.trace import AnySpan, ModelCall, Node, ToolCall
 
 _CUT_OFF = "The run was stopped while its sub-agent was at work."
 

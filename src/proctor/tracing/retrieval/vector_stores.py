@@ -9,11 +9,11 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from .._util.import_hooks import when_imported
-from .._util.values import describe_error
-from ..model.trace import Retrieval
+from ..._util.import_hooks import when_imported
+from ..._util.values import describe_error
+from ...model.trace import Retrieval
+from ..recorder import Recorder, current
 from . import retrievals
-from .recorder import Recorder, current
 
 _SEARCH = re.compile(r"a?(?:search|(?:similarity|max_marginal_relevance|(?:semantic_)?hybrid)_search\w*)")
 _is_picking_examples = ContextVar("proctor_is_picking_examples", default=False)

@@ -6,7 +6,7 @@ import traceback
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from .private import current_frame_of
+from ..private import current_frame_of
 
 if TYPE_CHECKING:
     from asyncio import Task

@@ -9,12 +9,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ..._util.import_hooks import when_imported
-from .. import strays
-from ..callers import is_agents_own
 from ..patching import watch
 from ..private import POOL_JOB
 from ..recorder import current
-from ..unseen import suspect
+from ..unseen import strays
+from ..unseen.callers import is_agents_own
+from ..unseen.signs import suspect
 
 if TYPE_CHECKING:
     from .launch import Launch

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .._util.values import plain, scrub, to_json
-from ..store.pieces import NAME_LENGTH, split
-from ..store.recording import Batch, Exchange, Outcome, Recording, scope_of
+from ..._util.values import plain, scrub, to_json
+from ...store.pieces import NAME_LENGTH, split
+from ...store.recording import Batch, Exchange, Outcome, Recording, scope_of
 from . import misses
 from .outlines import Outline, Outliner, Part, outline_value
 from .request_parts import SentMessage, read_message, settings_without_matches, without_matches

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ..store.pieces import Split, split
+from ...store.pieces import Split, split
 from .request_parts import SentMessage
 
 

@@ -2,11 +2,11 @@
 
 import functools
 
+from ..claims import current_claim
+from ..patching import watch
+from ..recorder import current
 from . import strays
-from .claims import current_claim
-from .patching import watch
-from .recorder import current
-from .unseen import Signs
+from .signs import Signs
 
 _GENERATORS = (
     "transformers.generation.utils:GenerationMixin.generate",

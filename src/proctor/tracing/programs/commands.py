@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from ..outside import Outside
+from ..unseen.outside import Outside
 from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, commands_in
 from .watching import LOADERS
 

@@ -10,10 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 from weakref import WeakValueDictionary
 
-from .. import strays
-from ..outside import Outside
 from ..recorder import Recorder, current
-from ..unseen import is_in_model, note_contact, suspect
+from ..unseen import strays
+from ..unseen.outside import Outside
+from ..unseen.signs import is_in_model, note_contact, suspect
 from ..wire import services
 from ..wire.formats import is_model_path
 from ..wire.http import Outgoing

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._util.values import shorten
+from ..._util.values import shorten
 from .request_parts import settings_without_matches, without_matches
 
 OPENING = "A model call is not in the recording."

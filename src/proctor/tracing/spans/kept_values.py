@@ -5,9 +5,9 @@ from copy import copy
 
 from msgspec.structs import replace
 
-from ..model.shared_values import TEXT, ValueTable
-from ..model.trace import Trace
-from .recorder import Recorder
+from ...model.shared_values import TEXT, ValueTable
+from ...model.trace import Trace
+from ..recorder import Recorder
 
 
 def value_table(recorder: Recorder) -> ValueTable:

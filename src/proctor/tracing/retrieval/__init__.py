@@ -1,0 +1,1 @@
+"""Searches and their documents as a source of spans."""
