@@ -160,3 +160,19 @@ def test_two_spans_of_one_model_call_count_once(other_scope, is_inside, other_to
         return "Friday"
 
     assert EvalHarness(agent).run_case(CASE).model_calls == calls
+
+
+@pytest.mark.parametrize(
+    ("name", "received", "tokens"), [("openai/gpt-4o", 11, 110), ("an-alias", 10, 110), ("local", 2, 212)]
+)
+def test_a_request_stands_for_an_open_span_unless_it_is_plainly_another_call(name, received, tokens):
+    about = {KIND: "LLM", "llm.model_name": name, "llm.token_count.prompt": 100, "llm.token_count.completion": received}
+
+    def agent(question):
+        with TracerProvider().get_tracer("my_app").start_span("generate", attributes=about):
+            client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": question}])
+        return "Friday"
+
+    with Provider(["Friday"]) as provider:
+        client = provider.openai_client()
+        assert EvalHarness(agent).run_case(CASE).tokens_used == tokens

@@ -121,8 +121,8 @@ class OtelSpans:
     def _is_same_call(self, span: SpanRecord, call: ModelCall, other: ModelCall) -> bool:
         """`other` joined the trace while the span was open. It may also be a call that was made side by side."""
         other_span = self._spans_of_calls.get(other.id)
-        if other_span is None:  # The wire has seen the request.
-            return True
+        if other_span is None:  # Another source has seen it.
+            return not _plainly_differ(call, other)
         if span.id in self._ancestors(other_span) or other_span.id in self._ancestors(span):
             return True
         return span.scope != other_span.scope and call.usage in (None, other.usage)
@@ -139,3 +139,14 @@ class OtelSpans:
         self._spans_of_calls[call.id] = span
         del self._signs.local_runs[-1:]
         self._signs.wire_replies += call.is_step and not call.error
+
+
+def _plainly_differ(call: ModelCall, other: ModelCall) -> bool:
+    """By both the model and the output's length, since a framework may use an alias, or count tokens itself."""
+    names = [name.lower() for name in (call.name, call.model) if name]
+    other_names = [name.lower() for name in (other.name, other.model) if name]
+    if not (call.usage and names and other_names):
+        return False
+    if any(one in another or another in one for one in names for another in other_names):
+        return False
+    return other.usage is None or other.usage.output_tokens != call.usage.output_tokens
