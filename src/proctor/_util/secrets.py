@@ -147,7 +147,11 @@ def _all_secrets() -> list[_Secret]:
 def read_request(headers: Iterable[tuple[str, str]], query: str) -> None:
     """Learn the keys that a request carries."""
     for name, value in headers:
-        if request_keys.holds_a_key(name) and value not in _lasting and (keys := request_keys.in_header(value)):
+        if (
+            request_keys.holds_a_key(name.removesuffix("s"))
+            and value not in _lasting
+            and (keys := request_keys.in_header(value))
+        ):
             _learn_keys(value, dict.fromkeys(keys, name.lower()))
     if query:
         for name, key in request_keys.in_query(query):
@@ -228,7 +232,9 @@ def _read_option(name: str, value: str) -> None:
     if _PATTERN_OPTION.search(name):  # Such as `token=\w+`, which describes a secret and holds none.
         return
     if _DOUBTFUL_OPTION.search(name) and not SECRET_FIELD.search(name):
-        is_a_key = _RANDOM_OPTION.search(value) or (request_keys.holds_a_key(name) and _looks_generated(value))
+        is_a_key = _RANDOM_OPTION.search(value) or (
+            request_keys.holds_a_key(name.removesuffix("s")) and _looks_generated(value)
+        )
         if not is_a_key or request_keys.NOT_A_KEY_NAME.search(name.lower()):
             name = "option"
     read_variable(name.replace("-", "_") or "option", value)

@@ -56,7 +56,7 @@ class ResultIndex:
         """Where the next result will be."""
         try:
             stat = self._path.stat()
-            self._stamp = stat.st_size, stat.st_mtime_ns
+            self.stamp = stat.st_size, stat.st_mtime_ns
             if not self._load():
                 self._scan()
         except OSError as error:
@@ -67,7 +67,7 @@ class ResultIndex:
         with contextlib.suppress(OSError, ProctorError):  # It only saves time.
             if (folder / RESULTS).stat().st_size >= _WORTH_SAVING:
                 index = cls(folder)
-                saved = _Saved(index._stamp, index.attempts, index.confirmations, index.end)
+                saved = _Saved(index.stamp, index.attempts, index.confirmations, index.end)
                 write_atomically(folder / _SAVED, [msgspec.json.encode(saved)])
 
     def read(self, wanted: Iterable[IndexedResult]) -> Sequence[CaseResult]:
@@ -78,9 +78,9 @@ class ResultIndex:
             saved = msgspec.json.decode(self._path.with_name(_SAVED).read_bytes(), type=_Saved)
         except (OSError, ValueError):
             return False
-        if saved.stamp == self._stamp:
+        if saved.stamp == self.stamp:
             self.attempts, self.confirmations, self.end = saved.attempts, saved.confirmations, saved.end
-        return saved.stamp == self._stamp
+        return saved.stamp == self.stamp
 
     def _scan(self) -> None:
         for result, size in scan(self._path, _decode):

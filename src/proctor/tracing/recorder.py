@@ -90,6 +90,8 @@ class Recorder(Meter):
     """Some source would have seen a tool run, however the model had asked for it."""
     has_reported_spend = False
     has_answered = False
+    has_left_work = False
+    """A thread or task that the agent started was still running at its answer."""
     has_fixture = False
     runnables: list[Runnable] | None = None
     """Set to a list, before the first call, to have every LangChain run kept there."""
@@ -333,7 +335,7 @@ class Recorder(Meter):
 
     def release(self) -> None:
         """Once the trace has been taken. The sources point back here, and so would keep every message in memory."""
-        if self._sources:
+        if self._sources and self.has_answered and not self.has_left_work:  # Otherwise code may still use them.
             self._sources = {}
             self.enclosing_finders = ()
 

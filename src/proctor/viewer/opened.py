@@ -88,7 +88,7 @@ class OpenRun:
     def compared_with(self, base: "OpenRun", name: str) -> Comparison:
         """`name` is what the page is to call the other run."""
         if (name, base.stamp) not in self._comparisons:
-            found = compare(base._report(), self._report())
+            found = compare(base.report(), self.report())
             self._comparisons[name, base.stamp] = replace(found, baseline=name)
         return self._comparisons[name, base.stamp]
 
@@ -106,7 +106,7 @@ class OpenRun:
                 groups[0 if case_id in broke else 1 if has_failed else 2].append(case_id)
         return list(chain(*groups))
 
-    def _report(self) -> Report:
+    def report(self) -> Report:
         """As `load_run` gives it, without reading every result again for the totals."""
         index, cases = self.index(), self.cases()
         return dataclasses.replace(

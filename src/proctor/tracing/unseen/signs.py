@@ -17,7 +17,6 @@ class Signs:
     contacted: str | None = None
     """A service or a program that the agent asked, which may be an agent itself."""
     has_strays = False
-    has_left_work = False
     text_call_at: int | None = None
     """The id of the latest model call that was offered no tools, and whose reply reads as a call of one."""
     wire_replies = 0
@@ -40,7 +39,7 @@ class Signs:
         recorder = self._recorder
         calls = [span for span in recorder.spans if isinstance(span, ModelCall)]
         answered = sum(call.is_step and not call.error for call in calls)
-        self.has_left_work = recorder.has_answered and self.leftovers.are_running()
+        recorder.has_left_work = recorder.has_answered and self.leftovers.are_running()
         doubt = self._doubt(answered)
         if doubt and (calls or self.has_strays) and not recorder.has_reported_spend:
             recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
@@ -68,7 +67,7 @@ class Signs:
             )
         if self.contacted and not answered:
             return f"The agent used {self.contacted}, and no model call was seen."
-        if self.has_left_work:
+        if self._recorder.has_left_work:
             return (
                 "A thread or task that the agent started was still running at its answer. "
                 "Wait for it, cancel it, or add the thread's name to the setting `harmless`."

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ..._util import secrets
 from ..recorder import Recorder, current
 from ..unseen import strays
-from ..unseen.signs import Signs, noting_faults
+from ..unseen.signs import noting_faults
 from .http import Canned, Outgoing
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def is_hooked(path: str) -> bool:
 def is_refused(ended: Recorder | None) -> bool:
     """For a call in no running attempt. What an agent left running in a replay may outlive the run."""
     is_replay = ended is not None and ended.playback is not None and ended.playback.is_offline
-    return strays.are_refused() or (ended is not None and is_replay and ended.source(Signs).has_left_work)
+    return strays.are_refused() or (ended is not None and is_replay and ended.has_left_work)
 
 
 class sending:
