@@ -40,6 +40,7 @@ from .messages import (
 )
 
 _TICKS_PER_HEARTBEAT = 10
+_decode_jobs = msgspec.msgpack.Decoder(list[Job]).decode
 
 
 class SupervisorPipe(JobQueue):
@@ -189,7 +190,7 @@ def _wait_for_workers(pool: WorkerPool) -> None:
 
 def _receive_jobs(pipe: SupervisorPipe, pool: WorkerPool, finished: threading.Event) -> None:
     while jobs := pipe.receive():
-        pipe.add(jobs)
+        pipe.add(_decode_jobs(jobs) if isinstance(jobs, bytes) else jobs)
         pool.wake_workers()
     pipe.drop_waiting()
     finished.set()

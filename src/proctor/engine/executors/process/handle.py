@@ -9,6 +9,8 @@ from io import BufferedReader
 from time import monotonic
 from typing import cast
 
+import msgspec
+
 from ...._util.errors import ProctorError
 from ...._util.values import describe_error
 from ....model.result import CaseResult
@@ -20,6 +22,14 @@ _EXIT_SECONDS = 5.0
 
 Inbox = queue.SimpleQueue[tuple["ChildHandle", bytes]]
 """Whole lines from any child. Empty bytes mean that its pipe has closed."""
+
+
+def pack_jobs(jobs: list[Job]) -> bytes:
+    """A child reads cases of plain text four times as fast from MessagePack as from a pickle."""
+    if all(job.stored is None and job.follows is None and job.case.storable() is job.case for job in jobs):
+        with contextlib.suppress(TypeError, ValueError):  # Such as a lone surrogate.
+            return pickle.dumps(msgspec.msgpack.encode(jobs))
+    return pack(jobs)
 
 
 def pack(value: object) -> bytes:

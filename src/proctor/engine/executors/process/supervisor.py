@@ -22,7 +22,7 @@ from ...scheduler import Scheduler
 from ...spec import LoadedInfo, RunSpec
 from ...verdict import conclude, fixture_failed, lost
 from ..base import Executor
-from .handle import ChildHandle, Inbox, pack
+from .handle import ChildHandle, Inbox, pack, pack_jobs
 from .messages import (
     Alive,
     Answered,
@@ -140,7 +140,7 @@ class ProcessExecutor(Executor):
                 jobs = scheduler.take_many(wanted, prefetch)
                 if jobs:
                     child.jobs.update({job.slot: job for job in jobs})
-                    child.send(pack(jobs))
+                    child.send(pack_jobs(jobs))
 
     def _poll(self) -> None:
         try:
