@@ -6,7 +6,7 @@ import queue
 import signal
 import threading
 from io import BufferedReader
-from time import monotonic
+from time import monotonic, sleep
 from typing import cast
 
 import msgspec
@@ -18,6 +18,7 @@ from ...jobs import Job, Unfinished
 from . import reaper
 from .launch import launch
 
+_BUSY_PREFETCH = 100
 _EXIT_SECONDS = 5.0
 
 Inbox = queue.SimpleQueue[tuple["ChildHandle", bytes]]
@@ -129,6 +130,8 @@ class ChildHandle:
                     inbox.put((self, bytes(unfinished) + lines))
                     unfinished.clear()
                 unfinished += rest
+                if self.prefetch > _BUSY_PREFETCH:  # Waking this thread for each result would slow the child down.
+                    sleep(0.001)
         inbox.put((self, b""))
 
     def _write(self) -> None:
