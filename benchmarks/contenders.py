@@ -4,6 +4,7 @@ The peers run offline with their fastest settings. Proctor runs with its default
 Each function imports its harness, and returns what is timed: building the cases, running them, and counting passes.
 """
 
+import gc
 import inspect
 import os
 import socket
@@ -131,6 +132,7 @@ def main(harness, workload, count, concurrency):
         run, agent, pairs = globals()[harness](), workloads.named(workload), workloads.pairs(int(count))
         if workload == "graph":
             run(agent, workloads.pairs(5), 1)  # What is imported on first use is no cost per case.
+        gc.collect()  # Or the collection that the imports have made due would fall on whoever crosses its threshold.
         began = time.perf_counter()
         passed = run(agent, pairs, int(concurrency))
         seconds = time.perf_counter() - began

@@ -37,7 +37,7 @@ class _SdkAgent(Agent):
                 break
             result = await self._resume(result, session)
         waiting_for = self._waiting_for(result)
-        session.recorder.set_paused_at(waiting_for)
+        session.recorder.paused_at = waiting_for
         session.memory = result
         return None if waiting_for else self._output(result)
 

@@ -19,7 +19,8 @@ class Totals:
     def __init__(self) -> None:
         self._outcomes: Counter[tuple[int, int, bool]] = Counter()
         """How many cases had so many attempts, so many passes, and any error."""
-        self._columns = {name: array("d") for name in ("correctness", "steps", "efficiency", "latency")}
+        self._columns = [array("d") for _ in range(4)]
+        self._correctness, self._steps, self._efficiency, self._latency = self._columns
         self._scores: dict[str, array[float]] = {}
         self._scorer_errors: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -31,17 +32,16 @@ class Totals:
         self._steps_known = False
 
     def add(self, attempts: list[CaseResult]) -> None:
-        columns = self._columns
         passes, has_error = 0, False
         for result in attempts:
             passes += result.passed
             has_error = has_error or result.status in ERROR_STATUSES
-            columns["correctness"].append(result.correctness_score)
-            columns["steps"].append(result.steps_taken)
+            self._correctness.append(result.correctness_score)
+            self._steps.append(result.steps_taken)
             if result.efficiency_score is not None:
-                columns["efficiency"].append(result.efficiency_score)
+                self._efficiency.append(result.efficiency_score)
             if result.is_timed and not result.spend.replayed_calls:
-                columns["latency"].append(result.latency_ms)
+                self._latency.append(result.latency_ms)
             self._steps_known = self._steps_known or result.steps_known
             self._add_scores(result)
             self._add_spend(result)
@@ -75,9 +75,10 @@ class Totals:
         self._outcomes.update(other._outcomes)
         self._scorer_errors.update(other._scorer_errors)
         self._counts.update(other._counts)
-        for mine, theirs in ((self._columns, other._columns), (self._scores, other._scores)):
-            for name, values in theirs.items():
-                mine.setdefault(name, array("d")).extend(values)
+        for mine, theirs in zip(self._columns, other._columns, strict=True):
+            mine.extend(theirs)
+        for name, values in other._scores.items():
+            self._scores.setdefault(name, array("d")).extend(values)
         self._spend += other._spend
         self._judge_spend += other._judge_spend
         self._user_spend += other._user_spend
@@ -101,22 +102,22 @@ class Totals:
             "failed": cases - passed - self._counts["collected"],
             "collected": self._counts["collected"],
             "overall_pass_rate": rate,
-            "avg_correctness": _mean(self._columns["correctness"]) or 0.0,
-            "avg_steps": _mean(self._columns["steps"]) or 0.0,
+            "avg_correctness": _mean(self._correctness) or 0.0,
+            "avg_steps": _mean(self._steps) or 0.0,
             "total_tokens": spend.tokens,
             "total_cost_usd": spend.cost_usd,
-            "attempts": len(self._columns["steps"]),
+            "attempts": len(self._steps),
             "errors": sum(count for (_, _, has_error), count in outcomes if has_error),
             "flaky": sum(count for (attempts, passes, _), count in outcomes if 0 < passes < attempts),
             "pass_rate_interval": stats.wilson(rate, cases),
             "pass_at_k": {k: self._mean_over_cases(stats.pass_at_k, k) for k in ks},
             "pass_hat_k": {k: self._mean_over_cases(stats.pass_hat_k, k) for k in ks},
-            "avg_efficiency": _mean(self._columns["efficiency"]),
+            "avg_efficiency": _mean(self._efficiency),
             "scores": {
                 name: ScoreSummary(_mean(values), len(values), self._scorer_errors[name])
                 for name, values in self._scores.items()
             },
-            "latency_ms": _latencies(sorted(self._columns["latency"])),
+            "latency_ms": _latencies(sorted(self._latency)),
             "steps_known": self._steps_known,
             "uncounted_calls": spend.uncounted_calls,
             "unpriced_calls": spend.unpriced_calls,

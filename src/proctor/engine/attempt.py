@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from .._util.failures import Failure, classify
-from ..model.result import CaseResult
+from ..model.result import NO_TRACE, CaseResult
 from ..tracing.recorder import Recorder, Stop
 from .conversation import Conversation
 from .jobs import Job, JobQueue, Outcome
@@ -39,7 +39,8 @@ class Attempt:
     delay = 0.0
     """The seconds of this stage for which other cases have blocked the event loop."""
     _stage: _Stage | None = None
-    _recorder: Recorder | None = None
+    recorder: Recorder | None = None
+    """The agent's, once it has a trace."""
     _fixture_access: FixtureAccess | None = None
     has_fixture = False
     has_asked_for_tool = False
@@ -61,11 +62,13 @@ class Attempt:
         depth = len(_forks)
         if self._stored is None:
             assert run.agent
-            recorder = self._recorder = Recorder(run.prices, job.case, run.playback(job, "agent"), self)
+            recorder = Recorder(run.prices, job.case, run.playback(job, "agent"), self)
             conversation = self._stage = Conversation(run.agent, recorder, job, run, self.worker)
             result = await self._converse(conversation)
             if len(_forks) != depth:
                 _end_fork(conversation.error)
+            if result.trace is not NO_TRACE:
+                self.recorder = recorder
             if not result.answered:
                 return self._with_fault(self._without_answer(result, conversation))
         else:
@@ -83,12 +86,6 @@ class Attempt:
         """The outcome as of now, for an attempt whose worker will not come back. None if it had not begun."""
         stage = self._stage
         return Outcome(stage.expire()) if stage else None
-
-    def release(self) -> None:
-        """When it can no longer expire. Frees its trace now, and not at some later collection of garbage."""
-        if self._recorder:
-            self._recorder.release()
-        self._stage = self._recorder = None
 
     def was_held_up(self) -> bool:
         """Whether it would have been in time, had other cases not blocked the event loop."""

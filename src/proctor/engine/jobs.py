@@ -17,7 +17,7 @@ class Unfinished(Struct):
     """The JSON of the state that it began with."""
 
 
-class Job(Struct):
+class Job(Struct, gc=False):
     """One attempt that is to be run."""
 
     slot: int
@@ -47,7 +47,7 @@ the event loop. `unexplained`: the process stood still, and the cause may be any
 """
 
 
-class Outcome(Struct, array_like=True):
+class Outcome(Struct, array_like=True, gc=False):
     """A job's result, with what the scheduler needs in order to keep it or run the job again."""
 
     result: CaseResult

@@ -82,7 +82,9 @@ class WorkerPool:
                     continue
                 if outcome.result.status == "timeout":
                     self._explain_timeout(attempt, outcome, stalls_before)
-                attempt.release()
+                if attempt.recorder:  # Only now can the watchdog no longer ask for its trace.
+                    attempt.recorder.release()
+                    attempt.recorder = None
                 queue.finish(job, outcome)
         except Exception as error:
             self.internal_error = error

@@ -205,6 +205,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     @property
     def answer(self) -> Any:
         """What built-in scorers read: `actual_output`, or the reply in a message or a state, less any thinking."""
+        if type(self.actual_output) is str:
+            return without_thinking(self.actual_output)
         names = self.answer_fields[-1] if self.answer_fields else None
         return without_thinking(answer_in(self.actual_output, names, self.is_extracted))
 

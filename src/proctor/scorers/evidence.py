@@ -16,7 +16,7 @@ def replies_without_thinking(exchanges: Exchanges) -> Exchanges:
     return tuple((message, without_thinking(reply)) for message, reply in exchanges)
 
 
-class Evidence(Struct):
+class Evidence(Struct, gc=False):
     """For a turn of a conversation, each field is that turn's, and the conversations end with it."""
 
     case: TestCase
@@ -48,7 +48,8 @@ class Evidence(Struct):
 
     @classmethod
     def of(cls, result: CaseResult, case: TestCase) -> "Evidence":
-        outputs, answers = result.conversation, result.answers_by_turn
+        outputs = result.conversation
+        answers = result.answers_by_turn if outputs else ()
         return cls(case, result.trace, result.actual_output, result.answer, outputs, answers, result)
 
     def of_turn(self, index: int, case: TestCase) -> "Evidence":

@@ -32,7 +32,7 @@ _TUNABLE = (*_TEXT_COMPARISONS, JsonScorer, TrajectoryScorer, RetrievalScorer)
 """A case's own scorer of one of these kinds replaces the suite's."""
 
 
-class ScorerCall(Struct):
+class ScorerCall(Struct, gc=False):
     scorer: BoundScorer
     evidence: Evidence
     turn: int | None = None

@@ -290,9 +290,6 @@ class Recorder(Meter):
     def begin_turn(self, number: int) -> None:
         self.turn = number
 
-    def set_paused_at(self, request: str | None) -> None:
-        self.paused_at = request
-
     def cancel(self, status: Status, reason: str, cause: Cause = "other") -> None:
         """Let the agent start nothing more. The first reason that is given stands."""
         self.stopped = self.stopped or Stopped(status, reason, cause)

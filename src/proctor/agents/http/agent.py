@@ -131,13 +131,13 @@ class HttpAgent(Agent):
         if response.status == "denied" and session.approve is not None:
             session.recorder.note("A served agent ends its turn when it is denied, with no answer, calls or usage.")
         elif action:
-            session.recorder.set_paused_at(show(action.message or action.action or action.name or action.type))
+            session.recorder.paused_at = show(action.message or action.action or action.name or action.type)
             # Left open, it would hold one of the server's places, and someone might yet approve it.
             if request := _reply_to(action, False):
                 with contextlib.suppress(Exception):
                     await self._post(session, *request, Response)
         else:
-            session.recorder.set_paused_at(f"the status {show(response.status)}")
+            session.recorder.paused_at = f"the status {show(response.status)}"
         return ""
 
     async def _post(self, session: Session, path: str, body: dict[str, object], shape: type[T]) -> T:

@@ -182,7 +182,7 @@ class LangChainAgent(Agent):
         state = thread.state = output.value if "GraphOutput" in class_names(output) else output
         if self._graph:
             waiting_for = show(interrupts[0].value) if interrupts else "a breakpoint"
-            session.recorder.set_paused_at(None if interrupts is None else waiting_for)
+            session.recorder.paused_at = None if interrupts is None else waiting_for
             session.final_state = state
         if thread.fixture:
             thread.fixture.write_back()

@@ -124,7 +124,7 @@ class TraceHandler(BaseCallbackHandler):
     ) -> None:
         name, metadata, parent = event.get("name"), event.get("metadata"), self._enclosing.get(parent_run_id)
         if parent_run_id is None and (inputs is None or type(inputs).__name__ == "Command"):
-            self._recorder.set_paused_at(None)  # The graph is being resumed.
+            self._recorder.paused_at = None  # The graph is being resumed.
         is_node = name and metadata and metadata.get("langgraph_node") == name and name != "__start__"
         if is_node and metadata and not self._node_runs.is_part_of(parent, metadata):
             node = self._nodes[run_id] = Node(name=plain(name))
@@ -154,7 +154,7 @@ class TraceHandler(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: object) -> None:
         if "GraphInterrupt" in class_names(error):
             asked = [getattr(interrupt, "value", interrupt) for interrupt in (error.args or [()])[0]]
-            self._recorder.set_paused_at(show(asked[0]) if asked else "a breakpoint")
+            self._recorder.paused_at = show(asked[0]) if asked else "a breakpoint"
         if self._nodes.pop(run_id, None):
             self._finish(run_id, error)
         else:

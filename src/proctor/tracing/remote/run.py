@@ -68,7 +68,7 @@ class RemoteRun:
                 self.has_called_model = bool(earlier and earlier.is_paused and earlier.has_called_model)
                 self._work.latest_on_thread[self._thread_key] = self
         if parent_run_id is None and request["input"] is None:
-            recorder.set_paused_at(None)
+            recorder.paused_at = None
 
     def request(self, schemas: Schemas | None) -> dict[str, Any]:
         """The arguments for `runs.stream`."""
@@ -166,7 +166,7 @@ class RemoteRun:
             self._set_paused()
 
     def _set_paused(self) -> None:
-        self._recorder.set_paused_at(show(self.interrupts[0].get("value")) if self.interrupts else "a breakpoint")
+        self._recorder.paused_at = show(self.interrupts[0].get("value")) if self.interrupts else "a breakpoint"
 
     def _on_created(self, created: dict[str, Any]) -> None:
         self._run_id = created["run_id"]
