@@ -132,3 +132,9 @@ def test_an_agent_that_cannot_travel_says_how_to_name_it():
     lock = threading.Lock()
     with pytest.raises(ProctorError, match="module:attr"):
         EvalHarness(lambda n: lock.locked(), processes=1).run_suite([TestCase("a", 1, False)])
+
+
+@pytest.mark.parametrize("question", ["plain", "a lone \ud800", ("a", "tuple"), {1: {2}}], ids=ascii)
+def test_a_child_gets_each_input_as_it_was(question):
+    case = TestCase("a", question, ascii(question), max_latency_ms=60_000).expect_no_tools()
+    assert EvalHarness("builtins:ascii", processes=1).run_suite([case]).passed == 1
