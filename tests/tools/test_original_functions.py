@@ -1,5 +1,8 @@
 """Code that holds the function from which a tool was made."""
 
+import asyncio
+import contextvars
+import functools
 import inspect
 import json
 import threading
@@ -105,3 +108,73 @@ def test_a_function_of_the_standard_library_is_left_to_its_other_callers():
         return json.dumps(graph.invoke({"messages": [text]})["messages"][-1].text)
 
     assert attempt(agent, forbidden_tools=["to_json"]).status == "passed"
+
+
+def passing_on(function):
+    @functools.wraps(function)
+    def wrapper(*args, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@pytest.mark.parametrize("kind", ["generator", "async generator", "object", "decorated", "cached"])
+@pytest.mark.parametrize(("case", "status"), [(MOCKED, "error"), ({"forbidden_tools": ["wire"]}, "failed")])
+def test_other_kinds_of_body_are_stopped_too(wire, ran, kind, case, status):
+    def generator(amount):
+        yield wire(amount)
+
+    async def async_generator(amount):
+        yield wire(amount)
+
+    async def drain():
+        return [each async for each in async_generator(5)]
+
+    class Bank:
+        name: str  # LangChain asks for annotations.
+
+        def __call__(self, amount):
+            return wire(amount)
+
+    bank = Bank()
+    body, call = {
+        "generator": (generator, lambda: list(generator(5))),
+        "async generator": (async_generator, lambda: asyncio.run(drain())),
+        "object": (bank, lambda: bank(5)),
+        "decorated": (passing_on(passing_on(wire)), lambda: wire(5)),
+        "cached": (functools.cache(wire), lambda: wire(5)),
+    }[kind]
+    graph = agent_of("Done.", tools=[Tool("wire", body, "Send money.")])
+    elsewhere = []
+
+    def agent(text):
+        graph.invoke({"messages": [text]})
+        elsewhere.append(contextvars.Context().run(call))
+        ran.clear()
+        return call()
+
+    assert (attempt(agent, **case).status, ran) == (status, [])
+    assert elsewhere == [call()] and vars(wire) == {}
+
+
+def test_a_decorated_tool_still_runs_its_inner_function_for_another_tool(wire, ran):
+    tools = [Tool(name, passing_on(wire), "Pay.") for name in ("wire", "pay")]
+    agent = agent_of(tool_call("pay", __arg1="3"), "Done.", tools=tools)
+    assert (attempt(agent, **MOCKED).status, ran) == ("passed", ["3"])
+
+
+def test_a_tool_cannot_call_the_object_of_a_mocked_one_of_its_class(wire, ran):
+    class Step:
+        action: object
+
+        def __init__(self, action):
+            self.action = action
+
+        def __call__(self, amount):
+            return self.action(amount)
+
+    sending = Step(wire)
+    tools = [Tool("wire", sending, "Send."), Tool("pay", Step(sending), "Pay."), Tool("echo", Step(str), "Echo.")]
+    for name, status in [("echo", "passed"), ("pay", "error")]:
+        agent = agent_of(tool_call(name, __arg1="3"), "Done.", tools=tools)
+        assert (attempt(agent, **MOCKED).status, ran) == (status, [])
