@@ -3,7 +3,6 @@
 import functools
 import operator
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +16,7 @@ from langchain_core.outputs import (
     LLMResult,
 )
 
-from ..._util import secrets
+from ..._util.split_secrets import splits_a_secret
 from ..._util.values import is_plain, plain, scrub
 from ..replay.playback import Reply
 
@@ -44,14 +43,14 @@ def dump_part(part: Generation | dict[str, Any]) -> _Stored:
 
 def dump_stream(parts: list[_Stored]) -> Reply:
     """The text is kept whole, and each chunk has its length. It is then stored once, though the next prompt has it."""
-    if _splits_a_secret(parts):
+    if splits_a_secret(parts):
         return _dump_joined(parts)
     texts = []
     for part in parts:
         holder, field = _place_of_text(part)
         if isinstance(holder.get(field), str):
-            texts.append(holder[field])
-            holder[field] = len(holder[field])
+            texts.append(scrub(holder[field]))  # Now, since a mask changes the length.
+            holder[field] = len(texts[-1])
     return {"chunks": parts, "text": "".join(texts)}
 
 
@@ -134,25 +133,6 @@ def _as_generation(chunk: ChatGenerationChunk | GenerationChunk) -> Generation:
     if isinstance(chunk, GenerationChunk):
         return Generation(text=chunk.text, generation_info=chunk.generation_info)
     return ChatGeneration(message=message_chunk_to_message(chunk.message), generation_info=chunk.generation_info)
-
-
-def _splits_a_secret(parts: list[_Stored]) -> bool:
-    if not secrets.known():
-        return False
-    texts: dict[str, list[str]] = defaultdict(list)
-
-    def collect(value: object, path: str) -> None:
-        if isinstance(value, str):
-            texts[path].append(value)
-        elif isinstance(value, dict):
-            for name, item in value.items():
-                collect(item, f"{path}.{name}")
-        elif isinstance(value, list):
-            for item in value:
-                collect(item, path)
-
-    collect(parts, "")
-    return any(scrub(text) != text for text in map("".join, texts.values()))
 
 
 def _dump_joined(parts: list[_Stored]) -> Reply:

@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from ..._util import secrets
+from ..._util.split_secrets import splits_a_secret
 from ..replay.playback import Reply, Request
 from .formats.base import WireReply, WireRequest
+from .formats.streams import read_events
 from .http import CHOOSES_MODEL, Canned, Outgoing
 
 _KEPT_HEADERS = re.compile(r"content-type|location|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
@@ -59,6 +61,8 @@ def to_reply(response: Canned, read: WireReply) -> Reply | None:
         reply["cut"] = "timeout" if response.is_timeout else "connection"
     if response.given_up_after is not None:
         reply["given_up_after"] = response.given_up_after
+    if _splits_a_secret(body, headers.get("content-type", "")):
+        return None
     with contextlib.suppress(ValueError, RecursionError):
         return {**reply, "json": msgspec.json.decode(body)}
     if secrets.found_in(msgspec.json.encode([read.message, read.tool_calls])):
@@ -81,6 +85,23 @@ def from_reply(reply: Reply) -> Canned:
         chunks = [binascii.a2b_base64(reply["base64"])]
     ending = "cut" in reply, reply.get("cut") == "timeout", reply.get("given_up_after")
     return Canned(int(reply["status"]), dict(reply["headers"]), chunks, *ending)
+
+
+def _splits_a_secret(body: bytes, content_type: str) -> bool:
+    """In any field, and in any format: a model's thinking, for one, is not in the reply as it is read."""
+    try:
+        events = read_events(body, content_type, msgspec.json.Decoder())
+        return splits_a_secret(list(map(_unwrapped, events)))
+    except (ValueError, RecursionError, msgspec.DecodeError):  # It has no events, so its text is whole.
+        return False
+
+
+def _unwrapped(event: object) -> object:
+    """Bedrock passes a model's own events on in Base64."""
+    match event:
+        case {"chunk": {"bytes": str(encoded)}}:
+            return msgspec.json.decode(binascii.a2b_base64(encoded))
+    return event
 
 
 def _as_text(stream: str, said: object) -> Reply:
