@@ -209,7 +209,7 @@ def test_the_wait_for_pool_threads_at_exit():
 
 def test_pytests_protocol(request):
     assert {"log", "nextitem"} <= set(pytest_private.runtestprotocol.__code__.co_varnames)
-    assert callable(request.session._setupstate.teardown_exact)
+    assert callable(request.session._setupstate.teardown_exact) and callable(request.node._initrequest)
 
 
 def test_the_wire_hooks():

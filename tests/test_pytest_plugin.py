@@ -148,7 +148,7 @@ def test_a_baseline_excuses_known_failures_and_noise_but_not_a_break():
     os.remove("calls")
 
     done = run_pytest("--proctor", "baseline=baseline.json", FLAKY="two")
-    assert (done.returncode, calls()) == (0, ["one", "two", "wrong", "two"])
+    assert (done.returncode, calls()) == (0, ["one", "two", "two", "wrong"])
     assert load_run("latest").comparison.verdict == "unchanged"
 
     done = run_pytest("--proctor", "baseline=baseline.json", BROKEN="two")
@@ -214,7 +214,7 @@ def test_a_suite_that_does_not_load_hides_the_run_before(mistake):
 
 @pytest.mark.parametrize("workers", [(), XDIST], ids=["one process", "xdist"])
 @pytest.mark.parametrize("broken", [1, 10])
-def test_it_pays_for_the_same_attempts_as_the_command(broken, workers):
+def test_it_finds_what_the_command_finds_and_stops_confirming_after_five_breaks(broken, workers):
     ids = [f"c{number}" for number in range(10)]
     write_suite(*ids)
     proctor("run", "shout.eval.yaml", "--out", "base")
@@ -225,8 +225,12 @@ def test_it_pays_for_the_same_attempts_as_the_command(broken, workers):
     from_command, paid = load_run("latest").comparison, sorted(calls())
     os.remove("calls")
     done = run_pytest("--proctor", "baseline=base", *workers)
-    assert (done.returncode, sorted(calls()), load_run("latest").comparison.flips) == (1, paid, from_command.flips)
-    assert (len(paid) == 10) == (broken == 10)
+    comparison = load_run("latest").comparison
+    assert (done.returncode, comparison.verdict, comparison.broke) == (1, "regressed", from_command.broke)
+    if broken == 1:
+        assert (sorted(calls()), comparison.flips) == (paid, from_command.flips)
+    elif not workers:
+        assert len(calls()) == 10 + 5 * 9
     assert sorted(name for name, outcome in done.outcomes.items() if outcome == "failure") == ["(gate)", *ids[:broken]]
 
 
@@ -470,6 +474,42 @@ def test_a_failure_that_depends_on_earlier_tests_is_confirmed_with_what_they_lef
     assert (done.returncode, load_run("latest").comparison.broke) == (1, ["two"])
     assert Path("log").read_text().split() == ["tear-down"] * 2
     assert "left open" in done.stdout
+
+
+LEFT_OVER = """
+        import os
+
+        @pytest.fixture(scope="module")
+        def memory():
+            return []
+
+        @pytest.mark.proctor(CASES)
+        def test_shout(evaluate, memory, case):
+            if case.case_id == "one":
+                memory.append(os.environ.get("LEFT", ""))
+            answers = {"two": "".join(["TWO", *memory])}
+            if case.case_id == "six":
+                memory.clear()
+                answers["six"] = "SIX" + os.environ.pop("FLAKY", "")
+            evaluate(lambda text: answers.get(text, text.upper()))
+"""
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")], ids=["one process", "xdist"])
+def test_a_flip_is_confirmed_before_a_later_test_clears_its_cause(workers):
+    write_tests("one two six", LEFT_OVER)
+    run_pytest()
+    done = run_pytest("--proctor", "baseline=latest", *workers, LEFT="!")
+    assert (done.returncode, load_run("latest").comparison.broke) == (1, ["two"])
+
+
+def test_a_pass_after_the_last_test_clears_no_flip():
+    """`six` shows the suite to be less steady than it looked, so `two` needs further attempts."""
+    write_tests("one two six", LEFT_OVER)
+    run_pytest("--proctor", "repeats=2")
+    done = run_pytest("--proctor", "baseline=latest", "--proctor", "repeats=2", LEFT="!", FLAKY="1")
+    assert (done.returncode, load_run("latest").comparison.verdict) == (1, "inconclusive")
+    assert "'two' failed in its place among the tests" in done.stdout
 
 
 def test_a_fixture_that_fails_the_second_time_confirms_nothing():

@@ -6,7 +6,7 @@ broke. Only the case test reads confirmation attempts, because they are chosen b
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -60,11 +60,17 @@ def decide(cases: Sequence[Tally]) -> Decision:
     if broken:
         return Decision("regressed", "cases", broken, [])
     if _could_convict(counts, MAX_ATTEMPTS):  # Otherwise no further attempt is worth paying for.
-        suspects = [position for position, case in enumerate(cases) if _is_suspect(case)]
+        suspects = [position for position, case in enumerate(cases) if is_suspect(case)]
         return Decision("inconclusive", None, [], suspects)
     if p_rise <= ALPHA:
         return Decision("improved", "rate", [], [])
     return Decision("unchanged", None, [], [])
+
+
+def broken_cases(cases: Iterable[Tally]) -> Counter[Tally]:
+    """By the case test alone."""
+    counts = Counter(cases)
+    return Counter({case: counts[case] for case in _case_test(counts)})
 
 
 def rate_p_value(cases: Sequence[Tally]) -> float:
@@ -85,7 +91,7 @@ def _could_convict(counts: Counter[Tally], attempts: int) -> bool:
     """Would the run have regressed, if each suspect failed until it had had this many attempts?"""
     at_worst: Counter[Tally] = Counter()
     for case, count in counts.items():
-        if _is_suspect(case):
+        if is_suspect(case):
             at_worst[_failing_until(case, attempts)] += count
         else:
             at_worst[case] += count
@@ -180,11 +186,12 @@ def _is_at_risk(case: Tally) -> bool:
     if passes <= case.base_attempts:
         return passes > 0
     unluckiest = Tally(case.base_attempts, case.base_attempts, passes - case.base_attempts, case.new_attempts)
-    return _is_suspect(unluckiest) or _case_p_value(unluckiest) <= ALPHA
+    return is_suspect(unluckiest) or _case_p_value(unluckiest) <= ALPHA
 
 
 @lru_cache(maxsize=4096)
-def _is_suspect(case: Tally) -> bool:
+def is_suspect(case: Tally) -> bool:
+    """Whether it fell so far that further attempts could show it to be broken."""
     passes, attempts = _with_confirmations(case)
     if attempts >= MAX_ATTEMPTS:
         return False

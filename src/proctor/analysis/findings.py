@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..model.comparison import Baseline, Change, Flip, Verdict
-from ..model.result import ERROR_STATUSES, CaseResult
+from ..model.result import CaseResult
 from . import chance
 from .grading import grading_difference
 from .outline import StepLines, parting
@@ -58,7 +58,7 @@ def apply_tests(
     """The statistical part of `find`, which is the only part that a further attempt could change."""
     extra = _evidence_by_case(confirmations)
     findings = _test_passes(pairs, extra, rate, remedy)
-    if certain := [pair for pair in pairs if _broke_under_recording(pair)]:
+    if certain := [pair for pair in pairs if broke_under_recording(pair)]:
         findings = _with_certain_breaks(findings, certain)
     if base.grading:  # A file without it does not count errors.
         findings = _with_new_errors(findings, pairs, extra, remedy)
@@ -157,7 +157,7 @@ def _describe_noise(tallies: list[chance.Tally], within_chance: list[str]) -> st
     return explanation
 
 
-def _broke_under_recording(pair: Pair) -> bool:
+def broke_under_recording(pair: Pair) -> bool:
     """A break that a model's randomness cannot explain: a new request, or a failure on the replies that passed."""
     base, new = pair
     if new.is_unrecorded:
@@ -186,13 +186,8 @@ def _with_new_errors(
     findings: Findings, pairs: list[Pair], extra: dict[str, list[CaseResult]], remedy: str
 ) -> Findings:
     """A known wrong answer does not excuse a crash. Among the cases that never pass, errors get the same two tests."""
-    failing = [pair for pair in pairs if not (pair.base.passes or pair.new.passes or pair.new.is_unrecorded)]
-    tallies = []
-    for base, new in failing:
-        finished = tuple(result.status not in ERROR_STATUSES for result in extra.get(new.id, ()))
-        before = base.attempts - base.errors
-        now = new.attempts - new.errors
-        tallies.append(chance.Tally(before, base.attempts, now, new.attempts, finished))
+    failing = [pair for pair in pairs if pair.never_passes]
+    tallies = [pair.tally_of_errors(extra.get(pair.id, ())) for pair in failing]
     decision = chance.decide(tallies)
 
     if decision.suspects and findings.verdict != "regressed":

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct, json
 from .._util.errors import ProctorError
 from ..model.case import TestCase
 from ..model.comparison import Baseline, CaseRecord, read_record
+from ..model.result import ERROR_STATUSES, CaseResult
 from .chance import Tally
 
 
@@ -25,6 +26,16 @@ class Pair(NamedTuple):
     @property
     def has_flipped(self) -> bool:
         return self.base.passes == self.base.attempts and not self.new.passes
+
+    @property
+    def never_passes(self) -> bool:
+        return not (self.base.passes or self.new.passes or self.new.is_unrecorded)
+
+    def tally_of_errors(self, confirmations: Sequence[CaseResult] = ()) -> Tally:
+        """An attempt that did not end in an error counts as a pass."""
+        base, new = self
+        finished = tuple(result.status not in ERROR_STATUSES for result in confirmations)
+        return Tally(base.attempts - base.errors, base.attempts, new.attempts - new.errors, new.attempts, finished)
 
     def tally(self, confirmations: Sequence[bool] = ()) -> Tally:
         return Tally(self.base.passes, self.base.attempts, self.new.passes, self.new.attempts, tuple(confirmations))

@@ -2,7 +2,7 @@
 
 Every pytest run loads this module, so it imports the rest of Proctor only once it meets a suite.
 `collection` makes the tests, `case_test` is one of them, and `runner` calls the agent. In pytest's main process,
-`session` passes their reports to a `stored_run`, which confirms flips through `reruns`.
+`session` passes their reports to a `stored_run`, which settles the last doubts through `reruns`.
 """
 
 from __future__ import annotations

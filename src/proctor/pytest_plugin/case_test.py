@@ -15,7 +15,7 @@ from ..model.metrics import is_left_to_metrics
 from ..model.result import CaseResult, Score
 from ..render.cases import Attempts, explain
 from ..render.figures import one_line, visible
-from .messages import Entry
+from .messages import Entry, read_entry
 from .private import rerun_quietly
 from .runner import CollectedSuite, SuiteRunner
 
@@ -56,6 +56,10 @@ class CaseTest:
         """The results of its earlier calls."""
         self._before_teardown: CaseResult | None = None
         """The result of the latest call, until its fixtures have been torn down."""
+        self._unconfirmed: list[CaseResult] = []
+        """Its results, if it has failed and has yet to be held against the baseline."""
+        self._confirmations: list[CaseResult] = []
+        """Until the report of its tear-down takes them."""
         self.reset()
 
     def reset(self, jobs: list[Job] | None = None) -> None:
@@ -86,6 +90,31 @@ class CaseTest:
         if self._repeat is not None and not self._is_earlier_repeat:
             self._has_returned = False  # A failure from here on belongs to an earlier repeat.
             self._judge(self.runner.suite.repeats)
+
+    @property
+    def may_need_confirming(self) -> bool:
+        return bool(self._unconfirmed)
+
+    def confirm(self) -> None:
+        """Run the test again while its failure may be chance. Whatever caused it is then still there."""
+        results, self._unconfirmed = self._unconfirmed, []
+        before_teardown = self._before_teardown
+        self._repeat, self._earlier = None, []
+        confirmations: list[CaseResult] = []
+        with contextlib.suppress(ProctorError):  # The doubt stays open, so the run tries again and reports it.
+            for job in self.runner.confirming_jobs(self.case, results, confirmations):
+                confirmations.append(self.rerun(job))
+        self._before_teardown, self._confirmations = before_teardown, confirmations
+
+    def rerun(self, job: Job) -> CaseResult:
+        """With fresh function fixtures."""
+        self.reset([job])
+        messages = (getattr(report, "proctor", None) for report in rerun_quietly(self.item))
+        entries = [read_entry(message) for message in messages if message]
+        if entries and entries[-1].results:  # The last, since a failure in tear-down replaces the call's result.
+            return entries[-1].results[0]
+        stopped = entries[-1].stopped if entries else None
+        raise ProctorError(stopped or f"The test of case {job.case.case_id!r} could not be run again.")
 
     def evaluate(self, agent: object = None) -> CaseResult:
         __tracebackhide__ = True
@@ -122,20 +151,24 @@ class CaseTest:
         is_left_out = is_skipped and not self.was_called
         if not is_left_out:
             results = self._earlier + results
+        is_first_pass = not self._given_jobs and len(results) == self.runner.suite.repeats
+        if is_first_pass and self.runner.suite.baseline and not all(result.passed for result in results):
+            self._unconfirmed = results
         self.reset()  # Frees the traces, and lets another plugin run the test again.
         return self._encode(results, is_skipped=is_left_out, stopped=stopped)
 
     def teardown_entry(self, error: BaseException | None) -> str:
-        """If a fixture failed in tear-down, the message that replaces the latest result with an error."""
+        """The message with the confirmation attempts. If a fixture failed, an error replaces the latest result."""
         result, self._before_teardown = self._before_teardown, None
+        confirmations, self._confirmations, self._unconfirmed = self._confirmations, [], []
         if not (error and result):
-            return ""
+            return self._encode(confirmations, stopped=self.runner.stopped) if confirmations else ""
         reason = f"A fixture of the test failed in tear-down: {describe_error(error)}"
         result = fixture_failed(result, shorten(reason, 2000))
         if self._is_earlier_repeat:
             self._earlier[-1] = result
             return ""
-        return self._encode([result])
+        return self._encode([*confirmations, result])
 
     def _encode(self, results: list[CaseResult], *, is_skipped: bool = False, stopped: str | None = None) -> str:
         entry = Entry(

@@ -15,6 +15,7 @@ from ..render.figures import one_line
 from ..store.latest import mark_unstarted
 from .case_test import CASE_TEST, CaseTest
 from .options import collect_suite
+from .private import keeping_wider_fixtures, tear_down_fixtures
 from .runner import CollectedSuite, SuiteRunner
 
 _MAX_NAME = 10_000
@@ -118,6 +119,19 @@ class _SuiteHooks:
             pytest.fail("Nothing was checked. Call evaluate(agent), or await aevaluate(agent).", pytrace=False)
         if test:
             test.check_earlier_repeats()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item, nextitem: pytest.Item | None) -> Generator[None, None, None]:
+        """A failure may depend on what earlier tests left in this process, so it is confirmed before the next test."""
+        test = item.stash.get(CASE_TEST, None)
+        if not (test and test.may_need_confirming) or item.session.shouldfail or item.session.shouldstop:
+            return (yield)
+        try:
+            with keeping_wider_fixtures(item):
+                yield
+            test.confirm()
+        finally:
+            tear_down_fixtures(item.session, nextitem)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

@@ -10,6 +10,8 @@ from _pytest.runner import runtestprotocol
 
 def rerun_quietly(item: pytest.Item) -> list[pytest.TestReport]:
     """Run a test again with fresh function fixtures, and log nothing. Wider fixtures stay up for the next."""
+    if isinstance(item, pytest.Function):  # During its tear-down it still holds the old ones.
+        item._initrequest()
     return runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
 
 

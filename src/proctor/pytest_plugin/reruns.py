@@ -1,25 +1,26 @@
-"""Makes the attempts that confirm a flip, by running the case's test again with fresh function fixtures."""
+"""Makes the confirmation attempts that only the whole run shows to be needed, after its last test."""
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import pytest
 
 from .._util.errors import ProctorError
 from ..engine.jobs import Job, Outcome
 from ..engine.scheduler import Scheduler
+from ..model.result import ERROR_STATUSES
 from .case_test import CASE_TEST, CaseTest
-from .messages import read_entry
-from .private import rerun_quietly, tear_down_fixtures
+from .private import tear_down_fixtures
 
 
 class RerunExecutor:
-    """`nodeids` has the test of each case that may need running."""
+    """`nodeids` has the test of each case that may need running. Those in `errors` ended in an error."""
 
-    def __init__(self, session: pytest.Session, nodeids: Mapping[str, str]) -> None:
+    def __init__(self, session: pytest.Session, nodeids: Mapping[str, str], errors: Container[str]) -> None:
         self._session = session
         self._nodeids = nodeids
+        self._errors = errors
 
     def run(self, scheduler: Scheduler) -> None:
         while job := scheduler.take():
@@ -30,16 +31,18 @@ class RerunExecutor:
             tear_down_fixtures(self._session)
 
     def _rerun(self, job: Job) -> Outcome:
-        test = self._tests.get(self._nodeids[job.case.case_id])
-        entries = []
-        if test:
-            test.reset([job])
-            messages = (getattr(report, "proctor", None) for report in rerun_quietly(test.item))
-            entries = [read_entry(message) for message in messages if message]
-        if entries and entries[-1].results:  # The last, since a failure in tear-down replaces the call's result.
-            return Outcome(entries[-1].results[0])
-        stopped = entries[-1].stopped if entries else None
-        raise ProctorError(stopped or f"The test of case {job.case.case_id!r} could not be run again.")
+        """It can confirm a failure, but not clear one: what caused that may be gone by now."""
+        case_id = job.case.case_id
+        test = self._tests.get(self._nodeids[case_id])
+        if test is None:
+            raise ProctorError(f"The test of case {case_id!r} could not be run again.")
+        result = test.rerun(job)
+        if result.passed or (case_id in self._errors and result.status not in ERROR_STATUSES):
+            raise ProctorError(
+                f"Case {case_id!r} failed in its place among the tests, and did better after the last one. "
+                "It is flaky, or it depends on what other tests leave behind."
+            )
+        return Outcome(result)
 
     @functools.cached_property
     def _tests(self) -> dict[str, CaseTest]:

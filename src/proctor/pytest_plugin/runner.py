@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from .._util.errors import ProctorError
+from ..analysis.early_doubts import EarlyDoubts
 from ..config.suite import Suite
 from ..datasets.loaded import notes_on
 from ..engine.executors.base import Executor
@@ -23,6 +24,7 @@ from ..model.case import TestCase
 from ..model.report import Conditions, Fingerprint
 from ..model.result import CaseResult
 from ..runs.baselines import resolve_baseline
+from ..runs.confirmation import early_confirmations
 from ..runs.lifecycle import Run
 from ..store.latest import mark_unstarted
 from .messages import RunStart
@@ -111,6 +113,19 @@ class SuiteRunner:
             self.close()
             raise
 
+    def confirming_jobs(
+        self, case: TestCase, results: list[CaseResult], confirmations: list[CaseResult]
+    ) -> Iterator[Job]:
+        if self._run and self._run.baseline and not self.stopped:
+            yield from early_confirmations(self._doubts, case, results, confirmations, self._run.spec)
+
+    @functools.cached_property
+    def _doubts(self) -> EarlyDoubts:
+        assert self._run and self._run.baseline
+        baseline = self._run.baseline
+        records = (record for record in baseline.records() if record.id in self.selected)
+        return EarlyDoubts(records, counts_errors=bool(baseline.grading))
+
     def start_message(self) -> RunStart | None:
         """What the main process needs to open the run, or None if that has been sent."""
         if self._has_sent_start:
@@ -170,7 +185,7 @@ class SuiteRunner:
         if self._children is None or not _is_same(agent, self._agent):
             self.close()
             self._children = create_executor(self._spec_for(agent), self._run.guards.halt)
-            if self._run.baseline:  # A flip may depend on what earlier cases left in the process.
+            if self._run.baseline:  # Attempts that confirm a flip may follow the last test.
                 scope.config.add_cleanup(self.close)
             else:
                 scope.addfinalizer(self.close)

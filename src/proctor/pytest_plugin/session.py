@@ -15,7 +15,6 @@ class SessionRuns:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._runs: dict[str, StoredRun] = {}
-        self._to_confirm: StoredRun | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -34,33 +33,6 @@ class SessionRuns:
         except (ProctorError, OSError) as error:
             del self._runs[entry.label]
             pytest.exit(f"A result of {entry.label} could not be stored: {error}", pytest.ExitCode.INTERRUPTED)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
-        """A failure may depend on what earlier tests left in a fixture, so it stays up until the run is confirmed."""
-        run = next((run for run in self._runs.values() if run.is_ready_to_confirm), None)
-        if run is None or item.session.shouldfail or item.session.shouldstop:
-            return (yield)
-        from .private import keeping_wider_fixtures
-
-        self._to_confirm = run
-        with keeping_wider_fixtures(item):
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(
-        self, item: pytest.Item, nextitem: pytest.Item | None
-    ) -> Generator[None, object, object]:
-        result = yield
-        if run := self._to_confirm:
-            from .private import tear_down_fixtures
-
-            self._to_confirm = None
-            run.confirm_early(item.session)
-            call = pytest.CallInfo.from_call(lambda: tear_down_fixtures(item.session, nextitem), "teardown")
-            if call.excinfo:
-                item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
-        return result
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

@@ -12,6 +12,7 @@ from .._util.errors import ProctorError
 from ..config.suite import Suite
 from ..datasets.loaded import LoadedCases
 from ..model.comparison import Comparison
+from ..model.result import ERROR_STATUSES
 from ..render import comparisons, summary
 from ..render.cases import by_case
 from ..render.figures import visible
@@ -41,6 +42,7 @@ class _FailedTest(NamedTuple):
     nodeid: str
     location: Location
     was_left_to_gate: bool
+    has_only_errors: bool
 
 
 class StoredRun:
@@ -52,9 +54,7 @@ class StoredRun:
         self._home = home
         self._start: RunStart | None = None
         self._run: Run | None = None
-        self._reported: set[str] = set()
         self._skipped: set[str] = set()
-        self._is_confirmed = False
         self._failed: dict[str, _FailedTest] = {}
         self._stopped: str | None = None
         self._gate_failures: list[str] | None = None
@@ -64,27 +64,15 @@ class StoredRun:
         if entry.start and not self._start:
             self._start = entry.start
             self._open(entry.start)
-        self._reported.add(entry.case_id)
         if entry.is_skipped:
             self._skipped.add(entry.case_id)
-        if not all(result.passed for result in entry.results):
-            self._failed[entry.case_id] = _FailedTest(entry.nodeid, report.location, not report.failed)
+        if failures := [result for result in entry.results if not (result.passed or result.confirmation)]:
+            has_only_errors = all(result.status in ERROR_STATUSES for result in failures)
+            self._failed[entry.case_id] = _FailedTest(entry.nodeid, report.location, not report.failed, has_only_errors)
         self._stopped = self._stopped or entry.stopped
         for result in entry.results:
             assert self._run
             self._run.add(result)
-
-    @property
-    def is_ready_to_confirm(self) -> bool:
-        """Whether every test has reported, and some failure has yet to be held against the baseline."""
-        start = self._start
-        if not (start and start.baseline and self._failed) or self._stopped or self._is_confirmed:
-            return False
-        return len(self._reported) == len(start.cases)
-
-    def confirm_early(self, session: pytest.Session) -> None:
-        """Right after the last of its tests, with the fixtures as they left them."""
-        self._confirm(self._without_skipped(), self._executor(session))
 
     def finish(self, session: pytest.Session, *, is_whole: bool) -> None:
         """`is_whole` is False when pytest stopped early, as under -x."""
@@ -95,9 +83,7 @@ class StoredRun:
             run.guards.abort(self._stopped or "pytest stopped early.", is_set_up_fault=False)
         try:
             try:
-                if not self._is_confirmed:
-                    with contextlib.closing(self._executor(session)) as executor:
-                        self._confirm(run, executor)
+                self._confirm(run, session)
             finally:
                 report = self.report = run.finish()
         except ProctorError as error:  # Every case that the baseline has was skipped.
@@ -169,18 +155,17 @@ class StoredRun:
             return old_run
         old_run.close()  # First, so that the name of its experiment is free.
         run = self._open(start)
-        for result in old_run.results():
+        for result in (*old_run.results(), *old_run.confirmations()):
             run.add(result)
         shutil.rmtree(old_folder)
         return run
 
-    def _executor(self, session: pytest.Session) -> RerunExecutor:
-        return RerunExecutor(session, {case_id: test.nodeid for case_id, test in self._failed.items()})
-
-    def _confirm(self, run: Run, executor: RerunExecutor) -> None:
-        self._is_confirmed = True
+    def _confirm(self, run: Run, session: pytest.Session) -> None:
+        nodeids = {case_id: test.nodeid for case_id, test in self._failed.items()}
+        errors = {case_id for case_id, test in self._failed.items() if test.has_only_errors}
         try:
-            run.confirm(executor)
+            with contextlib.closing(RerunExecutor(session, nodeids, errors)) as executor:
+                run.confirm(executor)
         except ProctorError as error:  # The flip stays open, so the comparison is inconclusive.
             run.guards.abort(str(error))
 

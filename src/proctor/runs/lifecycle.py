@@ -293,6 +293,9 @@ class Run:
     def results(self) -> Sequence[CaseResult]:
         return self._results.results()
 
+    def confirmations(self) -> Sequence[CaseResult]:
+        return self._results.confirmations
+
     def case(self, case_id: str) -> TestCase:
         return self.cases[self._positions[case_id]]
 
