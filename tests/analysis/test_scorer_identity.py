@@ -169,3 +169,43 @@ def test_a_constant_from_another_module_is_compared(statement, limit, monkeypatc
         write(f"{package}/limits.py", "LIMIT = {}\nPROMPT = {!r}".format(*values))
         EvalHarness(str, f"{package}.scorers:is_brief").run_suite([TestCase("a", "one")], out=out)
     assert [compare("base", new).verdict for new in ("limit", "prompt")] == ["inconclusive", "unchanged"]
+
+
+@pytest.mark.parametrize(
+    ("at_top", "inside", "check"),
+    [
+        ("", "from .limits import LIMIT as most", "len(actual) < most"),
+        ("", "from {package} import limits", "len(actual) < limits.LIMIT"),
+        ("", "import {package}.limits as rules", "rules.fits(actual)"),
+        ("", "from .limits import fits", "fits(actual)"),
+        ("", "from .middle import is_ok", "is_ok(actual)"),
+        ("from .limits import fits, text", "", "fits(actual) or actual.text"),
+        ("from . import limits", "", "limits.fits(actual)"),
+        ("from .limits import cached", "", "cached(actual)"),
+    ],
+)
+def test_so_is_whatever_it_imports_as_it_runs(at_top, inside, check, monkeypatch):
+    """The first run has not loaded those modules when it reads the scorer, and the others have."""
+    monkeypatch.syspath_prepend(".")
+    package = f"late_{abs(hash((inside, check)))}"
+    source = f"{at_top}\ndef is_brief(actual):\n    {inside}\n    return {check}"
+    write(f"{package}/scorers.py", source.format(package=package))
+    write(f"{package}/middle.py", "def is_ok(text):\n    from .limits import fits\n    return fits(text)")
+    limits = "import functools\nLIMIT = {}\ndef text(): return {!r}\ndef fits(text): return len(text) < LIMIT\n"
+    limits += "@functools.cache\ndef cached(text): return fits(text)"
+    for out, values in {"base": (5, "Hi"), "limit": (500, "Hi"), "prompt": (5, "Hello")}.items():
+        write(f"{package}/limits.py", limits.format(*values))
+        assert EvalHarness(str, f"{package}.scorers:is_brief").run_suite([TestCase("a", "one")], out=out).passed
+    assert [compare("base", new).verdict for new in ("limit", "prompt")] == ["inconclusive", "unchanged"]
+
+
+@pytest.mark.parametrize("edit", [("LIMIT = 5", "LIMIT = 500"), ("<", "!=")])
+def test_so_are_a_base_class_and_its_defaults(edit, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    source = "LIMIT = 5\nclass Base:\n    def __call__(self, actual, most=LIMIT): return len(actual) < most\n"
+    for out, text in {"base": source, "new": source.replace(*edit)}.items():
+        write("inheriting.py", f"{text}class Brief(Base): pass")
+        monkeypatch.delitem(sys.modules, "inheriting", raising=False)
+        importlib.invalidate_caches()
+        EvalHarness(str, importlib.import_module("inheriting").Brief()).run_suite([TestCase("a", "one")], out=out)
+    assert compare("base", "new").verdict == "inconclusive"

@@ -3,17 +3,14 @@
 import ast
 import functools
 import inspect
-import linecache
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping
-from importlib.util import resolve_name
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Iterator
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from .own_code import code_objects, digest, file_of, is_own_file, is_own_module
-
-_CONSTANT_CALLS = ("re.compile", "frozenset", "set", "dict", "Decimal")
+from .named_code import named_in
+from .own_code import code_objects, digest, file_of, is_own_module
 
 
 def digest_of_definition(target: Any) -> str | None:
@@ -35,10 +32,19 @@ def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
     if target in seen or not is_own_module(target.__module__):
         return
     seen.add(target)
-    yield _source(target if isinstance(target, type) else target.__code__)
-    members = vars(target).values() if isinstance(target, type) else [target]
-    for function in (member for member in members if isinstance(member, FunctionType)):
-        yield from _constants_named_by(function)
+    source = _source(target if isinstance(target, type) else target.__code__)
+    yield source
+    if isinstance(target, type):
+        module = sys.modules[target.__module__]
+        file, namespace = file_of(module), vars(module)
+        functions = [member for member in vars(target).values() if isinstance(member, FunctionType)]
+        for base in target.__bases__:
+            yield from _own_sources(base, seen)
+    else:
+        file, namespace, functions = target.__code__.co_filename, target.__globals__, [target]
+    if source:
+        yield from named_in(source, file, namespace)
+    for function in functions:
         for named in _functions_named_by(function):
             yield from _own_sources(named, seen)
 
@@ -55,67 +61,6 @@ def _functions_named_by(function: FunctionType) -> Iterator[FunctionType]:
 
 def _names_in(code: CodeType) -> list[str]:
     return [name for each in code_objects(code) for name in each.co_names]
-
-
-def _constants_named_by(function: FunctionType) -> list[str]:
-    """As their modules spell them. Their values may have changed since, or may depend on the machine."""
-    code = function.__code__
-    return sorted(_constants(code.co_filename, function.__globals__, set(_names_in(code)), set()))
-
-
-def _constants(file: str, namespace: Mapping[str, Any], names: set[str], seen: set[tuple[int, str]]) -> Iterator[str]:
-    """Those of `names`, and those that they are made from, in this module or in another of the user's."""
-    linecache.checkcache(file)
-    constants, imports = _definitions_in("".join(linecache.getlines(file)))
-    names = {name for name in names if (id(namespace), name) not in seen}
-    seen.update((id(namespace), name) for name in names)
-    for name in sorted(names & constants.keys()):
-        yield f"{name} = {ast.unparse(constants[name])}"
-        yield from _constants(file, namespace, _names_in_expression(constants[name]), seen)
-    sources = [(namespace.get(name), names) for name in sorted(names)]  # As in `limits.LONGEST`.
-    for statement in imports:
-        module = _module_of(statement, namespace.get("__package__"))
-        sources += [(module, {each.name}) for each in statement.names if (each.asname or each.name) in names]
-        if statement.names[0].name == "*":
-            sources.append((module, names))
-    for source, wanted in sources:
-        # A package without an `__init__.py` has no file.
-        if wanted and type(source) is ModuleType and (is_own_file(file_of(source)) or not file_of(source)):
-            yield from _constants(file_of(source), vars(source), wanted, seen)
-
-
-def _names_in_expression(value: ast.expr) -> set[str]:
-    names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
-    return names | {node.attr for node in ast.walk(value) if isinstance(node, ast.Attribute)}
-
-
-def _module_of(statement: ast.ImportFrom, package: str | None) -> object:
-    try:
-        return sys.modules.get(resolve_name("." * statement.level + (statement.module or ""), package))
-    except ImportError:
-        return None
-
-
-@functools.lru_cache(maxsize=32)
-def _definitions_in(source: str) -> tuple[dict[str, ast.expr], list[ast.ImportFrom]]:
-    """By name, the module's assignments of a literal or a regular expression; and what it imports by name."""
-    try:
-        statements = ast.parse(source).body
-    except SyntaxError:
-        return {}, []
-    constants = {}
-    for statement in statements:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value and _is_literal(statement.value):
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            for name in (node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)):
-                constants[name] = statement.value
-    return constants, [statement for statement in statements if isinstance(statement, ast.ImportFrom)]
-
-
-def _is_literal(value: ast.expr) -> bool:
-    """Anything that calls a function may be the agent, or a client, which an edit is meant to change."""
-    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-    return all(ast.unparse(call.func) in _CONSTANT_CALLS for call in calls)
 
 
 def _source(definition: CodeType | type) -> str | None:
