@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ..patching import is_watching
 from .http import RECORDED_FAILURE, Canned, Outgoing
+from .private import replace_urllib3_source
 from .requests import intercept, sending
 from .streams import watched
 
@@ -73,17 +74,37 @@ def _watch(response: Any, listener: "Listener", *, is_read: bool) -> None:
         if hasattr(response, name):
             setattr(response, name, functools.partial(reader.read, getattr(response, name)))
     response.read_chunked = functools.partial(reader.read_chunked, response.read_chunked)
-    response.stream = functools.partial(reader.stream, response.stream)
     response.close = functools.partial(reader.close, response.close)
 
 
 class _Reader:
+    _rest: io.BytesIO | None = None
+    """What was read ahead, so that the listener could see the whole reply before the agent got a request for a tool."""
+
     def __init__(self, response: Any, listener: "Listener") -> None:
         self._response = response
         self._listener = listener
+        self._read_all = response.read
 
     def read(
         self, read: Callable[..., bytes], amt: int | None = None, decode_content: bool | None = None, **options: object
+    ) -> bytes:
+        if self._rest is not None:
+            return self._read_rest(self._rest, amt)
+        data = self._read_and_show(read, amt, decode_content, **options)
+        if self._listener.wants_rest and (rest := self._read_and_show(self._read_all, None, decode_content)):
+            self._rest = io.BytesIO(rest)
+            replace_urllib3_source(self._response, self._rest)
+        return data
+
+    def _read_rest(self, rest: io.BytesIO, amt: int | None) -> bytes:
+        data = b"" if rest.closed else rest.read(amt)
+        if amt != 0 and not data:
+            rest.close()
+        return data
+
+    def _read_and_show(
+        self, read: Callable[..., bytes], amt: int | None, decode_content: bool | None, **options: object
     ) -> bytes:
         response = self._response
         try:
@@ -103,12 +124,6 @@ class _Reader:
         self, read_chunked: Callable[..., Iterator[bytes]], amt: int | None = None, decode_content: bool | None = None
     ) -> Iterator[bytes]:
         return watched(read_chunked(amt, decode_content), self._listener, is_decompressed=bool(decode_content))
-
-    def stream(self, stream: Callable[..., Iterator[bytes]], *args: object, **options: object) -> Iterator[bytes]:
-        """`read` has shown the listener each chunk, but cannot hold one back."""
-        chunks = stream(*args, **options)
-        for chunk in chunks:
-            yield from [chunk, *chunks] if self._listener.wants_rest else [chunk]
 
     def close(self, close: Callable[[], None]) -> None:
         self._listener.close()

@@ -1,6 +1,7 @@
 """What the hooks need of HTTP libraries' internals. tests/test_private_names.py fails when one of them moves."""
 
 import functools
+import io
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -75,6 +76,11 @@ class _NoConnection:
 
     def resume_reading(self, *args: object, **options: object) -> None:
         pass
+
+
+def replace_urllib3_source(response: Any, source: io.BytesIO) -> None:
+    """A response counts as closed, and `stream` ends, when its source is closed."""
+    response._fp = source
 
 
 def grpc_method(callable_method: Any) -> str:
