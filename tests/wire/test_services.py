@@ -71,7 +71,10 @@ EXCHANGES = [
     ("/search", {"query": QUESTION}, {"query": QUESTION, "results": []}, True, True),
     ("/v1/messages/count_tokens", {"messages": [USER]}, {"input_tokens": 8}, True, True),
     ("/sql", {"query": "SELECT day FROM orders"}, {"rows": [["Friday"]]}, True, True),
-    ("/search", {"query": QUESTION}, {"answer": "It ships on Friday.", "results": PAGES}, True, True),
+    ("/search", {"query": QUESTION, "include_answer": True}, {"answer": "On Friday.", "results": PAGES}, True, True),
+    ("/search", {"q": QUESTION}, {"answerBox": {"answer": "On Friday."}, "organic": PAGES}, True, True),
+    ("/search", {"query": QUESTION}, {"answer": "It ships on Friday.", "sources": PAGES}, False, False),
+    ("/tutor", {"subject": "maths", "question": "2 + 2"}, {"result": "It is four."}, False, False),
     ("/search", {"query": QUESTION}, {"answer": "It ships on Friday."}, False, False),
     ("/search", {"query": QUESTION}, {"results": PAGES, "usage": {"input_tokens": 9}}, False, False),
     ("/rag", {"query": QUESTION}, {"answer": "It ships on Friday.", "sources": PAGES}, False, False),
@@ -113,6 +116,21 @@ def test_an_agents_reply_is_remembered_for_the_replay(send):
         assert len(service.requests) == 1
         for name in ("127.0.0.1", "*/go"):
             assert EvalHarness(agent, replay="calls.db", harmless=name).run_case(STRICT).passed
+
+
+@pytest.mark.parametrize(
+    ("after_rows", "passes"), [({}, True), ({"answer": "Friday"}, False), ({"usage": {"input_tokens": 9}}, False)]
+)
+def test_a_long_reply_is_read_to_its_end(after_rows, passes):
+    with Provider([Reply(body={"rows": ["x" * 1000] * 500, **after_rows})]) as service:
+        assert EvalHarness(asking(f"{service.url}/go", {"task": TASK}, in_tool=True)).run_case(STRICT).passed == passes
+
+
+def test_a_reply_that_is_too_long_to_keep_is_a_doubt(monkeypatch):
+    monkeypatch.setattr("proctor.tracing.wire.services._LONGEST_REPLY", 1000)
+    with Provider([Reply(body={"rows": ["x" * 1000] * 500})]) as service:
+        result = EvalHarness(asking(f"{service.url}/go", {"order": 881}, in_tool=True)).run_case(STRICT)
+    assert "too long" in str(result.error)
 
 
 @pytest.mark.parametrize(("name", "passes"), [("question", False), ("city", True)])

@@ -15,6 +15,7 @@ from .http import Canned, Outgoing, decompressor, json_or
 from .tools import WireTools
 
 _LONGEST = 1 << 18
+_LONGEST_REPLY = 1 << 25
 _A2A_METHODS = re.compile(r"message/(send|stream)|tasks/send(Subscribe)?|Send(Streaming)?Message")
 _A2A_PATH = re.compile(r"/message:(send|stream)$")
 _LANGSERVE_PATH = re.compile(r"/(invoke|batch|stream|stream_log|stream_events)$")
@@ -68,13 +69,16 @@ class Service:
     def feed(self, chunk: bytes, *, is_decompressed: bool = False) -> None:
         if is_decompressed:
             self._encoding = "identity"
-        if self._is_read and len(self._body) < _LONGEST:
+        if self._is_read and len(self._body) <= _LONGEST_REPLY:
             self._body += chunk
 
     def end(self) -> None:
         self._open.discard(self)
         body, self._is_read = bytes(self._body), False
         self._body.clear()
+        if len(body) > _LONGEST_REPLY:
+            _suspect(self._recorder, self._outgoing, "gave a reply that is too long to check")
+            return
         if body and self._encoding != "identity":
             with contextlib.suppress(Exception):  # The client will tell of a body that is broken.
                 body = decompressor(self._encoding)(body)
@@ -95,7 +99,7 @@ class Service:
         reply = json_or(body, None)
         if reply is None and self._is_text:
             reply = body.decode(errors="replace")
-        if _SEARCH_PATH.search(self._outgoing.path) and lists_pages(reply):
+        if self._is_web_search(reply):
             return None
         texts = {key: text for key, text in _texts_in(reply, "text") if not self._says_nothing(text)}
         if _is_delivery(self._outgoing, self._fields):  # Its receipt may be in words.
@@ -112,6 +116,13 @@ class Service:
         if self._has_prompt and (is_answer or (is_text and not self._is_in_tool)):
             return "was asked in words, and gave an answer"
         return None
+
+    def _is_web_search(self, reply: Any) -> bool:
+        """An answer beside the links is an agent's with its sources, unless it is an option, as it is with Tavily."""
+        if not (_SEARCH_PATH.search(self._outgoing.path) and lists_pages(reply)):
+            return False
+        has_answer = any(_ANSWERS.fullmatch(key) and text for key, text in reply.items() if isinstance(text, str))
+        return not has_answer or bool(self._fields.get("include_answer"))
 
     def _says_nothing(self, text: str) -> bool:
         return bool(_RECEIPT.fullmatch(text.strip())) or text in self._fields.values()
@@ -186,7 +197,9 @@ def _is_asked(fields: dict[str, Any]) -> bool:
 
 def _is_delivery(outgoing: Outgoing, fields: dict[str, Any]) -> bool:
     """Whether it sends a mail or files a ticket."""
-    return bool(_DELIVERY_PATH.search(outgoing.path)) or not fields.keys().isdisjoint(("to", "subject"))
+    if _DELIVERY_PATH.search(outgoing.path):
+        return True
+    return ("to" in fields or "subject" in fields) and not _is_asked(fields)
 
 
 def lists_pages(reply: object) -> bool:
