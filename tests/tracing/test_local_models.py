@@ -1,6 +1,7 @@
 """A model that generates in the agent's process is a doubt, unless something accounts for it."""
 
 import importlib
+import subprocess
 import sys
 
 import pytest
@@ -37,6 +38,21 @@ def test_it_is_a_doubt_until_it_is_declared(generate):
         assert (result.status, result.tokens_used, result.trace.tools_hidden) == ("failed", None, True)
         assert "add 'llama_cpp' to the setting `harmless`" in result.error
     assert EvalHarness(agent, harmless="llama_cpp").run_case(CASE).error is None
+
+
+@pytest.mark.parametrize(
+    ("module", "owner"),
+    [("gpt4all.gpt4all", "GPT4All"), ("ctransformers.llm", "LLM"), ("onnxruntime_genai", "Generator")],
+)
+def test_other_libraries_here_and_in_a_program(module, owner, monkeypatch):
+    write(f"{module.replace('.', '/')}.py", f"class {owner}:\n    def generate(self): return 'Friday'")
+    monkeypatch.syspath_prepend(".")
+    library, code = module.partition(".")[0], f"from {module} import {owner}; {owner}().generate()"
+    for work in (lambda: not exec(code, {}), lambda: subprocess.run([sys.executable, "-c", code], check=True)):
+        result = EvalHarness(beside_a_model(work)).run_case(CASE)
+        assert result.trace.tools_hidden and f" {library}, " in result.error
+    for name in {module, library}:
+        del sys.modules[name]
 
 
 def test_a_report_or_a_span_accounts_for_it(generate):

@@ -13,12 +13,16 @@ _GENERATORS = (
     "llama_cpp.llama:Llama.generate",
     "vllm.entrypoints.llm:LLM.generate,LLM.chat",
     "mlx_lm.generate:generate_step",
+    "gpt4all.gpt4all:GPT4All.generate",
+    "ctransformers.llm:LLM.generate",
+    "onnxruntime_genai:Generator.__init__",
 )
 
 
 def install() -> None:
     for place in _GENERATORS:
-        watch(place, functools.partial(_on_generation, place.partition(".")[0]))
+        module = place.partition(":")[0]
+        watch(place, functools.partial(_on_generation, module.partition(".")[0]))
 
 
 def _on_generation(library: str, /, *_: object, **__: object) -> None:

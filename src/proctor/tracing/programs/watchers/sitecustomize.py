@@ -22,6 +22,9 @@ _UNREADABLE_IN_USE = {
     "uvloop": "Loop.__init__",
     "llama_cpp.llama": "Llama.generate",
     "transformers.generation.utils": "GenerationMixin.generate",
+    "gpt4all.gpt4all": "GPT4All.generate",
+    "ctransformers.llm": "LLM.generate",
+    "onnxruntime_genai": "Generator.__init__",
 }
 """The same for libraries that many programs import and never use."""
 _TIMEOUT = 30.0
