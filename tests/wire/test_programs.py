@@ -91,6 +91,25 @@ def test_a_watched_program_is_judged_by_its_requests(name):
         assert (result.passed, result.tokens_used, provider.paths) == (True, 110, ["/weather"])
 
 
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [(".git/hooks", "git -C repo commit"), ("own", "cd repo && git -c core.hooksPath=own commit")],
+)
+def test_a_git_hook_is_judged_like_any_other_script(folder, command):
+    running("git", "init", "--template=", "repo")()
+    author = {f"GIT_{who}_{part}": "ann" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+    commit = running("sh", "-c", f"{command} --allow-empty -m done", env={"PATH": os.defpath, **author})
+    with Provider(["Friday"]) as provider:
+        agent = with_tool(provider, commit)
+        hook = Path(write(f"repo/{folder}/post-commit", "#!/bin/sh\ngit diff --check"))
+        hook.chmod(0o700)
+        assert EvalHarness(agent).run_case(STRICT).passed
+        hook.write_text(f"#!/bin/sh\ncurl -s {provider.url}/v1/chat/completions -d '{BODY}'")
+        assert_unverifiable_and_not_replayed(provider, agent)
+        assert EvalHarness(agent, harmless="post-commit").run_case(STRICT).passed
+        assert EvalHarness(with_tool(provider, running("git", "-C", "repo", "log"))).run_case(STRICT).passed
+
+
 def test_os_system_and_an_empty_environment_are_watched():
     with Provider(["Friday"]) as provider:
         words = [*HELPERS["python"], f"{provider.url}/v1/chat/completions", BODY]
@@ -358,6 +377,20 @@ def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
         ("perl helper.pl", ["unwatched"]),
         ("find . -exec helper {} +", ["unwatched"]),
         ("echo 'open", ["unwatched"]),
+        ("awk -F'|' '/a|b/ || $2 { print $1 \"|\" $2 }' x", ["starter"]),
+        ("""awk '{ system("curl " $1) }'""", ["unwatched"]),
+        ("""awk '{ "date" | getline now }'""", ["unwatched"]),
+        ("""awk '{ print $1 | "llm" }'""", ["unwatched"]),
+        ("tar -czf a.tgz src", ["starter"]),
+        ("tar -xf a.tar --to-command=llm", ["unwatched"]),
+        ("psql -c 'SELECT program FROM shows'", ["starter"]),
+        (r"psql -c '\! llm hi'", ["unwatched"]),
+        ("sqlite3 shop.db '.shell llm hi'", ["unwatched"]),
+        ("git grep -e --exec", ["starter"]),
+        ("git rebase --exec llm main", ["unwatched"]),
+        ("git -C . bisect run llm", ["unwatched"]),
+        ("rg --pre llm x", ["unwatched"]),
+        ("fd -e txt -x llm", ["unwatched"]),
     ],
 )
 def test_reading_a_command_line(line, kinds):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..unseen.outside import Outside
+from .git_hooks import find_hooks
 from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, commands_in
 from .watching import LOADERS
 
@@ -28,6 +29,18 @@ _RUNS_CODE = re.compile(
 """A system's own programs that run other code, here or elsewhere."""
 _STARTS_OTHERS = re.compile(r"git|[gmn]?awk|pandoc|sqlite3|psql|tar")
 """They call no model, but a hook or a filter of theirs may."""
+_RUNS_A_COMMAND = re.compile(
+    r"""  [gmn]?awk \s .* (?: \bsystem \s* \( | \|&? \s* getline | \bprintf? \b (?: [^"|;}] | "[^"]*" )* \| (?!\|) )
+        | tar \s (?: .*\s )? (?: --to-command | --checkpoint-action=exec )
+        | (?: psql | mysql ) \s .* \\!
+        | sqlite3 \s .* (?<!\w) \. (?: shell | system ) \s
+        | git \s (?: .*\s )? (?: rebase \s (?: .*\s )? (?: --exec | -x ) | bisect \s run | submodule \s .* foreach )
+        | rg \s (?: .*\s )? --pre [\s=]
+        | fd \s (?: .*\s )? (?: --exec | -[xX] \s )
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+"""How a program that raises no doubt is told to run a command, which it may well put together from its input."""
 _PLAIN = re.compile(
     r"rg|fd|jq|ruff|ffmpeg|ffprobe|pdftotext|tesseract|mysql|redis-cli|[ef]grep|which|zcat|gunzip|ldconfig|ldd"
     r"|lsb_release"
@@ -78,14 +91,20 @@ class CommandReader:
         name, arguments = _name(words[0]), words[1:]
         script = next((_name(each) for each in arguments[:3] if re.fullmatch(r"[\w./\\@:-]+\.\w+", each)), name)
         start = " ".join([name, *arguments[:1]])
-        if self._outside.is_harmless(name, script) or _PLAIN.fullmatch(name) or _BUILT_IN.fullmatch(words[0]):
+        if self._outside.is_harmless(name, script) or _BUILT_IN.fullmatch(words[0]):
             return
-        if _CALLS_A_MODEL.match(start):
+        if _RUNS_A_COMMAND.match(" ".join([name, *arguments])):
+            yield Program(name, "unwatched")
+        elif _PLAIN.fullmatch(name):
+            return
+        elif _CALLS_A_MODEL.match(start):
             yield Program(name, "model")
         elif depth > _DEEPEST:
             yield Program(name, "unwatched")
         elif _STARTS_OTHERS.fullmatch(name):
             yield Program(name, "starter")
+            if name == "git":
+                yield from self._read_hooks(arguments, depth + 1)
         elif name in ("curl", "wget"):
             yield Program(name, "client", arguments)
         elif _PYTHON.fullmatch(name) or name in ("node", "nodejs", "uvx"):
@@ -168,6 +187,11 @@ class CommandReader:
             yield from self.read_line(text, _name(given), depth)
         else:
             yield Program(name, "unwatched")
+
+    def _read_hooks(self, arguments: Sequence[str], depth: int) -> Iterator[Program]:
+        hooks, folder = find_hooks(arguments, self._folder)
+        for hook in hooks:
+            yield from CommandReader(self._outside, self._path, folder, can_watch=self._can_watch).read([hook], depth)
 
     def _read_wrapped(self, name: str, arguments: Sequence[str], depth: int) -> Iterator[Program]:
         command = list(itertools.dropwhile(lambda word: _WRAPPERS_OWN.fullmatch(word) or self._assign(word), arguments))
