@@ -25,7 +25,7 @@ from ..tracing.recorder import Recorder, Stop
 from ..tracing.spans.kept_values import value_table, with_values
 from ..tracing.tools.hooks import direct_tools
 from ..tracing.unseen import strays
-from ..tracing.unseen.signs import Signs, note_shared_program
+from ..tracing.unseen.signs import Signs, note_earlier_program, note_shared_program
 from .helpers import HelperCall, context_for
 from .jobs import Job
 from .loaded import LoadedRun
@@ -66,6 +66,7 @@ class Conversation:
         self._timeout = run.spec.timeout_for(job.case) or math.inf
         self._started_at = time.time()
         self._strays_before = strays.count
+        self._readings = run.outside.earlier.take_readings() if run.outside.earlier else None
         recorder.sees_requests = agent.is_recordable
         if run.keeps_runnables or (job.case.scorers and run.scorers.reads_run_of(job.case)):
             recorder.runnables = []
@@ -234,6 +235,8 @@ class Conversation:
             recorder.source(Signs).has_strays = True
         if self._run.outside.programs:
             note_shared_program(recorder, self._run.outside)
+        if self._readings:
+            note_earlier_program(recorder, self._run.outside, self._readings)
         trace = recorder.close()
         if trace is not NO_TRACE or self._whole_outputs or recorder.has_chains:
             add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))

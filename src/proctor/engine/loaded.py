@@ -24,6 +24,7 @@ from ..store.recording import Recording
 from ..tracing import sources
 from ..tracing.ambient import langsmith_disabled
 from ..tracing.pricing.prices import Prices
+from ..tracing.programs.earlier import find_earlier_programs
 from ..tracing.remote import cleanup
 from ..tracing.replay.playback import Playback
 from ..tracing.unseen import strays
@@ -158,6 +159,7 @@ class LoadedRun:
                 stack.callback(self._recording.close)
             if self.is_recording or (self.agent and self.agent.is_recordable):
                 stack.enter_context(strays.watched(self.outside))
+                find_earlier_programs(self.outside)
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
             stack.enter_context(older_objects_frozen())

@@ -33,6 +33,8 @@ def install() -> None:
     watch("concurrent.futures.process:ProcessPoolExecutor.submit", _on_process)
     watch("joblib.externals.loky.process_executor:ProcessPoolExecutor.submit", _on_process)
     watch(POOL_JOB, _on_process)
+    watch("multiprocessing.queues:Queue.put,JoinableQueue.put,SimpleQueue.put", _on_message)
+    watch("multiprocessing.connection:Connection.send,Connection.send_bytes", _on_message)
     if hasattr(os, "register_at_fork"):  # A copy of the recorder is of no use to anyone.
         os.register_at_fork(after_in_child=lambda: current.set(None))
 
@@ -104,6 +106,12 @@ def _watched_system(system: Callable[[Any], int]) -> Callable[[Any], int]:
 def _on_spawn(path: object, words: Any, environment: Any, **_: object) -> None:
     if launch := _launch():
         launch.check([path, *words[1:]], environment, can_watch=False)
+
+
+def _on_message(*_: object, **__: object) -> None:
+    """It may be a job for a process that was started earlier. Thread pools and loggers use these queues too."""
+    if is_agents_own():
+        _on_process()
 
 
 def _on_process(starter: object = None, *_: object, **__: object) -> None:

@@ -88,6 +88,8 @@ class Launch:
             self.amended_line = at, line
 
     def follow(self, process: "Popen[Any]") -> None:
+        if process.stdin:
+            self._outside.judged_pids.add(process.pid)
         if self.unwatched:
             self._outside.add_program(self.unwatched, process, self._recorder)
         if self._shell and process.stdin:

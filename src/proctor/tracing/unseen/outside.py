@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Protocol
 
+from .earlier import EarlierPrograms
+
 if TYPE_CHECKING:
     from subprocess import Popen
 
@@ -20,6 +22,9 @@ class Outside:
         self.is_replay = is_replay
         self.programs: list[tuple[str, Popen[bytes], Starter | None]] = []
         """Those that cannot be watched, and may still be running."""
+        self.earlier = EarlierPrograms()
+        self.judged_pids: set[int] = set()
+        """Of the programs that were checked as they started, and were given a pipe for their input."""
         self.starters: Counter[str] = Counter()
         """How many attempts have started a watched program, by a digest of their question."""
         self._patterns = [pattern.lower() for pattern in harmless]

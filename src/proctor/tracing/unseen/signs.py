@@ -5,6 +5,7 @@ from ...model.trace import UNSEEN_CALLS, ModelCall, Retrieval, ToolCall
 from ..claims import current_claim
 from ..recorder import Recorder, Stop
 from . import strays
+from .earlier import Readings
 from .leftovers import Leftovers
 from .outside import Outside, declare
 
@@ -118,6 +119,14 @@ def note_shared_program(recorder: Recorder, outside: Outside) -> None:
     if recorder.sees_requests and (name := outside.shared_program()):
         reason = f"The program {name} was started earlier and is still running, and Proctor cannot watch it."
         recorder.source(Signs).unseen.append(f"{reason} {declare(name)}")
+
+
+def note_earlier_program(recorder: Recorder, outside: Outside, readings: Readings) -> None:
+    if recorder.sees_requests and (name := outside.earlier.used_since(readings)):
+        recorder.source(Signs).unseen.append(
+            f"The program {name} was at work, and Proctor cannot watch it, since it was started outside the agent. "
+            f"Start it in the agent's file, and name the agent by reference (bot.py:agent). {declare(name)}"
+        )
 
 
 def note_contact(recorder: Recorder, name: str) -> None:

@@ -1,0 +1,49 @@
+"""Finds programs that the agent did not start, but can give work to. They have no watcher.
+
+Only one whose input is a pipe or the like counts. A server is asked through a socket, and is judged as a service.
+"""
+
+import contextlib
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from ..unseen.outside import Outside
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+_OWN = "proctor.engine.executors.process"
+"""It is in the command of a child that runs cases, and in the path of its reaper."""
+
+
+def find_earlier_programs(outside: Outside) -> None:
+    if sys.platform != "linux":
+        return
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:  # With no child, psutil need not be imported.
+        return
+    import psutil
+
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error, OSError):  # It has ended, or is another user's.
+            if child.pid not in outside.judged_pids and (name := _name_if_doubtful(child, outside)):
+                outside.earlier[child] = name
+
+
+def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:
+    from .commands import CommandReader
+
+    if not _has_input_from_here(child.pid) or "PROCTOR_WATCHER" in child.environ():
+        return None
+    words = child.cmdline()
+    if _OWN in " ".join(words).replace(os.sep, "."):
+        return None
+    reader = CommandReader(outside, os.environ.get("PATH"), child.cwd(), can_watch=False)
+    return next((program.name for program in reader.read(words, depth=1) if program.kind != "starter"), None)
+
+
+def _has_input_from_here(pid: int) -> bool:
+    source = os.readlink(f"/proc/{pid}/fd/0")
+    return source.startswith(("pipe:", "socket:", "/dev/pts/")) and source != os.readlink("/proc/self/fd/0")
