@@ -1,6 +1,7 @@
 """A program that was running before the agent was loaded has no watcher, so work that is handed to it is a doubt."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import urllib.request
@@ -64,6 +65,16 @@ def test_it_is_a_doubt_even_if_it_has_ended_by_the_answer():
     with Provider(["Friday"]) as provider, start(sys.executable, "-c", WORKER) as child:
         agent = agent_that(lambda: child.communicate(f"{provider.url}/v1/chat/completions"))
         assert not EvalHarness(agent).run_case(STRICT).passed
+
+
+def test_what_its_own_helper_reads_is_not_work_that_it_was_given():
+    os.mkfifo("chatter")
+    starts = "import subprocess; print(flush=True); subprocess.run(['cat', 'chatter'], stdin=subprocess.DEVNULL)"
+    with start(sys.executable, "-c", starts) as child, open("chatter", "w", buffering=1) as chatter:
+        child.stdout.readline()
+        agent = agent_that(lambda: print("hello", file=chatter) or child.stdout.readline())
+        agent("ask")  # After this, the program has finished starting.
+        assert EvalHarness(agent).run_case(STRICT).passed
 
 
 def test_a_plain_program_is_no_doubt():

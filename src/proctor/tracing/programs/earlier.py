@@ -8,6 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
+from ..unseen.earlier import input_of
 from ..unseen.outside import Outside
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def find_earlier_programs(outside: Outside) -> None:
 def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:
     from .commands import CommandReader
 
-    if not _has_input_from_here(child.pid) or "PROCTOR_WATCHER" in child.environ():
+    if not _has_input_from_here(child) or "PROCTOR_WATCHER" in child.environ():
         return None
     words = child.cmdline()
     if _OWN in " ".join(words).replace(os.sep, "."):
@@ -44,6 +45,7 @@ def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:
     return next((program.name for program in reader.read(words, depth=1) if program.kind != "starter"), None)
 
 
-def _has_input_from_here(pid: int) -> bool:
-    source = os.readlink(f"/proc/{pid}/fd/0")
-    return source.startswith(("pipe:", "socket:", "/dev/pts/")) and source != os.readlink("/proc/self/fd/0")
+def _has_input_from_here(child: "Process") -> bool:
+    """Any other child has a file, or has inherited this process's own."""
+    source, parent = input_of(child) or "", child.parent()
+    return source.startswith(("pipe:", "socket:", "/dev/pts/")) and source != (parent and input_of(parent))
