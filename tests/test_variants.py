@@ -331,3 +331,14 @@ def test_a_key_among_a_variants_params_is_not_stored():
     Group.new(suite, [TestCase("a", "x", "X")], Path("group")).execute()
     assert "[secret:api_key]" in stored_text("group/plain")
     assert "made-up" not in stored_text("group/plain") + stored_text("group/nested")
+
+
+def test_nothing_leads_when_nothing_passed():
+    def unreadable(text):
+        raise KeyError("answer")
+
+    ranking = compare_agents({"wrong": passing(0), "unreadable": unreadable}, CASES[:3])
+    assert (ranking.leaders, ranking.winner, ranking.exit_code) == ([], None, 1)
+    for format in ("text", "markdown", "html"):
+        assert "LEADER" not in ranking.render(format) and "told apart" not in ranking.render(format)
+    assert "| leader" not in ranking.render("markdown")

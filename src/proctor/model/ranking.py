@@ -48,7 +48,9 @@ class Standings:
 
     @property
     def leaders(self) -> list[str]:
-        """The names that were not shown to be worse than another, best first."""
+        """The names that were not shown to be worse than another, best first. None leads if none passed a case."""
+        if self.cases and not any(summary.overall_pass_rate for summary in self.summaries.values()):
+            return []
         return [name for name in self.reports if name not in self.worse]
 
     @property

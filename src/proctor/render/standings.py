@@ -20,6 +20,8 @@ def conclusion(ranking: Standings) -> str:
     if not ranking.cases:
         return "No case was finished by every variant, so there is nothing to compare."
     cases = count(ranking.cases, "case")
+    if not ranking.leaders:
+        return f"No variant leads on {cases}."
     if ranking.winner:
         best = "the best so far" if ranking.partial else "the best"
         return f"{one_line(ranking.winner)} is {best}: on {cases}, every other variant is shown to be worse."
@@ -42,6 +44,8 @@ def conclusion(ranking: Standings) -> str:
 def standing(ranking: Standings, name: str) -> str:
     if name in ranking.worse:
         return "worse"
+    if name not in ranking.leaders:
+        return "inconclusive" if name in ranking.undecided else "failed"
     return "winner" if name == ranking.winner else "leader"
 
 
@@ -82,7 +86,8 @@ def resume_command(ranking: Standings) -> str | None:
     command = f"proctor resume {shlex.quote(one_line(ranking.path, 4096))}"
     if ranking.undecided:
         return f"{command} --retry-errors"
-    return command if any(ranking.reports[name].partial for name in ranking.leaders) else None
+    still_in = (report for name, report in ranking.reports.items() if name not in ranking.worse)
+    return command if any(report.partial for report in still_in) else None
 
 
 def _figures(ranking: Standings, name: str) -> dict[str, str]:

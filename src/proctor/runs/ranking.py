@@ -27,7 +27,9 @@ class Ranking(Standings):
         return self.render().rstrip("\n")
 
     def __repr__(self) -> str:
-        return f"<Ranking: {', '.join(self.leaders)} leading on {self.cases} cases{', partial' * self.partial}>"
+        return (
+            f"<Ranking: {', '.join(self.leaders) or 'none'} leading on {self.cases} cases{', partial' * self.partial}>"
+        )
 
     def render(self, format: str = "text") -> str:
         """As `text`, `json`, `html` or `markdown`."""
@@ -55,7 +57,7 @@ def build_ranking(name: str, reports: Mapping[str, EvalReport], *, is_race: bool
             for variant, error in ranking.undecided.items()
         ]
         ranking.exit_code = 3
-    elif not any(summary.overall_pass_rate for summary in ranking.summaries.values()):
+    elif not (ranking.cases and ranking.leaders):
         ranking.gate_failures, ranking.exit_code = ["No variant passed any case."], 1
     elif not ranking.fit:
         ranking.gate_failures = [f"{variant}: {failure}" for variant, each in unfit.items() for failure in each]
