@@ -19,7 +19,7 @@ from proctor.render import html
 from proctor.render.cases import by_case
 from proctor.render.html.data import Entries
 from proctor.runs import overview
-from proctor.runs.listing import ListedRun, save_summary
+from proctor.runs.listing import ListedRun, list_runs, save_summary
 from proctor.store import result_index
 from proctor.store.result_index import ResultIndex
 from proctor.store.results_file import ResultFile
@@ -203,10 +203,12 @@ def test_every_mark_is_inside_its_plot(figures):
         assert all(0 <= place <= 100 for mark in marks for place in (mark.x, mark.y, *(mark.interval or ())))
 
 
-def test_no_line_joins_runs_of_other_cases(client):
+@pytest.mark.parametrize("change", [{"words": ["three"]}, {"scorers": ["fuzzy"]}, {"pass_threshold": 0.1}])
+def test_no_line_joins_runs_of_other_cases_or_scorers(client, change):
     make_run("a", ["one", "two"])
-    make_run("easy", words=["three"])
+    make_run("easy", **change)
     make_run("b", ["one"])
+    assert [run.trend for run in list_runs()] == [0.25, None, None]
     for path in ("/", "/suite?name=shout"):
         page = client.get(path)
         lines = re.findall('<polyline points="([^"]*)"', page.text)[:2]
@@ -214,7 +216,7 @@ def test_no_line_joins_runs_of_other_cases(client):
             ["16.67", "83.33"],
             ["50.0"],
         ]
-        assert "The cases changed" in text_of(page)
+        assert "The cases or their scoring changed" in text_of(page)
 
 
 def test_an_estimated_cost_is_plotted_as_one(client):

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from .._util.errors import ProctorError
+from ..engine.own_code import digest
 from ..model.report import Report
 from ..model.result import Spend
 from ..render.summary import agent_spend, run_status
@@ -17,6 +18,7 @@ from ..store.folder import RunFolder
 from ..store.group import find_group
 from ..store.latest import HistoryEntry, known_runs_and_variants
 from ..store.layout import LOCK
+from .grading import grading_of
 from .overview import save_overview, source_sizes
 from .report import load_run
 
@@ -51,16 +53,23 @@ class ListedRun(Struct):
     repeats: int = 1
     cases_digest: str | None = None
     """Two runs have the same one if they have the same cases."""
+    scoring_digest: str | None = None
+    """The same for their scorers, thresholds, fixtures and mocks."""
     cases: int | None = None
     passed: int | None = None
     errors: int | None = None
     pass_rate: float | None = None
     trend: float | None = None
-    """The change in the pass rate since the previous whole run of the same cases by the same agent."""
+    """The change in the pass rate since the previous whole run with the same `task` by the same agent."""
     cost_usd: float | None = None
     """None when any of it is unknown; `spend` has the known part."""
     spend: Spend | None = None
     problem: str | None = None
+
+    @property
+    def task(self) -> str:
+        """Only between runs of the same one is a change in the pass rate the agent's doing."""
+        return f"{self.cases_digest} {self.scoring_digest}"
 
     @property
     def is_whole(self) -> bool:
@@ -95,7 +104,7 @@ def _read_all(entries: Iterable[HistoryEntry]) -> Iterator[tuple[ListedRun, obje
             folder = RunFolder.open(entry.path)
             _describe(run, folder, entry)
             _add_figures(run, folder)
-            series = run.suite, run.variant, run.agent, entry.test, run.cases_digest
+            series = run.suite, run.variant, run.agent, entry.test, run.task
         except Exception as error:  # Whatever is wrong with one folder, the others are listed.
             run.problem = str(error) if isinstance(error, ProctorError) else f"{entry.path} cannot be read: {error!r}"
             with contextlib.suppress(OSError):
@@ -108,6 +117,7 @@ def _describe(run: ListedRun, folder: RunFolder, entry: HistoryEntry) -> None:
     run.id, run.started_at, run.commit = info.id, info.started_at, info.git_commit
     run.suite, run.agent, run.repeats = info.name, info.agent, info.repeats
     run.cases_digest = folder.cases_digest
+    run.scoring_digest = digest(msgspec.json.encode(grading_of(info), order="sorted"))
     if find_group(folder.path.parent):
         run.variant = folder.path.name
     if entry.is_whole is False or info.left_out is not None or info.settings.keys() & {"match", "categories"}:

@@ -31,9 +31,9 @@ class Chart(NamedTuple):
     left_out: int
 
     @property
-    def has_other_cases(self) -> bool:
-        """Whether its runs are not all of the same cases, so that a rise need not be the agent's doing."""
-        return len({mark.run.cases_digest for marks in self.lines.values() for mark in marks}) > 1
+    def has_other_tasks(self) -> bool:
+        """Whether its runs are not all of the same cases and scoring, so that a rise need not be the agent's doing."""
+        return len({mark.run.task for marks in self.lines.values() for mark in marks}) > 1
 
 
 def when(run: ListedRun) -> str:
