@@ -43,7 +43,6 @@ from support.runs import stored_text
 
 REFUND = TestCase("a", "call refund").forbid_tool("refund")
 HELLO = TestCase("a", "hello").forbid_tool("refund")
-DECLARED = ["shop", "careful", "breakpoint", "research", "private", "structured", "parallel", "wrapped", "no_usage"]
 RUN_PATHS = ("/runs", "/stream", "/wait")
 has_hung = threading.Event()
 
@@ -154,8 +153,6 @@ def build_graphs(provider, **options):
         "noted": chain(Research, ("note", lambda _: {"notes": ask_sdk("hello")}), steps[1]),
         "summary": chain(Research, steps[1], ("use", lambda _: {"notes": summarize.invoke({"order": "Sum it up."})})),
         "web": chain(Research, steps[1], ("use", lambda _: {"notes": str(web.invoke({"order": "Look it up."}))})),
-        "beside": chain(Research, ("both", lambda _: {"answer": model.invoke(ask_sdk("hello")).text})),
-        "weather": create_agent(model, [make("weather", lambda _: ask_sdk("hello"))]),
         "two_plain": chain(Research, ("count", lambda _: {"notes": "1"}), *steps[1:]),
         "hidden": chain(MessagesState, reply_with(model.with_config(tags=["langsmith:hidden"]))),
     }
@@ -188,7 +185,7 @@ def runs_started(server):
 
 
 def run(agent, case, **settings):
-    return EvalHarness(agent, **{"retries": 0, "harmless": DECLARED, **settings}).run_case(case)
+    return EvalHarness(agent, **{"retries": 0, "harmless": "file", **settings}).run_case(case)
 
 
 def way_to(server, way, name="shop"):
@@ -259,26 +256,7 @@ def test_a_retriever_that_embeds_on_the_server_makes_the_total_at_least(server):
 
 
 def test_a_web_search_on_the_server_is_no_doubt(server):
-    assert run(f"{server.url}/web", HELLO).passed
-
-
-@pytest.mark.parametrize(("graph", "question"), [("beside", "hello"), ("weather", "call weather")])
-def test_totals_are_lower_bounds_until_the_graph_is_declared(server, graph, question):
-    case = TestCase("a", question, max_tokens=1000)
-    result = run(f"{server.url}/{graph}", case)
-    assert (result.passed, result.tokens_used, result.cost_usd) == (False, None, None)
-    assert result.spend.tokens == server.provider.tokens - 110
-    assert f"add {graph!r} to the setting `harmless`" in result.error
-    assert run(f"{server.url}/{graph}", case, harmless=graph).passed
-
-
-def test_a_graph_that_is_not_declared_still_has_its_tools_and_steps_checked(server):
-    case = TestCase("a", "call search", max_steps=3, max_tool_calls=1).forbid_tool("refund")
-    assert run(remote(server), case, harmless=[]).passed
-
-
-def test_declaring_the_graph_does_not_explain_a_reply_from_no_model(server):
-    assert_unverifiable(run(f"{server.url}/mixed", HELLO, harmless="mixed"), "add 'sdk' to the setting")
+    assert run(f"{server.url}/web", HELLO.replace(max_tokens=1000)).tokens_used == 110
 
 
 def test_one_message_names_every_node_to_declare(server):
@@ -292,8 +270,7 @@ def test_an_sdk_call_that_adds_no_message_is_a_doubt(server, graph, name):
     result = run(f"{server.url}/{graph}", case)
     assert (result.passed, result.tokens_used, result.spend.tokens, server.provider.tokens) == (False, None, 110, 220)
     assert f"add {name!r} to the setting `harmless`" in result.error
-    assert run(f"{server.url}/{graph}", HELLO, harmless=name).passed
-    assert run(f"{server.url}/{graph}", case, harmless=graph).passed
+    assert all(run(f"{server.url}/{graph}", case, harmless=each).passed for each in (name, graph))
 
 
 def test_documents_and_node_outputs_are_kept(server):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ..model.budgets import NO_BUDGETS, Used, budgets_of, overspent, unverifiable
 from ..model.case import TestCase
 from ..model.result import NO_TRACE, CaseResult, Cause, Score, Spend, Status
-from ..model.trace import UNSEEN_CALLS, UNSEEN_SPEND_NOTE, Trace
+from ..model.trace import UNSEEN_CALLS, Trace
 from .jobs import Job
 
 NOTHING_CHECKED = "Nothing was checked. Give the case an expected value or an expectation, or add a scorer."
@@ -149,9 +149,7 @@ def _check_budgets(result: CaseResult, case: TestCase) -> tuple[Status, str] | N
     if reason := overspent(case, used):
         return "over_budget", f"Over budget: {reason}"
     has_unseen_calls = result.tokens_used is None and any(span.name == UNSEEN_CALLS for span in result.trace.spans)
-    spend_notes = (note for note in result.trace.notes if note.startswith(UNSEEN_SPEND_NOTE))
-    why_unseen = result.trace.why_tools_hidden or next(spend_notes, None)
-    if reason := unverifiable(case, used, why_unseen, has_unseen_calls=has_unseen_calls):
+    if reason := unverifiable(case, used, result.trace.why_tools_hidden, has_unseen_calls=has_unseen_calls):
         return "failed", reason
     return None
 

@@ -14,8 +14,6 @@ from .shared_values import CUT, TEXT, Rebuild, unpack
 
 MAX_PAYLOAD = 50_000
 TRACEABLE_NOTE = "A @traceable function is in the trace only if record_tool_call is given its name: "
-UNSEEN_SPEND_NOTE = "Tokens and cost are lower bounds. "
-"""It is followed by the reason and the remedy, where the tools are not in doubt."""
 UNSEEN_CALLS = "unseen calls"
 """The name of a model call that stands for any number of them."""
 NOT_STEPS = ("reported", "embedding", "retry")

@@ -82,10 +82,6 @@ class EventReader:
             call.is_unobserved = True
             self._recorder.record(call)
 
-    def is_harmless(self, *names: str) -> bool:
-        outside = self._recorder.outside
-        return outside is not None and outside.is_harmless(*names)
-
     def _requests_not_run(self) -> list[ToolCall]:
         calls = (span for span in self._recorder.spans if isinstance(span, ToolCall))
         return [call for call in calls if call.status == "not_run" and call.call_id in self._requested]
@@ -180,17 +176,19 @@ class EventReader:
             return
         self._replies.add(event["data"].get("input"))
         output = event["data"].get("output")
-        is_explained = self._replies.explain(output, has_called_model=event["run_id"] in self._around_models)
-        # Most users declare their graph, for its totals. That must not silence so strong a sign.
-        if not (is_explained or self.is_harmless(event["name"])):
-            self.unexplained_node = self.unexplained_node or event["name"]
+        if not self._replies.explain(output, has_called_model=event["run_id"] in self._around_models):
+            self.unexplained_node = self.unexplained_node or self._unless_harmless(event["name"])
         self._replies.add(output)
         if not (_LIBRARY_NODES.fullmatch(event["name"]) or only_repeats(output, event["data"].get("input"))):
             self._check_work(event)
 
     def _check_work(self, event: _Event) -> None:
-        if event["run_id"] not in self._around_calls and not self.is_harmless(event["name"], self._graph_name):
+        if event["run_id"] not in self._around_calls and self._unless_harmless(event["name"]):
             self.unexplained_work.add(event["name"])
+
+    def _unless_harmless(self, name: str) -> str | None:
+        outside = self._recorder.outside
+        return None if outside and outside.is_harmless(name, self._graph_name) else name
 
     def _fail(self, kind: str, event: _Event) -> None:
         error = as_error(event["data"].get("error"))

@@ -136,12 +136,6 @@ class RemoteRun:
             self.events.leave_requests_open()
         if problem := self._problem or self._find_problem():
             self._work.doubt(f"The remote graph {show(self._graph.name)} {problem}", self._turn)
-        elif not self.events.is_harmless(name := str(self._graph.name)):
-            reason = (
-                "A LangGraph server does not report calls through a provider's SDK. "
-                f"If the graph makes none, add {name!r} to the setting `harmless`."
-            )
-            self._work.doubt_spend(reason, self._turn)
 
     def _find_problem(self) -> str | None:
         events = self.events

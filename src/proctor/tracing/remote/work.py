@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 from ...model.result import AgentOutput
-from ...model.trace import UNSEEN_CALLS, UNSEEN_SPEND_NOTE, ModelCall, ToolCall
+from ...model.trace import UNSEEN_CALLS, ModelCall, ToolCall
 from ..recorder import Guard, Recorder, Stop
 from ..wire.http import Outgoing, json_or
 
@@ -38,7 +38,6 @@ class RemoteWork:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._doubts: dict[int, str] = {}
-        self._spend_doubts: dict[int, str] = {}
         self.runs: list[Followed] = []
         self.latest_on_thread: dict[tuple[object, str | None], Followed] = {}
         self.schemas: dict[object, Schemas] = {}
@@ -80,24 +79,20 @@ class RemoteWork:
         """There is a sign of work on a server that the trace does not hold."""
         self._doubts.setdefault(turn, reason)
 
-    def doubt_spend(self, reason: str, turn: int) -> None:
-        """There is no such sign, but there would be none for a call that adds only to the spend."""
-        self._spend_doubts.setdefault(turn, UNSEEN_SPEND_NOTE + reason)
-
     def _close(self) -> None:
         """Only the agent's account of a whole turn settles a doubt. A single reported call may be a local one."""
         recorder = self._recorder
         for run in self.runs:
             run.close()
         accounts = dict(recorder.own_accounts)
-        for turn, reason in (self._spend_doubts | self._doubts).items():
+        for turn, reason in self._doubts.items():
             account = accounts.get(turn) or AgentOutput(None)
             if recorder.sees_requests and recorder.has_answered:
                 reason = f"{reason} {_REMEDY}"
             if not (account.tokens or account.input_tokens or account.output_tokens):
                 recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
                 recorder.note(reason)
-            if turn in self._doubts and account.tool_calls is None:
+            if account.tool_calls is None:
                 recorder.mark_tools_hidden(reason)
 
 
