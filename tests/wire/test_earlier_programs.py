@@ -82,6 +82,14 @@ def test_a_plain_program_is_no_doubt():
         assert EvalHarness(sending("hello", child)).run_case(STRICT).passed
 
 
+def test_playwrights_driver_is_no_doubt():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        agent = agent_that(lambda: playwright.request.new_context().dispose())
+        assert EvalHarness(agent, timeout=None).run_case(STRICT).passed
+
+
 def test_a_server_is_judged_by_its_replies():
     serves = "import http.server as h; s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)"
     code = f"{serves}; print(s.server_port, flush=True); s.handle_request()"

@@ -14,8 +14,8 @@ from ..unseen.outside import Outside
 if TYPE_CHECKING:
     from psutil import Process
 
-_OWN = "proctor.engine.executors.process"
-"""It is in the command of a child that runs cases, and in the path of its reaper."""
+_NOT_THE_AGENTS = ("proctor.engine.executors.process", "playwright.driver")
+"""Parts of a command: a child that runs cases, its reaper, and a driver that reads whatever its browser sends."""
 
 
 def find_earlier_programs(outside: Outside) -> None:
@@ -39,7 +39,8 @@ def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:
     if not _has_input_from_here(child) or "PROCTOR_WATCHER" in child.environ():
         return None
     words = child.cmdline()
-    if _OWN in " ".join(words).replace(os.sep, "."):
+    command = " ".join(words).replace(os.sep, ".")
+    if any(part in command for part in _NOT_THE_AGENTS):
         return None
     reader = CommandReader(outside, os.environ.get("PATH"), child.cwd(), can_watch=False)
     return next((program.name for program in reader.read(words, depth=1) if program.kind != "starter"), None)
