@@ -133,7 +133,9 @@ def ways(agent):
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(AGENTS)))
 def test_one_verdict_for_each_case(seed, name, monkeypatch):
     chance = random.Random(seed)
-    kinds = [*KINDS, *chance.choices([kind for kind in KINDS if kind != "hangs"], k=6)]
+    quick = [kind for kind in KINDS if kind != "hangs"]
+    # A hang makes each way load the agent again, so only one sync and one async agent have it.
+    kinds = [*(KINDS if name in ("function", "project") else quick), *chance.choices(quick, k=6)]
     chance.shuffle(kinds)
     rows = [{"id": f"{kind}-{n}", "input": f"{kind}-{n}", **KINDS[kind][2]} for n, kind in enumerate(kinds)]
     agent = f"{write(f'shop_{name}.py', SOURCE)}:{name}"
