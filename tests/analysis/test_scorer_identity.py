@@ -209,3 +209,43 @@ def test_so_are_a_base_class_and_its_defaults(edit, monkeypatch):
         importlib.invalidate_caches()
         EvalHarness(str, importlib.import_module("inheriting").Brief()).run_suite([TestCase("a", "one")], out=out)
     assert compare("base", "new").verdict == "inconclusive"
+
+
+OWN = """
+import functools
+from .limits import LIMIT
+
+def short(actual): return len(actual) < LIMIT
+
+class Base:
+    def __call__(self, actual): return short(actual)
+
+class Short(Base): pass
+
+held = Short()
+
+def shop(): return {"limit": LIMIT}
+
+def agent(text): return text + PROMPT
+"""
+
+
+@pytest.mark.parametrize("own", ["{}/own.py:short", "{}.own:Short", "{}/own.py:held", "object", "shop"])
+def test_the_code_that_a_case_brings_is_compared(own, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    package = f"own_{abs(hash(own))}"
+    write(f"{package}/__init__.py", "")
+    for out, (limit, prompt) in {"base": (5, ""), "limit": (500, ""), "prompt": (5, "Hi")}.items():
+        write(f"{package}/limits.py", f"LIMIT = {limit}")
+        write(f"{package}/own.py", f"{OWN}\nPROMPT = {prompt!r}")
+        if own == "object":
+            fields = {"scorers": [importlib.import_module(f"{package}.own").short]}
+        elif own == "shop":
+            fields = {"fixture": f"{package}/own.py:shop"}
+        else:
+            fields = {"scorers": [own.format(package)]}
+        cases = [TestCase("a", "one", "one", **fields), TestCase("b", "two", "two")]
+        EvalHarness(str).run_suite(cases, out=out)
+    EvalHarness(str).run_suite(cases[1:], out="part")
+    verdicts = [compare("base", new).verdict for new in ("limit", "prompt", "part")]
+    assert verdicts == ["inconclusive", "unchanged", "unchanged"]

@@ -18,6 +18,10 @@ def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
     dropped, added = _unmatched(before, now)
     if not (dropped or added) and before.code and now.code and before.code != now.code:
         return "a scorer's code has been edited"
+    for name in sorted(before.case_code.keys() & now.case_code.keys()):
+        was, has = set(before.case_code[name]), set(now.case_code[name])
+        if was - has and has - was:  # Otherwise one run has more cases, which bring other code of that name.
+            return f"the code of {name}, which a case names, has been edited"
     if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
         return _score_difference(pairs)
     if dropped or added:

@@ -9,10 +9,11 @@ import dis
 import functools
 import linecache
 import os
-from collections.abc import Iterator, Mapping
-from importlib.util import find_spec, resolve_name
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .own_code import code_objects, file_of, is_own_file
 
@@ -21,79 +22,103 @@ _Import = ast.Import | ast.ImportFrom
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
-class _Module(NamedTuple):
-    file: str
-    package: str | None
-
-
 def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[str]:
     """The source of each. Values may have changed since they were assigned, or may depend on the machine."""
     reader = _Reader()
     definition = ast.parse(source).body[0]
-    reader.follow(definition, _Module(file, namespace.get("__package__")))
+    reader.follow(definition, file)
     for name in _globals_in(definition):  # A notebook's imports are in other cells.
         if type(value := namespace.get(name)) is ModuleType and is_own_file(file_of(value)):
             attributes = _attributes_in(definition)
-            reader.look_up(attributes, _Module(file_of(value), value.__package__), attributes)
+            reader.look_up(attributes, file_of(value), attributes)
+    return sorted(reader.found)
+
+
+def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[str]:
+    """The same for `place:name`, with its own source. `place` is a module's name or a file's path."""
+    folders = list(map(Path, import_paths))
+    if place.endswith(".py"):  # As when it is imported: its own folder, and the one that holds its package.
+        parents = Path(place).absolute().parents
+        folders[:0] = [parents[0], next(each for each in parents if not (each / "__init__.py").is_file())]
+    reader = _Reader(folders)
+    for file in [str(Path(place).absolute())] if place.endswith(".py") else reader.find(place):
+        reader.look_up(frozenset([name.partition(".")[0]]), file, frozenset(), is_itself=True)
     return sorted(reader.found)
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self.found: set[str] = set()
-        self._seen: set[tuple[_Module, str, frozenset[str]]] = set()
+    """`folders` are searched for modules before those that this process imports from."""
 
-    def follow(self, definition: ast.stmt, module: _Module) -> None:
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        self.found: set[str] = set()
+        self._folders = folders
+        self._seen: set[tuple[object, ...]] = set()
+
+    def follow(self, definition: ast.stmt, file: str, *, is_itself: bool = False) -> None:
         attributes = _attributes_in(definition)
-        self.look_up(_globals_in(definition), module, attributes)
+        self.look_up(_globals_in(definition), file, attributes)
+        if is_itself and not isinstance(definition, _Function):
+            for part in definition.bases if isinstance(definition, ast.ClassDef) else [definition]:
+                names = frozenset(node.id for node in ast.walk(part) if isinstance(node, ast.Name))
+                self.look_up(names, file, attributes, is_itself=True)
         for statement in ast.walk(definition):
             if isinstance(statement, _Import):
                 for alias in statement.names:
-                    self._follow_import(statement, alias.name, module, attributes)
+                    self._follow_import(statement, alias.name, file, attributes, is_itself=False)
 
-    def look_up(self, names: frozenset[str], module: _Module, attributes: frozenset[str]) -> None:
-        """`attributes` are what may be read from a name that turns out to be a module."""
-        linecache.checkcache(module.file)
-        bindings = _bindings_in("".join(linecache.getlines(module.file)))
+    def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str], *, is_itself: bool = False) -> None:
+        """`attributes` are what may be read from a name that turns out to be a module.
+
+        A class, or what a call gives, may be the agent, which an edit is meant to change. So it counts only if it
+        `is_itself` the definition, or what that is made from.
+        """
+        linecache.checkcache(file)
+        bindings = _bindings_in("".join(linecache.getlines(file)))
         for name in names:
-            if (module, name, attributes) in self._seen:
+            if (file, name, attributes, is_itself) in self._seen:
                 continue
-            self._seen.add((module, name, attributes))
+            self._seen.add((file, name, attributes, is_itself))
             for statement, imported in (*bindings.get(name, ()), *bindings.get("*", ())):
                 if isinstance(statement, _Import):
-                    self._follow_import(statement, name if imported == "*" else imported, module, attributes)
-                else:
+                    wanted = name if imported == "*" else imported
+                    self._follow_import(statement, wanted, file, attributes, is_itself=is_itself)
+                elif is_itself or isinstance(statement, _Function) or _is_constant(statement):
                     self.found.add(_spelled(statement, name))
-                    self.follow(statement, module)
+                    self.follow(statement, file, is_itself=is_itself)
 
-    def _follow_import(self, statement: _Import, name: str, module: _Module, attributes: frozenset[str]) -> None:
-        if isinstance(statement, ast.ImportFrom):
-            try:
-                origin = resolve_name("." * statement.level + (statement.module or ""), module.package)
-            except ImportError:
-                return
-            for source in _find(origin):
-                self.look_up(frozenset([name]), source, attributes)
-            name = f"{origin}.{name}"
-        for source in _find(name):
-            self.look_up(attributes, source, attributes)
+    def find(self, module: str) -> list[str]:
+        """Its file, if it is the user's own. Asking Python for a dotted name would import its packages."""
+        top, *parts = module.split(".")
+        for folder in self._folders:
+            if files := _files_at(folder.joinpath(top, *parts)):
+                return files
+        with contextlib.suppress(ImportError, ValueError):
+            if spec := find_spec(top):
+                folders = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
+                return [file for folder in folders for file in _files_at(Path(folder, *parts))]
+        return []
+
+    def _follow_import(
+        self, statement: _Import, name: str, file: str, attributes: frozenset[str], *, is_itself: bool
+    ) -> None:
+        if isinstance(statement, ast.Import):
+            holders, modules = [], self.find(name)
+        elif statement.level:
+            place = Path(file).absolute().joinpath(*[".."] * statement.level, *(statement.module or "").split("."))
+            place = Path(os.path.normpath(place))
+            holders, modules = _files_at(place), _files_at(place / name)
+        else:
+            holders, modules = self.find(statement.module or ""), self.find(f"{statement.module}.{name}")
+        for holder in holders:
+            self.look_up(frozenset([name]), holder, attributes, is_itself=is_itself)
+        for module in modules:
+            self.look_up(attributes, module, attributes, is_itself=is_itself)
 
 
-def _find(name: str) -> Iterator[_Module]:
-    """The module, if it is the user's own. Asking for a dotted name would import its packages."""
-    top, *parts = name.split(".")
-    try:
-        spec = find_spec(top)
-    except (ImportError, ValueError):
-        return
-    if spec is None:
-        return
-    files = [] if parts else [spec.origin or ""]
-    for folder in spec.submodule_search_locations or () if parts else ():
-        files += [os.path.join(folder, *parts, "__init__.py"), os.path.join(folder, *parts) + ".py"]
-    for file in files:
-        if is_own_file(file) and os.path.isfile(file):
-            yield _Module(file, name if os.path.basename(file) == "__init__.py" else name.rpartition(".")[0])
+def _files_at(module: Path) -> list[str]:
+    """The one that Python would import, if any."""
+    files = (str(module / "__init__.py"), f"{module}.py")
+    return [file for file in files if is_own_file(file) and os.path.isfile(file)][:1]
 
 
 def _globals_in(definition: ast.stmt) -> frozenset[str]:
@@ -117,7 +142,7 @@ def _spelled(statement: ast.stmt, name: str) -> str:
 
 @functools.lru_cache(maxsize=32)
 def _bindings_in(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
-    """By name, the module's functions, constants and imports. An import comes with the name that it asks for."""
+    """By name, the module's definitions, assignments and imports. An import comes with the name that it asks for."""
     bindings: dict[str, list[tuple[ast.stmt, str]]] = {}
     with contextlib.suppress(SyntaxError):
         for statement in _at_top_level(ast.parse(source).body):
@@ -138,15 +163,14 @@ def _at_top_level(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
 def _names_bound_by(statement: ast.stmt) -> list[tuple[str, str]]:
     if isinstance(statement, _Import):
         return [(alias.asname or alias.name.partition(".")[0], alias.name) for alias in statement.names]
-    if isinstance(statement, _Function):
+    if isinstance(statement, _Function | ast.ClassDef):
         return [(statement.name, "")]
-    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value and _is_literal(statement.value):
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         return [(node.id, "") for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
     return []
 
 
-def _is_literal(value: ast.expr) -> bool:
-    """Anything that calls a function may be the agent, or a client, which an edit is meant to change."""
-    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-    return all(ast.unparse(call.func) in _CONSTANT_CALLS for call in calls)
+def _is_constant(statement: ast.stmt) -> bool:
+    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return not isinstance(statement, ast.ClassDef) and all(ast.unparse(call.func) in _CONSTANT_CALLS for call in calls)

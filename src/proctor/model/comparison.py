@@ -101,6 +101,8 @@ class Grading(Struct, omit_defaults=True):
     report_only: list[str] = []
     world: dict[str, str] = {}
     """As `RunInfo.world`."""
+    case_code: dict[str, list[str]] = {}
+    """As `RunInfo.case_code`."""
 
 
 class Baseline(Struct, omit_defaults=True):

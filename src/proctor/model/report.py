@@ -32,6 +32,7 @@ class Conditions(Struct, frozen=True):
     loaded_scorers: list[Any] = []
     scorer_code: list[str] = []
     world: dict[str, str] = {}
+    case_code: dict[str, list[str]] = {}
 
 
 class RunInfo(Struct, kw_only=True):
@@ -58,6 +59,8 @@ class RunInfo(Struct, kw_only=True):
     """A digest of the source of each of the user's own scorers, sorted."""
     world: dict[str, str] = {}
     """A digest of the suite's fixture and of each of its mocks, by what a report calls it."""
+    case_code: dict[str, list[str]] = {}
+    """By name, the digests of the scorers, fixtures and mock functions that cases bring."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     left_out: int | None = None
@@ -86,6 +89,7 @@ class RunInfo(Struct, kw_only=True):
         self.loaded_scorers = conditions.loaded_scorers
         self.scorer_code = conditions.scorer_code
         self.world = conditions.world
+        self.case_code = conditions.case_code
 
 
 VERDICT_FIGURES = ("passed", "overall_pass_rate", "pass_rate_interval", "avg_correctness")

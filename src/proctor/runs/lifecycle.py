@@ -11,6 +11,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
@@ -34,6 +36,7 @@ from ..store.recording import Recording
 from ..store.results import ResultStore
 from ..store.results_file import ResultFile
 from .baselines import resolve_baseline
+from .case_code import digests_of_case_code
 from .confirmation import confirmation_rounds
 from .data_files import data_digests, digest_of_file
 from .listing import save_summary
@@ -174,7 +177,9 @@ class Run:
 
     def check_loaded(self, loaded: LoadedInfo) -> None:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
-        self.conditions = loaded.conditions
+        with contextlib.chdir(self._directory):
+            case_code = digests_of_case_code(self.cases, self.spec.import_paths)
+        self.conditions = replace(loaded.conditions, case_code=case_code)
         is_calibration = self._answers is not None and not self._rescored_from
         if is_calibration or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
