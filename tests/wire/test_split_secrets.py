@@ -80,6 +80,13 @@ def test_such_a_reply_is_not_recorded(kind, monkeypatch):
     assert record(kind, ["made-up-first", "-words"]).passed
 
 
+@pytest.mark.parametrize("kind", ["thinking", "choices", "array", "frames"])
+def test_it_is_removed_if_its_key_is_loaded_later(kind, monkeypatch):
+    parts = [f"made-up-late-{kind}", "-half-4711"]
+    assert record(kind, parts, lambda: monkeypatch.setenv("LATE_KEY", "".join(parts))).cause == "replay_miss"
+    assert "half-4711" not in recorded_text() and '"status"' not in recorded_text()
+
+
 class Caller(BaseChatModel):
     """It streams the arguments of two calls in turn."""
 

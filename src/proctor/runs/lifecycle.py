@@ -346,10 +346,12 @@ class Run:
     def _mask_recording(self) -> None:
         if not self.suite.record or (self._first_secrets is secrets.known() and not secrets.may_forget()):
             return
+        from ..tracing.wire.recorded import cannot_be_masked
+
         path = str(Path(self._directory, self.suite.record))
         try:
             with contextlib.closing(Recording(path, offline=False)) as recording, recording.noting_faults():
-                recording.mask_again()
+                recording.mask_again(cannot_be_masked)
             fault = recording.fault
         except ProctorError as error:
             fault = str(error)

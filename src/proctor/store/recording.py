@@ -5,7 +5,7 @@ import functools
 import json
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -129,21 +129,29 @@ class Recording:
                 self._query("INSERT OR IGNORE INTO facts VALUES (?)", fact)
                 self._facts.add(fact)
 
-    def mask_again(self) -> None:
-        """Mask the keys that have been seen since a piece was stored. It keeps its name, by which requests find it."""
+    def mask_again(self, cannot_be_masked: Callable[[Any], bool]) -> None:
+        """Mask the keys that have been seen since a piece was stored. It keeps its name, by which requests find it.
+
+        A reply that `cannot_be_masked` is removed.
+        """
         with self._transaction():
             bases = dict(self._query("SELECT name, base FROM pieces ORDER BY rowid"))
-            exposed = {name for name in bases if secrets.found_in(self._read_piece(name))}
-            if not exposed:
+            replies = {name for (name,) in self._query("SELECT reply FROM exchanges")}
+            removed = self._with_own_texts({name for name in replies if cannot_be_masked(self.value(name))}, bases)
+            exposed = {name for name in bases.keys() - removed if secrets.found_in(self._read_piece(name))}
+            if not (exposed or removed):
                 return
             # Latest first, since a piece is read through the earlier one that it partly repeats.
             for name, base in reversed(bases.items()):
-                if name in exposed or base in exposed:
+                if name in exposed or base in exposed or base in removed:
                     text = secrets.mask(self._read_piece(name).decode())
                     data = self._compress(text.encode()) if is_long(text.encode()) else text
                     self._query(_REWRITE_PIECE, *_NO_OVERLAP, data, name)
             for name in exposed:
                 self._query("INSERT OR IGNORE INTO facts VALUES (?)", _MASKED + name)
+            for name in removed:
+                self._query("DELETE FROM exchanges WHERE reply = ?", name)
+                self._query("DELETE FROM pieces WHERE name = ?", name)
             self._at_hand.clear()
         self._query("VACUUM")  # Unused parts of the file may hold copies of old rows.
 
@@ -209,6 +217,17 @@ class Recording:
                 rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
                 self._query(_ADD_PIECE, name, *overlap, self._compress(rest))
             batch.similar.appendleft((name, piece))
+
+    def _with_own_texts(self, values: set[str], pieces: Iterable[str]) -> set[str]:
+        """These values, and the long texts that no other value refers to."""
+        if not values:
+            return values
+        referring = b"".join(map(self._read_piece, values))
+        texts = {name for name in pieces if name.encode() in referring}
+        for name in set(pieces) - values:
+            piece = self._read_piece(name)
+            texts = {text for text in texts if text.encode() not in piece}
+        return values | texts
 
     def _has_piece(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))

@@ -87,6 +87,14 @@ def from_reply(reply: Reply) -> Canned:
     return Canned(int(reply["status"]), dict(reply["headers"]), chunks, *ending)
 
 
+def cannot_be_masked(reply: Reply) -> bool:
+    """For a reply from any source, once more secrets are known than when it was recorded."""
+    if "status" not in reply:
+        return splits_a_secret(reply.get("chunks"))
+    response = from_reply(reply)
+    return _splits_a_secret(b"".join(response.chunks), response.headers.get("content-type", ""))
+
+
 def _splits_a_secret(body: bytes, content_type: str) -> bool:
     """In any field, and in any format: a model's thinking, for one, is not in the reply as it is read."""
     try:
