@@ -162,11 +162,6 @@ SONNET_ON_BEDROCK = "anthropic.claude-sonnet-4-5-20250929-v1:0"
 )
 def test_whose_price_a_call_gets(name, provider, host, basis):
     Prices().price(call := ModelCall(name=name, provider=provider, host=host, usage=Usage(1000)))
-    if basis and host and host.startswith("gateway"):  # It could as well be a server with a model of its own.
-        Prices().price(listed := ModelCall(name=name, provider=provider, usage=Usage(1000)))
-        assert (call.priced_as, call.cost_usd) == ("estimate", listed.cost_usd)
-        assert call.output_cost_usd == listed.output_cost_usd
-        call = listed
     assert (call.priced_as, bool(call.cost_usd)) == (basis, bool(basis))
 
 

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from ..._util.errors import ProctorError
 from ...model.trace import ModelCall, ToolCall, Usage
-from .sellers import listings, seller_at
+from .sellers import listings
 
 NO_PRICE = "No price is known"
 _FEE_UNITS = {"web_search": "web_searches", "file_search": "storage_searches"}
@@ -70,8 +70,7 @@ class Prices:
         call.cost_usd = call.output_cost_usd = None
         if cost is not None:
             call.cost_usd = cost.total
-            is_split = call.usage and not call.usage.other_tokens and (call.model or call.name)
-            if call.priced_as not in (None, "provider") and (is_split or call.priced_as != "estimate"):
+            if call.priced_as not in (None, "estimate", "provider"):  # These are not split into input and output.
                 call.output_cost_usd = cost.output
             # Such a model searches at every call, and its reply does not show that as a tool.
             if cost.total and call.priced_as != "provider" and "-search-" in (call.model or call.name):
@@ -97,9 +96,7 @@ class Prices:
         cost = entry.cost(usage)
         if cost is None:
             return None, None
-        # A gateway mostly passes the maker's price on. But nothing tells it from a server that has a model of its own.
-        is_assumed = call.host is not None and seller_at(call.host) is None
-        return cost, "estimate" if usage.other_tokens or is_assumed else entry.label
+        return cost, "estimate" if usage.other_tokens else entry.label
 
 
 def add_fee(call: ModelCall, tool: ToolCall) -> float:

@@ -1,6 +1,5 @@
 """Works out whose price a model call is charged at, and what that seller calls the model."""
 
-import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,7 +26,7 @@ def listings(name: str, provider: str | None, host: str | None) -> Iterator[List
     A known seller's price is never replaced by another's, since they differ many times over for one open model.
     """
     name = name.lower().removeprefix("models/")
-    seller = seller_at(host) if host else None
+    seller = _seller_at(host) if host else None
     if provider == "ollama" or re.fullmatch(_OLLAMA_HOST, host or ""):
         return
     if seller is None and re.fullmatch(_OLLAMA_NAME, name):
@@ -47,8 +46,7 @@ def listings(name: str, provider: str | None, host: str | None) -> Iterator[List
         yield from (Listing(name, embedder) for embedder in _EMBEDDERS)
 
 
-@functools.lru_cache(maxsize=256)
-def seller_at(host: str) -> str | None:
+def _seller_at(host: str) -> str | None:
     from genai_prices.data_snapshot import get_snapshot
 
     url = f"https://{host.removesuffix(':443')}/"
