@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -59,6 +60,11 @@ def outside():
 )
 def test_only_its_own_site_is_answered(client, method, headers, status):
     assert client.request(method, "/", headers=headers).status_code == status
+
+
+def test_a_connection_sends_each_part_at_once():
+    with listen(0) as listener, socket.create_connection(listener.getsockname()), listener.accept()[0] as accepted:
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
 
 
 def test_every_answer_has_a_strict_policy(client):

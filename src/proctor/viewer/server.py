@@ -23,10 +23,13 @@ def listen(port: int | None) -> socket.socket:
         with contextlib.suppress(ProctorError):
             return listen(USUAL_PORT)
     try:
-        return socket.create_server(("127.0.0.1", port or 0))
+        listener = socket.create_server(("127.0.0.1", port or 0))
     except OSError as error:
         why = os.strerror(error.errno or 0)
         raise ProctorError(f"Cannot listen on port {port}: {why}. Choose another --port, or leave it out.") from None
+    # Connections inherit this. Without it, each response's body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def open_browser(url: str) -> None:
