@@ -631,12 +631,27 @@ def test_a_session_without_suites_imports_and_writes_nothing():
         def test_it(request):
             assert request.config.pluginmanager.has_plugin("proctor")
             ours = {name for name in sys.modules if name.startswith(("proctor", "msgspec", "langchain", "yaml"))}
-            assert {name.split(".")[-1] for name in ours} == {"proctor", "_util", "version", "pytest_plugin", "session"}
+            plugin = {"pytest_plugin", "private", "session"}
+            assert {name.split(".")[-1] for name in ours} == {"proctor", "_util", "version", *plugin}
         """,
     )
     done = run_pytest()
     assert done.returncode == 0, done.stdout
     assert "proctor:" not in done.stdout and not Path(".proctor").exists()
+
+
+def test_pytest_rewrites_the_users_asserts_and_not_proctors():
+    write(
+        "test_it.py",
+        """
+        from proctor.model import result
+
+        def test_it():
+            assert "@pytest_ar" in globals() and "@pytest_ar" not in vars(result)
+        """,
+    )
+    done = run_pytest()
+    assert done.returncode == 0, done.stdout
 
 
 REPEATED = """

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from .private import skip_assert_rewriting
+
 if TYPE_CHECKING:
     from ..model.result import CaseResult
 
@@ -31,6 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    skip_assert_rewriting(config)
     config.addinivalue_line("markers", "proctor(cases, **settings): one test for each case; see the evaluate fixture.")
     if not hasattr(config, "workerinput"):  # xdist's workers send their results here.
         from .session import SessionRuns

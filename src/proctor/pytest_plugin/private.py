@@ -28,3 +28,8 @@ def keeping_wider_fixtures(item: pytest.Item) -> Iterator[None]:
 def tear_down_fixtures(session: pytest.Session, nextitem: pytest.Item | None = None) -> None:
     """All but those that `nextitem` shares."""
     session._setupstate.teardown_exact(nextitem)
+
+
+def skip_assert_rewriting(config: pytest.Config) -> None:
+    """pytest rewrites every module in a plugin's package. That is slow, and Proctor's own code gains nothing."""
+    getattr(config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("proctor")  # Absent with --assert=plain.
