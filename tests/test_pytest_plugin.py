@@ -512,6 +512,28 @@ def test_a_pass_after_the_last_test_clears_no_flip():
     assert "'two' failed in its place among the tests" in done.stdout
 
 
+def test_each_attempt_gets_a_new_instance_of_the_tests_class():
+    write_tests(
+        "one two",
+        """
+        import os
+
+        class TestShout:
+            def setup_method(self):
+                self.uses = getattr(self, "uses", 0) + 1
+
+            @pytest.mark.proctor(CASES)
+            def test_shout(self, evaluate):
+                broken = os.environ.get("BROKEN") if self.uses == 1 else None
+                evaluate(lambda text: "?" if text == broken else text.upper())
+        """,
+    )
+    assert run_pytest("--proctor", "repeats=3").returncode == 0
+    done = run_pytest("--proctor", "baseline=latest", BROKEN="two")
+    assert (done.returncode, load_run("latest").comparison.broke) == (1, ["two"])
+    assert "0 of 3 attempts passed" in run_pytest("--proctor", "repeats=3", BROKEN="two").stdout
+
+
 def test_a_fixture_that_fails_the_second_time_confirms_nothing():
     write_tests(
         "one two",

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from types import MethodType
 from typing import cast
 
 import pytest
@@ -12,7 +13,19 @@ def rerun_quietly(item: pytest.Item) -> list[pytest.TestReport]:
     """Run a test again with fresh function fixtures, and log nothing. Wider fixtures stay up for the next."""
     if isinstance(item, pytest.Function):  # During its tear-down it still holds the old ones.
         item._initrequest()
-    return runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
+    _renew_instance(item)
+    reports = runtestprotocol(item, log=False, nextitem=cast(pytest.Item, item.parent))
+    _renew_instance(item)  # pytest's own call may be the next.
+    return reports
+
+
+def _renew_instance(item: pytest.Item) -> None:
+    """pytest makes one instance of a test's class for each test, however often that is run."""
+    if isinstance(item, pytest.Function) and isinstance(item.parent, pytest.Class):
+        method, instance = item.obj, item.instance
+        item._instance = item.parent.newinstance()  # type: ignore[no-untyped-call]
+        if isinstance(method, MethodType) and method.__self__ is instance:
+            item.obj = MethodType(method.__func__, item._instance)
 
 
 @contextlib.contextmanager
