@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 import urllib.request
 
 import pytest
@@ -65,6 +66,13 @@ def test_it_is_a_doubt_even_if_it_has_ended_by_the_answer():
     with Provider(["Friday"]) as provider, start(sys.executable, "-c", WORKER) as child:
         agent = agent_that(lambda: child.communicate(f"{provider.url}/v1/chat/completions"))
         assert not EvalHarness(agent).run_case(STRICT).passed
+
+
+@on_linux
+def test_what_it_reads_while_it_starts_is_not_work_that_it_was_given():
+    with start(sys.executable, "-c", "import asyncio, sys, unittest; sys.stdin.read(1); print(flush=True)") as child:
+        assert EvalHarness(agent_that(lambda: time.sleep(0.2))).run_case(STRICT).passed
+        assert not EvalHarness(sending("", child)).run_case(STRICT).passed
 
 
 def test_what_its_own_helper_reads_is_not_work_that_it_was_given():

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from ..unseen.earlier import input_of
+from ..unseen.earlier import input_of, wait_for_start_up
 from ..unseen.outside import Outside
 
 if TYPE_CHECKING:
@@ -30,7 +30,10 @@ def find_earlier_programs(outside: Outside) -> None:
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error, OSError):  # It has ended, or is another user's.
             if child.pid not in outside.judged_pids and (name := _name_if_doubtful(child, outside)):
+                is_new = child not in outside.earlier
                 outside.earlier[child] = name
+                if is_new:
+                    wait_for_start_up(child)
 
 
 def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:

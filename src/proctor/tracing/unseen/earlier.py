@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,6 +10,8 @@ if TYPE_CHECKING:
 
 Readings = dict["Process", int | None]
 """How many bytes each program has read. None if that is unknown."""
+_START_UP_SECONDS = 10
+_BUSY = ("running", "disk-sleep")
 
 
 class EarlierPrograms(dict["Process", str]):
@@ -25,6 +28,17 @@ class EarlierPrograms(dict["Process", str]):
         return None
 
 
+def wait_for_start_up(process: "Process") -> None:
+    """A program that is starting reads its own files, which would look like work for the first cases."""
+    before = None
+    while time.time() < process.create_time() + _START_UP_SECONDS:
+        now = _bytes_read(process)
+        if now is None or (now == before and all(each.status() not in _BUSY for each in _readers(process))):
+            return
+        before = now
+        time.sleep(0.02)
+
+
 def input_of(process: "Process") -> str | None:
     """Such as `pipe:[4711]`."""
     with contextlib.suppress(OSError):
@@ -32,13 +46,16 @@ def input_of(process: "Process") -> str | None:
     return None
 
 
-def _bytes_read(process: "Process") -> int | None:
+def _readers(process: "Process") -> list["Process"]:
     """A launcher such as npx leaves its input to a child. Other children, such as a browser, may never be idle."""
+    source = input_of(process)
+    return [process, *(child for child in process.children(recursive=True) if input_of(child) == source)]
+
+
+def _bytes_read(process: "Process") -> int | None:
     import psutil
 
-    source = input_of(process)
     try:
-        heirs = [child for child in process.children(recursive=True) if input_of(child) == source]
-        return sum(each.io_counters().read_chars for each in (process, *heirs))
+        return sum(each.io_counters().read_chars for each in _readers(process))
     except (psutil.Error, AttributeError):  # Some kernels keep no such count.
         return None
