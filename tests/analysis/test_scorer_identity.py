@@ -1,5 +1,6 @@
 """A scorer that a variable holds is known by its options, however it is named."""
 
+import functools
 import importlib
 import json
 import runpy
@@ -249,3 +250,88 @@ def test_the_code_that_a_case_brings_is_compared(own, monkeypatch):
     EvalHarness(str).run_suite(cases[1:], out="part")
     verdicts = [compare("base", new).verdict for new in ("limit", "prompt", "part")]
     assert verdicts == ["inconclusive", "unchanged", "unchanged"]
+
+
+INDIRECT = """
+import functools
+
+def fits(actual): return len(actual) < LIMIT
+
+def apply(check, actual): return check(actual)
+
+class Holder:
+    def __init__(self, check): self.check = check
+    def __call__(self, actual): return self.check(actual)
+
+class Rules:
+    def allow(self, actual): return self.is_short(actual)
+    def is_short(self, actual): return fits(actual)
+
+cached = functools.cache(fits)
+LIMITS = str(LIMIT).split()
+
+in_partial = functools.partial(apply, fits)
+in_object = Holder(fits)
+in_method = Rules().allow
+def in_class(actual): return Rules().allow(actual)
+def in_cache(actual): return cached(actual)
+def in_value(actual): return len(actual) < int(LIMITS[0])
+def in_fixture(): yield Rules()
+
+class Agent:
+    def __call__(self, text): return text + PROMPT
+"""
+
+
+@pytest.mark.parametrize("place", ["suite", "case"])
+@pytest.mark.parametrize("way", ["partial", "object", "method", "class", "cache", "value", "fixture"])
+def test_code_that_is_reached_indirectly_is_compared(way, place, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    module = f"indirect_{way}_{place}"
+    for out, (limit, prompt) in {"base": (5, ""), "limit": (500, ""), "prompt": (5, "Hi")}.items():
+        write(f"{module}.py", f"LIMIT = {limit}\nPROMPT = {prompt!r}\n{INDIRECT}")
+        monkeypatch.delitem(sys.modules, module, raising=False)
+        code = getattr(importlib.import_module(module), f"in_{way}")
+        if place == "suite":
+            settings, fields = {"fixture" if way == "fixture" else "scorer": code}, {}
+        else:
+            settings, fields = {}, {"fixture": code} if way == "fixture" else {"scorers": [code]}
+        assert EvalHarness(str, **settings).run_suite([TestCase("a", "one", "one", **fields)], out=out).passed
+    assert [compare("base", new).verdict for new in ("limit", "prompt")] == ["inconclusive", "unchanged"]
+
+
+@pytest.mark.parametrize(
+    ("check", "verdict"),
+    [
+        ("re.search('o', actual) and len(actual) < bot.LIMIT", "unchanged"),
+        ("bot.search(actual)", "inconclusive"),
+        ("all(module.search(actual) for module in [bot])", "inconclusive"),
+    ],
+)
+def test_a_modules_function_counts_only_if_it_may_be_read_from_that_module(check, verdict, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    package = f"namesake_{abs(hash(check))}"
+    write(f"{package}/scorers.py", f"import re\nfrom . import bot\ndef is_ok(actual): return bool({check})")
+    for out, result in {"base": "text", "new": "text.strip()"}.items():
+        write(f"{package}/bot.py", f"LIMIT = 5\ndef search(text): return {result}")
+        assert EvalHarness(str, f"{package}.scorers:is_ok").run_suite([TestCase("a", "one")], out=out).passed
+    assert compare("base", "new").verdict == verdict
+
+
+@pytest.mark.parametrize("way", ["closure", "default", "partial", "object", "method"])
+def test_a_cases_own_object_is_known_by_the_values_that_it_holds(way):
+    held = runpy.run_path("held.py")
+
+    def digest_with(level):
+        scorers = {
+            "closure": lambda actual: len(actual) > level,
+            "default": lambda actual, least=level: len(actual) > least,
+            "partial": functools.partial(held["is_long"], level),
+            "object": held["Long"](level),
+            "method": held["Long"](level).__call__,
+        }
+        kept.append(scorers)  # So that no two share an address.
+        return TestCase("a", "one", scorers=[scorers[way]]).digest()
+
+    kept = []
+    assert digest_with(1) == digest_with(1) != digest_with(2)

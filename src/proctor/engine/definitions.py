@@ -9,19 +9,40 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from .._util.classes import values_held_by
 from .named_code import named_in
 from .own_code import code_objects, digest, file_of, is_own_module
 
 
 def digest_of_definition(target: Any) -> str | None:
-    """Of the user's own function or class, and the functions and constants that it names, without comments and layout.
+    """Of the user's own function or class, and the code that it names or holds, without comments and layout.
 
     None for any other. Bytecode would be simpler, but it differs between versions of Python.
     """
-    sources = list(_own_sources(target, set()))
-    if not sources or sources[0] is None:
+    seen: set[object] = set()
+    sources = list(_own_sources(target, seen))
+    if sources and sources[0] is None:
+        return None
+    sources += [source for function in functions_held_by(target) for source in _own_sources(function, seen)]
+    if not any(sources):
         return None
     return digest("\n".join(filter(None, sources)).encode())
+
+
+def functions_held_by(target: Any) -> list[FunctionType | MethodType]:
+    """Those among its arguments or attributes, and the other methods that a method calls."""
+    function = target.func if isinstance(target, functools.partial) else target
+    values = [*values_held_by(target), *(_methods_called_by(function) if isinstance(function, MethodType) else ())]
+    return [value for value in values if isinstance(value, FunctionType | MethodType)]
+
+
+def _methods_called_by(method: MethodType) -> list[object]:
+    methods: list[object] = [method.__func__]
+    for function in methods:  # It grows as they are found.
+        if isinstance(function, FunctionType):
+            named = (getattr(type(method.__self__), name, None) for name in _names_in(function.__code__))
+            methods += [each for each in named if isinstance(each, FunctionType | MethodType) and each not in methods]
+    return methods
 
 
 def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
@@ -51,12 +72,7 @@ def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
 
 def _functions_named_by(function: FunctionType) -> Iterator[FunctionType]:
     values = [function.__globals__.get(name) for name in _names_in(function.__code__)]
-    for cell in function.__closure__ or ():
-        try:
-            values.append(cell.cell_contents)
-        except ValueError:  # Not yet assigned.
-            continue
-    return (value for value in values if type(value) is FunctionType)
+    return (value for value in (*values, *values_held_by(function)) if type(value) is FunctionType)
 
 
 def _names_in(code: CodeType) -> list[str]:

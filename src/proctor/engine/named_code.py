@@ -1,4 +1,4 @@
-"""Finds the functions and constants that a definition names, in the user's modules as they are written.
+"""Finds the code that a definition names, in the user's modules as they are written.
 
 Nothing is imported, so a module that a function imports as it runs reads the same before and after that.
 """
@@ -24,12 +24,12 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[str]:
     """The source of each. Values may have changed since they were assigned, or may depend on the machine."""
-    reader = _Reader()
+    reader = _Reader(file)
     definition = ast.parse(source).body[0]
     reader.follow(definition, file)
     for name in _globals_in(definition):  # A notebook's imports are in other cells.
         if type(value := namespace.get(name)) is ModuleType and is_own_file(file_of(value)):
-            attributes = _attributes_in(definition)
+            attributes = _attributes_of(name, definition)
             reader.look_up(attributes, file_of(value), attributes)
     return sorted(reader.found)
 
@@ -40,37 +40,40 @@ def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[str]
     if place.endswith(".py"):  # As when it is imported: its own folder, and the one that holds its package.
         parents = Path(place).absolute().parents
         folders[:0] = [parents[0], next(each for each in parents if not (each / "__init__.py").is_file())]
-    reader = _Reader(folders)
-    for file in [str(Path(place).absolute())] if place.endswith(".py") else reader.find(place):
-        reader.look_up(frozenset([name.partition(".")[0]]), file, frozenset(), is_itself=True)
+    files = [str(Path(place).absolute())] if place.endswith(".py") else _find(place, folders)
+    if not files:
+        return []
+    reader = _Reader(files[0], folders)
+    reader.look_up(frozenset([name.partition(".")[0]]), files[0], frozenset(), is_itself=True)
     return sorted(reader.found)
 
 
 class _Reader:
-    """`folders` are searched for modules before those that this process imports from."""
+    """`home` is the definition's file. `folders` are searched for modules before this process's import path."""
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, home: str, folders: Sequence[Path] = ()) -> None:
         self.found: set[str] = set()
+        self._home = home
         self._folders = folders
         self._seen: set[tuple[object, ...]] = set()
 
     def follow(self, definition: ast.stmt, file: str, *, is_itself: bool = False) -> None:
-        attributes = _attributes_in(definition)
-        self.look_up(_globals_in(definition), file, attributes)
+        for name in _globals_in(definition):
+            self.look_up(frozenset([name]), file, _attributes_of(name, definition))
         if is_itself and not isinstance(definition, _Function):
             for part in definition.bases if isinstance(definition, ast.ClassDef) else [definition]:
-                names = frozenset(node.id for node in ast.walk(part) if isinstance(node, ast.Name))
-                self.look_up(names, file, attributes, is_itself=True)
+                for name in _names_in(part):
+                    self.look_up(frozenset([name]), file, _attributes_of(name, definition), is_itself=True)
         for statement in ast.walk(definition):
             if isinstance(statement, _Import):
-                for alias in statement.names:
-                    self._follow_import(statement, alias.name, file, attributes, is_itself=False)
+                for name, imported in _names_bound_by(statement):
+                    self._follow_import(statement, imported, file, _attributes_of(name, definition), is_itself=False)
 
     def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str], *, is_itself: bool = False) -> None:
         """`attributes` are what may be read from a name that turns out to be a module.
 
-        A class, or what a call gives, may be the agent, which an edit is meant to change. So it counts only if it
-        `is_itself` the definition, or what that is made from.
+        In another module, a class or what a call gives may be the agent, which an edit is meant to change. So there it
+        counts only if it `is_itself` the definition, or what that is made from.
         """
         linecache.checkcache(file)
         bindings = _bindings_in("".join(linecache.getlines(file)))
@@ -82,37 +85,39 @@ class _Reader:
                 if isinstance(statement, _Import):
                     wanted = name if imported == "*" else imported
                     self._follow_import(statement, wanted, file, attributes, is_itself=is_itself)
-                elif is_itself or isinstance(statement, _Function) or _is_constant(statement):
+                elif is_itself or file == self._home or isinstance(statement, _Function) or _is_constant(statement):
                     self.found.add(_spelled(statement, name))
                     self.follow(statement, file, is_itself=is_itself)
-
-    def find(self, module: str) -> list[str]:
-        """Its file, if it is the user's own. Asking Python for a dotted name would import its packages."""
-        top, *parts = module.split(".")
-        for folder in self._folders:
-            if files := _files_at(folder.joinpath(top, *parts)):
-                return files
-        with contextlib.suppress(ImportError, ValueError):
-            if spec := find_spec(top):
-                folders = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
-                return [file for folder in folders for file in _files_at(Path(folder, *parts))]
-        return []
 
     def _follow_import(
         self, statement: _Import, name: str, file: str, attributes: frozenset[str], *, is_itself: bool
     ) -> None:
         if isinstance(statement, ast.Import):
-            holders, modules = [], self.find(name)
+            holders, modules = [], _find(name, self._folders)
         elif statement.level:
             place = Path(file).absolute().joinpath(*[".."] * statement.level, *(statement.module or "").split("."))
             place = Path(os.path.normpath(place))
             holders, modules = _files_at(place), _files_at(place / name)
         else:
-            holders, modules = self.find(statement.module or ""), self.find(f"{statement.module}.{name}")
+            holders = _find(statement.module or "", self._folders)
+            modules = _find(f"{statement.module}.{name}", self._folders)
         for holder in holders:
             self.look_up(frozenset([name]), holder, attributes, is_itself=is_itself)
         for module in modules:
             self.look_up(attributes, module, attributes, is_itself=is_itself)
+
+
+def _find(module: str, first: Sequence[Path]) -> list[str]:
+    """Its file, if it is the user's own. Asking Python for a dotted name would import its packages."""
+    top, *parts = module.split(".")
+    for folder in first:
+        if files := _files_at(folder.joinpath(top, *parts)):
+            return files
+    with contextlib.suppress(ImportError, ValueError):
+        if spec := find_spec(top):
+            folders = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
+            return [file for folder in folders for file in _files_at(Path(folder, *parts))]
+    return []
 
 
 def _files_at(module: Path) -> list[str]:
@@ -127,11 +132,32 @@ def _globals_in(definition: ast.stmt) -> frozenset[str]:
         codes = code_objects(compile(ast.Module([definition], []), "", "exec", dont_inherit=True))
         steps = (step for code in codes for step in dis.get_instructions(code))
         return frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    return frozenset(node.id for node in ast.walk(definition) if isinstance(node, ast.Name))
+    return _names_in(definition)
 
 
-def _attributes_in(definition: ast.stmt) -> frozenset[str]:
-    return frozenset(node.attr for node in ast.walk(definition) if isinstance(node, ast.Attribute))
+def _names_in(tree: ast.AST) -> frozenset[str]:
+    return frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+
+
+def _attributes_of(name: str, definition: ast.stmt) -> frozenset[str]:
+    return frozenset(_attributes_by_name(definition).get(name, ()))
+
+
+@functools.lru_cache(maxsize=1)
+def _attributes_by_name(definition: ast.stmt) -> dict[str, set[str]]:
+    """`a.b.c` gives `a` both. A name that also stands alone may be passed on, so it gets every attribute."""
+    attributes = [node for node in ast.walk(definition) if isinstance(node, ast.Attribute)]
+    by_name: dict[str, set[str]] = {}
+    for attribute in attributes:
+        root = attribute.value
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if isinstance(root, ast.Name):
+            by_name.setdefault(root.id, set()).add(attribute.attr)
+    read_from = {attribute.value for attribute in attributes}
+    alone = (node.id for node in ast.walk(definition) if isinstance(node, ast.Name) and node not in read_from)
+    every = {attribute.attr for attribute in attributes}
+    return by_name | dict.fromkeys(alone, every)
 
 
 def _spelled(statement: ast.stmt, name: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET
 
 from .._util import secrets
-from .._util.classes import name_of, placeholder_for
+from .._util.classes import name_of, placeholder_for, values_held_by
 from .._util.errors import ProctorError
 from .._util.imports import reference_to
 from .._util.values import as_text, is_plain, plain, scrub, show, to_json
@@ -213,6 +213,8 @@ class TestCase(_KeywordFields):
         """This case with its values as plain data."""
         if self.mock_tools:
             return self.replace(mock_tools=None).storable().replace(mock_tools=stored_mocks(self.mock_tools))
+        if any(map(_has_address, self.scorers)):
+            return self.replace(scorers=tuple(map(_stored_scorer, self.scorers))).storable()
         if self.fixture or self.expected_state:
             return msgspec.convert(plain(self) | {"fixture": stored_fixture(self.fixture)}, TestCase)
         is_text = type(self.input_data) is str and (type(self.expected_output) is str or self.expected_output is UNSET)
@@ -254,6 +256,18 @@ def stored_fixture(fixture: object) -> str | None:
         arguments = [each for each in (*fixture.args, *fixture.keywords.values()) if is_plain(each)]
         return f"<{name_of(fixture)} with {show(arguments)}>"
     return reference_to(fixture) or placeholder_for(fixture)
+
+
+def _has_address(scorer: object) -> bool:
+    return not isinstance(scorer, str | Mapping) and " at 0x" in repr(scorer)
+
+
+def _stored_scorer(scorer: object) -> object:
+    """An address differs in each run, so the case would seem edited. Its values may be secret, so they are hashed."""
+    if not _has_address(scorer):
+        return scorer
+    held = repr(list(filter(is_plain, values_held_by(scorer))))
+    return f"<{name_of(scorer).strip('<>')} {hashlib.sha256(held.encode()).hexdigest()[:8]}>"
 
 
 def _right_answers(part: Turn | TestCase) -> tuple[Any, ...]:

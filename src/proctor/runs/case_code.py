@@ -8,7 +8,7 @@ from typing import Any
 
 from .._util.classes import placeholder_for
 from .._util.imports import relative_to
-from ..engine.definitions import digest_of_definition
+from ..engine.definitions import digest_of_definition, functions_held_by
 from ..engine.named_code import referred_to
 from ..engine.own_code import digest
 from ..model.case import TestCase
@@ -25,7 +25,7 @@ def digests_of_case_code(cases: Iterable[TestCase], import_paths: Sequence[str])
                 if isinstance(code, str):
                     references.add(relative_to(Path(case.scorers_folder or ""), code))
                 else:  # Each case may bring an object, a partial or a closure of its own, made from the same source.
-                    objects[_origin(code)] = code
+                    objects[_origin(code), *map(_origin, functions_held_by(code))] = code
 
     found: dict[str, set[str]] = {}
     for reference in references:
