@@ -335,3 +335,29 @@ def test_a_cases_own_object_is_known_by_the_values_that_it_holds(way):
 
     kept = []
     assert digest_with(1) == digest_with(1) != digest_with(2)
+
+
+@pytest.mark.parametrize("place", ["suite", "case"])
+@pytest.mark.parametrize(
+    ("rules", "limit"),
+    [
+        ("class Rules:\n    def most(self): return {}", "rules.Rules().most()"),
+        ("class Rules:\n    most = {}\nRULES = Rules()", "rules.RULES.most"),
+        ("LIMIT = int('{}')", "rules.LIMIT"),
+        ("LIMIT = 0\nLIMIT += {}", "rules.LIMIT"),
+        ("LIMITS = []\nLIMITS.append({})", "rules.LIMITS[0]"),
+        ("LIMITS = dict()\nfor key in 'ab':\n    LIMITS[key] = {}", "rules.LIMITS['a']"),
+        ("import io\nwith io.StringIO('{}') as file:\n    LIMIT = int(file.read())", "rules.LIMIT"),
+    ],
+)
+def test_another_modules_classes_and_computed_values_are_compared(rules, limit, place, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    package = f"computed_{abs(hash((rules, place)))}"
+    write(f"{package}/scorers.py", f"from . import rules\ndef is_brief(actual): return len(actual) < {limit}")
+    scorers = [f"{package}.scorers:is_brief"]
+    for out, (most, prompt) in {"base": (5, ""), "limit": (500, ""), "prompt": (5, "Hi")}.items():
+        write(f"{package}/rules.py", f"{rules.format(most)}\nPROMPT = str({prompt!r})")
+        harness = EvalHarness(str, scorers if place == "suite" else "exact")
+        case = TestCase("a", "one", "one", scorers=scorers if place == "case" else ())
+        assert harness.run_suite([case], out=out).passed
+    assert [compare("base", new).verdict for new in ("limit", "prompt")] == ["inconclusive", "unchanged"]

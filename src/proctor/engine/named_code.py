@@ -17,14 +17,13 @@ from typing import Any
 
 from .own_code import code_objects, file_of, is_own_file
 
-_CONSTANT_CALLS = ("re.compile", "frozenset", "set", "dict", "Decimal")
+_MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "remove", "discard", "pop", "clear")
 _Import = ast.Import | ast.ImportFrom
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[str]:
     """The source of each. Values may have changed since they were assigned, or may depend on the machine."""
-    reader = _Reader(file)
+    reader = _Reader()
     definition = ast.parse(source).body[0]
     reader.follow(definition, file)
     for name in _globals_in(definition):  # A notebook's imports are in other cells.
@@ -40,58 +39,44 @@ def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[str]
     if place.endswith(".py"):  # As when it is imported: its own folder, and the one that holds its package.
         parents = Path(place).absolute().parents
         folders[:0] = [parents[0], next(each for each in parents if not (each / "__init__.py").is_file())]
-    files = [str(Path(place).absolute())] if place.endswith(".py") else _find(place, folders)
-    if not files:
-        return []
-    reader = _Reader(files[0], folders)
-    reader.look_up(frozenset([name.partition(".")[0]]), files[0], frozenset(), is_itself=True)
+    reader = _Reader(folders)
+    for file in [str(Path(place).absolute())] if place.endswith(".py") else _find(place, folders):
+        reader.look_up(frozenset([name.partition(".")[0]]), file, frozenset())
     return sorted(reader.found)
 
 
 class _Reader:
-    """`home` is the definition's file. `folders` are searched for modules before this process's import path."""
+    """`folders` are searched for modules before this process's import path."""
 
-    def __init__(self, home: str, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
         self.found: set[str] = set()
-        self._home = home
         self._folders = folders
         self._seen: set[tuple[object, ...]] = set()
 
-    def follow(self, definition: ast.stmt, file: str, *, is_itself: bool = False) -> None:
+    def follow(self, definition: ast.stmt, file: str) -> None:
         for name in _globals_in(definition):
             self.look_up(frozenset([name]), file, _attributes_of(name, definition))
-        if is_itself and not isinstance(definition, _Function):
-            for part in definition.bases if isinstance(definition, ast.ClassDef) else [definition]:
-                for name in _names_in(part):
-                    self.look_up(frozenset([name]), file, _attributes_of(name, definition), is_itself=True)
         for statement in ast.walk(definition):
             if isinstance(statement, _Import):
                 for name, imported in _names_bound_by(statement):
-                    self._follow_import(statement, imported, file, _attributes_of(name, definition), is_itself=False)
+                    self._follow_import(statement, imported, file, _attributes_of(name, definition))
 
-    def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str], *, is_itself: bool = False) -> None:
-        """`attributes` are what may be read from a name that turns out to be a module.
-
-        In another module, a class or what a call gives may be the agent, which an edit is meant to change. So there it
-        counts only if it `is_itself` the definition, or what that is made from.
-        """
+    def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str]) -> None:
+        """`attributes` are what may be read from a name that turns out to be a module."""
         linecache.checkcache(file)
         bindings = _bindings_in("".join(linecache.getlines(file)))
         for name in names:
-            if (file, name, attributes, is_itself) in self._seen:
+            if (file, name, attributes) in self._seen:
                 continue
-            self._seen.add((file, name, attributes, is_itself))
+            self._seen.add((file, name, attributes))
             for statement, imported in (*bindings.get(name, ()), *bindings.get("*", ())):
                 if isinstance(statement, _Import):
-                    wanted = name if imported == "*" else imported
-                    self._follow_import(statement, wanted, file, attributes, is_itself=is_itself)
-                elif is_itself or file == self._home or isinstance(statement, _Function) or _is_constant(statement):
+                    self._follow_import(statement, name if imported == "*" else imported, file, attributes)
+                else:
                     self.found.add(_spelled(statement, name))
-                    self.follow(statement, file, is_itself=is_itself)
+                    self.follow(statement, file)
 
-    def _follow_import(
-        self, statement: _Import, name: str, file: str, attributes: frozenset[str], *, is_itself: bool
-    ) -> None:
+    def _follow_import(self, statement: _Import, name: str, file: str, attributes: frozenset[str]) -> None:
         if isinstance(statement, ast.Import):
             holders, modules = [], _find(name, self._folders)
         elif statement.level:
@@ -102,9 +87,9 @@ class _Reader:
             holders = _find(statement.module or "", self._folders)
             modules = _find(f"{statement.module}.{name}", self._folders)
         for holder in holders:
-            self.look_up(frozenset([name]), holder, attributes, is_itself=is_itself)
+            self.look_up(frozenset([name]), holder, attributes)
         for module in modules:
-            self.look_up(attributes, module, attributes, is_itself=is_itself)
+            self.look_up(attributes, module, attributes)
 
 
 def _find(module: str, first: Sequence[Path]) -> list[str]:
@@ -189,14 +174,20 @@ def _at_top_level(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
 def _names_bound_by(statement: ast.stmt) -> list[tuple[str, str]]:
     if isinstance(statement, _Import):
         return [(alias.asname or alias.name.partition(".")[0], alias.name) for alias in statement.names]
-    if isinstance(statement, _Function | ast.ClassDef):
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return [(statement.name, "")]
     if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         return [(node.id, "") for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)]
+    if isinstance(statement, ast.With | ast.For | ast.AugAssign | ast.Expr):
+        return [(name, "") for name in _names_changed_in(statement)]
     return []
 
 
-def _is_constant(statement: ast.stmt) -> bool:
-    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return not isinstance(statement, ast.ClassDef) and all(ast.unparse(call.func) in _CONSTANT_CALLS for call in calls)
+def _names_changed_in(statement: ast.stmt) -> Iterator[str]:
+    for node in ast.walk(statement):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.Subscript(ast.Name(name), _, ast.Store()):
+                yield name
+            case ast.Attribute(ast.Name(name), method) if method in _MUTATORS:
+                yield name
