@@ -18,16 +18,24 @@ def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
     dropped, added = _unmatched(before, now)
     if not (dropped or added) and before.code and now.code and before.code != now.code:
         return "a scorer's code has been edited"
-    for name in sorted(before.case_code.keys() & now.case_code.keys()):
-        was, has = set(before.case_code[name]), set(now.case_code[name])
-        if was - has and has - was:  # Otherwise one run has more cases, which bring other code of that name.
-            return f"the code of {name}, which a case names, has been edited"
+    if name := _first_edited(before.case_code, now.case_code):
+        return f"the code of {name}, which a case names, has been edited"
+    if name := _first_edited(before.data, now.data):
+        return f"{name}, which a scorer, fixture or mock names, has been edited"
     if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
         return _score_difference(pairs)
     if dropped or added:
         return f"the baseline by {_describe(before)}, and this run by {_describe(now)}"
     if _differ(before.judge_model, now.judge_model):
         return f"judge_model was {before.judge_model}, and is {now.judge_model}"
+    return None
+
+
+def _first_edited(before: dict[str, list[str]], now: dict[str, list[str]]) -> str | None:
+    for name in sorted(before.keys() & now.keys()):
+        was, has = set(before[name]), set(now[name])
+        if was - has and has - was:  # Otherwise one run only has more of that name.
+            return name
     return None
 
 

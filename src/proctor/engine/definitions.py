@@ -5,28 +5,33 @@ import functools
 import inspect
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from .._util.classes import values_held_by
-from .named_code import named_in
+from .named_code import SourceCode, named_in
 from .own_code import code_objects, digest, file_of, is_own_module
 
 
 def digest_of_definition(target: Any) -> str | None:
-    """Of the user's own function or class, and the code that it names or holds, without comments and layout.
+    """None unless it is the user's own. Bytecode would be simpler, but it differs between versions of Python."""
+    return digest_of_sources(sources_of(target))
 
-    None for any other. Bytecode would be simpler, but it differs between versions of Python.
-    """
+
+def digest_of_sources(sources: Iterable[SourceCode]) -> str | None:
+    text = "\n".join(source.text for source in sources)
+    return digest(text.encode()) if text else None
+
+
+def sources_of(target: Any) -> list[SourceCode]:
+    """The user's own function or class, and the code that it names or holds, without comments and layout."""
     seen: set[object] = set()
     sources = list(_own_sources(target, seen))
     if sources and sources[0] is None:
-        return None
+        return []
     sources += [source for function in functions_held_by(target) for source in _own_sources(function, seen)]
-    if not any(sources):
-        return None
-    return digest("\n".join(filter(None, sources)).encode())
+    return list(filter(None, sources))
 
 
 def functions_held_by(target: Any) -> list[FunctionType | MethodType]:
@@ -45,7 +50,7 @@ def _methods_called_by(method: MethodType) -> list[object]:
     return methods
 
 
-def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
+def _own_sources(target: Any, seen: set[object]) -> Iterator[SourceCode | None]:
     target = inspect.unwrap(target.func if isinstance(target, functools.partial) else target)
     target = target.__func__ if isinstance(target, MethodType) else target
     if not isinstance(target, FunctionType | type):
@@ -53,16 +58,16 @@ def _own_sources(target: Any, seen: set[object]) -> Iterator[str | None]:
     if target in seen or not is_own_module(target.__module__):
         return
     seen.add(target)
-    source = _source(target if isinstance(target, type) else target.__code__)
-    yield source
     if isinstance(target, type):
         module = sys.modules[target.__module__]
-        file, namespace = file_of(module), vars(module)
+        source, file, namespace = _source(target), file_of(module), vars(module)
         functions = [member for member in vars(target).values() if isinstance(member, FunctionType)]
-        for base in target.__bases__:
-            yield from _own_sources(base, seen)
     else:
-        file, namespace, functions = target.__code__.co_filename, target.__globals__, [target]
+        source, file, namespace = _source(target.__code__), target.__code__.co_filename, target.__globals__
+        functions = [target]
+    yield SourceCode(source, file) if source else None
+    for base in target.__bases__ if isinstance(target, type) else ():
+        yield from _own_sources(base, seen)
     if source:
         yield from named_in(source, file, namespace)
     for function in functions:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 from .._util import secrets
@@ -29,7 +30,8 @@ from ..tracing.remote import cleanup
 from ..tracing.replay.playback import Playback
 from ..tracing.unseen import strays
 from ..tracing.unseen.outside import Outside
-from .definitions import digest_of_definition
+from .data_files import data_named_in
+from .definitions import digest_of_sources, sources_of
 from .fingerprint import describe_object
 from .fixtures.needs import check_needs
 from .fixtures.source import FixtureSources
@@ -82,10 +84,14 @@ class LoadedRun:
 
     def info(self) -> LoadedInfo:
         name = self.agent.name if self.agent else ""
+        scorer_sources = list(map(sources_of, self._listed_scorers))
+        fixture, mocks = self.fixtures.of_suite, self.tool_rules.mocks
+        world_code = filter(None, [fixture and fixture.function, *(mock.function for mock in mocks.values())])
         conditions = Conditions(
             loaded_scorers=list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers)),
-            scorer_code=sorted(filter(None, map(digest_of_definition, self._listed_scorers))),
-            world=describe_world(self.fixtures.of_suite, self.tool_rules.mocks),
+            scorer_code=sorted(filter(None, map(digest_of_sources, scorer_sources))),
+            world=describe_world(fixture, mocks),
+            grading_data=data_named_in(chain(*scorer_sources, *map(sources_of, world_code))),
         )
         return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), conditions)
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .own_code import code_objects, file_of, is_own_file
 
@@ -21,7 +21,12 @@ _MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "remov
 _Import = ast.Import | ast.ImportFrom
 
 
-def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[str]:
+class SourceCode(NamedTuple):
+    text: str
+    file: str
+
+
+def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[SourceCode]:
     """The source of each. Values may have changed since they were assigned, or may depend on the machine."""
     reader = _Reader()
     definition = ast.parse(source).body[0]
@@ -33,7 +38,7 @@ def named_in(source: str, file: str, namespace: Mapping[str, Any]) -> list[str]:
     return sorted(reader.found)
 
 
-def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[str]:
+def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[SourceCode]:
     """The same for `place:name`, with its own source. `place` is a module's name or a file's path."""
     folders = list(map(Path, import_paths))
     if place.endswith(".py"):  # As when it is imported: its own folder, and the one that holds its package.
@@ -49,7 +54,7 @@ class _Reader:
     """`folders` are searched for modules before this process's import path."""
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
-        self.found: set[str] = set()
+        self.found: set[SourceCode] = set()
         self._folders = folders
         self._seen: set[tuple[object, ...]] = set()
 
@@ -73,7 +78,7 @@ class _Reader:
                 if isinstance(statement, _Import):
                     self._follow_import(statement, name if imported == "*" else imported, file, attributes)
                 else:
-                    self.found.add(_spelled(statement, name))
+                    self.found.add(SourceCode(_spelled(statement, name), file))
                     self.follow(statement, file)
 
     def _follow_import(self, statement: _Import, name: str, file: str, attributes: frozenset[str]) -> None:

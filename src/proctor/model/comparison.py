@@ -103,6 +103,8 @@ class Grading(Struct, omit_defaults=True):
     """As `RunInfo.world`."""
     case_code: dict[str, list[str]] = {}
     """As `RunInfo.case_code`."""
+    data: dict[str, list[str]] = {}
+    """The digests of `RunInfo.grading_data`, by file name."""
 
 
 class Baseline(Struct, omit_defaults=True):

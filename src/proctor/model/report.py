@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .case import TestCase
 from .comparison import Comparison
@@ -33,6 +34,7 @@ class Conditions(Struct, frozen=True):
     scorer_code: list[str] = []
     world: dict[str, str] = {}
     case_code: dict[str, list[str]] = {}
+    grading_data: dict[str, str] = {}
 
 
 class RunInfo(Struct, kw_only=True):
@@ -61,6 +63,8 @@ class RunInfo(Struct, kw_only=True):
     """A digest of the suite's fixture and of each of its mocks, by what a report calls it."""
     case_code: dict[str, list[str]] = {}
     """By name, the digests of the scorers, fixtures and mock functions that cases bring."""
+    grading_data: dict[str, str] = {}
+    """By path, a digest of each data file that a scorer, fixture or mock names, without those that the run wrote."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     left_out: int | None = None
@@ -90,6 +94,11 @@ class RunInfo(Struct, kw_only=True):
         self.scorer_code = conditions.scorer_code
         self.world = conditions.world
         self.case_code = conditions.case_code
+        self.grading_data = dict(conditions.grading_data)
+
+    def for_rescore(self, loaded: Conditions) -> Conditions:
+        """A rescore loads no fixture or mock, and its answers were given in this run's world."""
+        return replace(loaded, world=self.world, grading_data=self.grading_data | loaded.grading_data)
 
 
 VERDICT_FIGURES = ("passed", "overall_pass_rate", "pass_rate_interval", "avg_correctness")

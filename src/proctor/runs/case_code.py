@@ -6,17 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from .._util.classes import placeholder_for
 from .._util.imports import relative_to
-from ..engine.definitions import digest_of_definition, functions_held_by
+from ..engine.data_files import data_named_in
+from ..engine.definitions import digest_of_sources, functions_held_by, sources_of
 from ..engine.named_code import referred_to
-from ..engine.own_code import digest
 from ..model.case import TestCase
+from ..model.report import Conditions
 from ..scorers.registry import split_spec
 
 
-def digests_of_case_code(cases: Iterable[TestCase], import_paths: Sequence[str]) -> dict[str, list[str]]:
-    """As `RunInfo.case_code`. References are read and not imported, since this process may not be the agent's."""
+def with_case_code(conditions: Conditions, cases: Iterable[TestCase], import_paths: Sequence[str]) -> Conditions:
+    """References are read and not imported, since this process may not be the agent's."""
     references: set[str] = set()
     objects: dict[object, object] = {}
     for case in cases:
@@ -27,15 +30,18 @@ def digests_of_case_code(cases: Iterable[TestCase], import_paths: Sequence[str])
                 else:  # Each case may bring an object, a partial or a closure of its own, made from the same source.
                     objects[_origin(code), *map(_origin, functions_held_by(code))] = code
 
+    definitions = [(placeholder_for(code), sources_of(code)) for code in objects.values()]
+    for place, _, name in (reference.rpartition(":") for reference in references):
+        if place:
+            definitions.append((name, referred_to(place, name, import_paths)))
+
     found: dict[str, set[str]] = {}
-    for reference in references:
-        place, _, name = reference.rpartition(":")
-        if sources := place and referred_to(place, name, import_paths):
-            found.setdefault(name, set()).add(digest("\n".join(sources).encode()))
-    for code in objects.values():
-        if known := digest_of_definition(code):
-            found.setdefault(placeholder_for(code), set()).add(known)
-    return {name: sorted(found[name]) for name in sorted(found)}
+    for name, sources in definitions:
+        if known := digest_of_sources(sources):
+            found.setdefault(name, set()).add(known)
+    data = data_named_in({source for _, sources in definitions for source in sources})
+    case_code = {name: sorted(found[name]) for name in sorted(found)}
+    return replace(conditions, case_code=case_code, grading_data=conditions.grading_data | data)
 
 
 def _origin(code: Any) -> object:

@@ -24,7 +24,10 @@ def grading_of(info: RunInfo) -> Grading:
             scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
     report_only = sorted(set(settings.get("report_only", ())))
     threshold = settings.get("pass_threshold", 1.0)
-    return Grading(scorers, threshold, judge_model, info.scorer_code, report_only, info.world, info.case_code)
+    data: dict[str, list[str]] = {}
+    for name, digest in sorted({(PureWindowsPath(path).name, digest) for path, digest in info.grading_data.items()}):
+        data.setdefault(name, []).append(digest)
+    return Grading(scorers, threshold, judge_model, info.scorer_code, report_only, info.world, info.case_code, data)
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

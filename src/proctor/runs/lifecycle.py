@@ -11,8 +11,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from .._util import secrets
 from .._util.errors import ProctorError
 from .._util.threads import run_in_background
@@ -21,6 +19,7 @@ from ..analysis.compare import PairedRuns
 from ..analysis.pairs import check_overlap
 from ..config.suite import Suite
 from ..datasets.loaded import notes_on
+from ..engine.data_files import data_digests, digest_of_file, was_written_since
 from ..engine.executors.base import Executor, RunsJobs
 from ..engine.executors.factory import create_executor
 from ..engine.guards import Guards
@@ -36,9 +35,8 @@ from ..store.recording import Recording
 from ..store.results import ResultStore
 from ..store.results_file import ResultFile
 from .baselines import resolve_baseline
-from .case_code import digests_of_case_code
+from .case_code import with_case_code
 from .confirmation import confirmation_rounds
-from .data_files import data_digests, digest_of_file
 from .listing import save_summary
 from .measuring import RunMetrics
 from .publishing import Publisher
@@ -178,8 +176,7 @@ class Run:
     def check_loaded(self, loaded: LoadedInfo) -> None:
         """Raise ProctorError if every case would fail for want of a check, after being paid for."""
         with contextlib.chdir(self._directory):
-            case_code = digests_of_case_code(self.cases, self.spec.import_paths)
-        self.conditions = replace(loaded.conditions, case_code=case_code)
+            self.conditions = with_case_code(loaded.conditions, self.cases, self.spec.import_paths)
         is_calibration = self._answers is not None and not self._rescored_from
         if is_calibration or self._may_be_unchecked or self.suite.collect or loaded.judges_any_answer:
             return
@@ -326,12 +323,17 @@ class Run:
             self._exit_stack = stack.pop_all()
 
     def _forget_own_writes(self) -> None:
-        """A file that has changed during the run is the agent's state or output, and must not block a resume."""
+        """A file that has changed during the run is the agent's state or output, and a change in it is no edit."""
         data = self.info.fingerprint.data if self.info.fingerprint else {}
-        written = [path for path, digest in data.items() if digest_of_file(path) not in (digest, "")]
-        if written and (folder := self._folder_in_use):
-            for path in written:
-                del data[path]
+        grading_data = self.info.grading_data if self._answers is None else {}  # A rescore has an older run's digests.
+        written = [path for path, digest in (data | grading_data).items() if digest_of_file(path) not in (digest, "")]
+        # An output may be written again as it was, and still differ in the next run.
+        rewritten = [path for path in grading_data if was_written_since(path, self.info.started_at)]
+        for path in written:
+            data.pop(path, None)
+        for path in (*written, *rewritten):
+            grading_data.pop(path, None)
+        if (written or rewritten) and (folder := self._folder_in_use):
             with contextlib.suppress(OSError), contextlib.chdir(self._directory):
                 folder.save_info()
 

@@ -67,7 +67,7 @@ class _Rescore(Run):
         self.left_out = stored.run.left_out
         self.notes += [note for note in stored.run.notes if note.startswith(MIXED_RESULTS)]
         self._confirmations = stored.confirmations
-        self._stored_world = stored.run.world
+        self._stored_info = stored.run
         self._labels = LabelFile(Path(str(stored.path)).absolute())
 
     def confirm(self, executor: RunsJobs) -> None:
@@ -80,7 +80,7 @@ class _Rescore(Run):
         self._run_jobs(executor, jobs, len(jobs), self._store)
 
     def _open(self, agent_name: str, fingerprint: Fingerprint | None) -> None:
-        self.conditions = replace(self.conditions, world=self._stored_world)  # The answers were given in it.
+        self.conditions = self._stored_info.for_rescore(self.conditions)
         super()._open(agent_name, fingerprint)
         if self._out:
             self._labels.copy_to(self._out)

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from .._util import secrets
 from .._util.errors import ProctorError
 from ..config.cases import load_cases
@@ -104,8 +102,7 @@ class ResumedRun(Run):
                 )
             info.notes.append(f"{MIXED_RESULTS}: {listed}.")
         info.fingerprint = fingerprint
-        # A rescore loads no fixture or mock, and its answers were given in the world that is stored.
-        info.set_conditions(replace(self.conditions, world=info.world) if info.rescored_from else self.conditions)
+        info.set_conditions(info.for_rescore(self.conditions) if info.rescored_from else self.conditions)
         info.settings = with_verdict_settings(info.settings, settings)
         self._folder.save_info()
 

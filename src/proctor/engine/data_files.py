@@ -1,10 +1,13 @@
-"""Digests of the prompts, seeds and other data that the user's modules name, by which a resume sees an edit."""
+"""Digests of the prompts, seeds and other data that the user's code names, by which an edit is seen."""
 
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from .named_code import SourceCode
 
 _SUFFIX = r"\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|html|md|txt|sql|prompt|j2|jinja2?|parquet|db|sqlite3?)"
 _NAME_END = re.compile(rf"""{_SUFFIX}["']""")
@@ -23,8 +26,18 @@ _MAX_BYTES = 20_000_000
 
 def data_digests(modules: Iterable[str]) -> dict[str, str]:
     """By absolute path. A Dask worker's modules may not be on this machine."""
-    files = {file for module in filter(os.path.isfile, modules) for file in _named_in(Path(module))}
+    found = filter(os.path.isfile, modules)
+    return data_named_in(SourceCode(Path(file).read_text(encoding="utf-8", errors="replace"), file) for file in found)
+
+
+def data_named_in(sources: Iterable[SourceCode]) -> dict[str, str]:
+    """By absolute path."""
+    files = {file for source in sources for file in _named_in(source)}
     return {file: digest_of_file(file) for file in sorted(files)}
+
+
+def was_written_since(path: str, moment: float) -> bool:
+    return os.path.isfile(path) and moment <= os.path.getmtime(path) <= time.time()
 
 
 def digest_of_file(path: str) -> str:
@@ -37,8 +50,9 @@ def digest_of_file(path: str) -> str:
         return ""
 
 
-def _named_in(module: Path) -> Iterator[str]:
-    lines = filter(_NAME_END.search, module.read_text(encoding="utf-8", errors="replace").splitlines())
+def _named_in(source: SourceCode) -> Iterator[str]:
+    module = Path(source.file)
+    lines = filter(_NAME_END.search, source.text.splitlines())
     for folder, name in (found for line in lines if not _WRITES.search(line) for found in _PATH.findall(line)):
         if _DATABASE.search(name) and not _SEED.search(name):
             continue
