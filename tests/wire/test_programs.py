@@ -193,7 +193,7 @@ def test_only_assignments_are_amended(line, amended):
     ],
 )
 def test_a_command_is_missing_only_if_the_shell_could_not_find_it_either(words, is_doubt):
-    reader = CommandReader(Outside(), os.defpath, None, can_watch=True, knows_commands=True)
+    reader = CommandReader(Outside(), {"PATH": os.defpath}, None, can_watch=True, knows_commands=True)
     assert [program.kind for program in reader.read(words)] == ["unwatched"] * is_doubt
 
 
@@ -377,18 +377,18 @@ def test_what_a_fixtures_program_does_for_the_agent_is_the_agents():
         ("perl helper.pl", ["unwatched"]),
         ("find . -exec helper {} +", ["unwatched"]),
         ("echo 'open", ["unwatched"]),
-        ("awk -F'|' '/a|b/ || $2 { print $1 \"|\" $2 }' x", ["starter"]),
+        ("awk -F'|' '/a|b/ || $2 { print $1 \"|\" $2 }' x", []),
         ("""awk '{ system("curl " $1) }'""", ["unwatched"]),
         ("""awk '{ "date" | getline now }'""", ["unwatched"]),
         ("""awk '{ print $1 | "llm" }'""", ["unwatched"]),
         ("tar -czf a.tgz src", ["starter"]),
         ("tar -xf a.tar --to-command=llm", ["unwatched"]),
-        ("psql -c 'SELECT program FROM shows'", ["starter"]),
+        ("psql -c 'SELECT program FROM shows'", []),
         (r"psql -c '\! llm hi'", ["unwatched"]),
         ("sqlite3 shop.db '.shell llm hi'", ["unwatched"]),
         ("git grep -e --exec", ["starter"]),
-        ("git rebase --exec llm main", ["unwatched"]),
-        ("git -C . bisect run llm", ["unwatched"]),
+        ("git rebase --exec llm main", ["starter", "unwatched"]),
+        ("git -C . bisect run llm", ["starter", "unwatched"]),
         ("rg --pre llm x", ["unwatched"]),
         ("fd -e txt -x llm", ["unwatched"]),
     ],
@@ -405,7 +405,7 @@ def test_reading_a_command_line(line, kinds):
     }
     for name, text in files.items():
         Path(write(name, text)).chmod(0o700)
-    reader = CommandReader(Outside(["declared*"]), None, None, can_watch=True)
+    reader = CommandReader(Outside(["declared*"]), {}, None, can_watch=True)
     assert [program.kind for program in reader.read_line(line)] == kinds
 
 
@@ -413,4 +413,4 @@ def test_quoted_words_come_back_as_they_were():
     rng = random.Random(0)
     for _ in range(300):
         words = ["".join(rng.choices("a $()`'\"\\#;|&<>\n", k=rng.randrange(6))) for _ in range(3)]
-        assert list(filter(None, commands_in(f"{shlex.join(words)} | cat"))) == [words, ["cat"]]
+        assert [each.words for each in commands_in(f"{shlex.join(words)} | cat")] == [words, ["cat"]]

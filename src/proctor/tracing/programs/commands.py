@@ -4,12 +4,14 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ..unseen.outside import Outside
-from .git_hooks import find_hooks
-from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, commands_in
+from .git import GitCommand
+from .known import SYSTEM_FOLDERS, is_plain, is_plain_file, is_told_to_run
+from .scripts import LANGUAGES, find_scripts, runs_a_command
+from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, Input, commands_in
 from .watching import LOADERS
 
 _CALLS_A_MODEL = re.compile(r"(aider|claude|codex|gemini|llama-cli|llm|ollama run|opencode)( |$)")
@@ -20,34 +22,10 @@ _WRAPPERS = re.compile(
     r"(command|env|exec|nice|nohup|setsid|stdbuf|time|timeout|xargs|(uv|poetry|pdm|pipenv|hatch) run)( |$)"
 )
 _WRAPPERS_OWN = re.compile(r"-.*|[\d.]+[smh]?|run|\{\}", re.DOTALL)
-_RUNS_CODE = re.compile(
-    r"(perl|ruby|php|lua|luajit|tclsh|python|java|jshell|dotnet|mono|pwsh|deno|bun|go|cargo|R|Rscript|julia|swift|erl"
-    r"|fish|csh|tcsh|busybox|expect|osascript|make|cmake|ninja|parallel|watch|flock|script|screen|tmux|sudo|su|doas"
-    r"|chroot|unshare|nsenter|bwrap|firejail|strace|systemd-run|snap|flatpak|ssh|docker|podman|kubectl|nc|ncat|socat"
-    r"|openssl s_client|grpcurl|xh|aws|gh copilot|gh models|ollama|llama-\w+|uv|chrom\w+|firefox)[\d.]*( |$)"
-)
-"""A system's own programs that run other code, here or elsewhere."""
-_STARTS_OTHERS = re.compile(r"git|[gmn]?awk|pandoc|sqlite3|psql|tar")
-"""They call no model, but a hook or a filter of theirs may."""
-_RUNS_A_COMMAND = re.compile(
-    r"""  [gmn]?awk \s .* (?: \bsystem \s* \( | \|&? \s* getline | \bprintf? \b (?: [^"|;}] | "[^"]*" )* \| (?!\|) )
-        | tar \s (?: .*\s )? (?: --to-command | --checkpoint-action=exec )
-        | (?: psql | mysql ) \s .* \\!
-        | sqlite3 \s .* (?<!\w) \. (?: shell | system ) \s
-        | git \s (?: .*\s )? (?: rebase \s (?: .*\s )? (?: --exec | -x ) | bisect \s run | submodule \s .* foreach )
-        | rg \s (?: .*\s )? --pre [\s=]
-        | fd \s (?: .*\s )? (?: --exec | -[xX] \s )
-    """,
-    re.DOTALL | re.VERBOSE,
-)
-"""How a program that raises no doubt is told to run a command, which it may well put together from its input."""
-_PLAIN = re.compile(
-    r"rg|fd|jq|ruff|ffmpeg|ffprobe|pdftotext|tesseract|mysql|redis-cli|[ef]grep|which|zcat|gunzip|ldconfig|ldd"
-    r"|lsb_release"
-)
-"""They are harmless wherever they are installed, and even as scripts."""
+_STARTS_OTHERS = ("pandoc", "tar")
+"""They call no model, but a program that they start may."""
+_WRITES_ITS_OPERANDS = ("cp", "install", "ln", "mv", "tee")
 _BUILT_IN = re.compile(r"echo|printf|pwd|exit|set|test|true|false|read|wait|type|for|fi|done|ver|dir|\[\[|[:[}]")
-_SYSTEM = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 _SHELLS_OWN = re.compile(
     r"alias|bind|builtin|case|chdir|command|compgen|complete|coproc|declare|enable|eval|exec|fc|for|function|hash|jobs"
     r"|let|local|mapfile|popd|pushd|read|readarray|readonly|select|set|shopt|time|trap|typeset"
@@ -55,15 +33,16 @@ _SHELLS_OWN = re.compile(
 """They are in no folder of PATH, and can run a command or change what a later name means."""
 _INSTALLS_NOTHING = ("echo", "printf", "pwd", "true", "test", "[", "which", "ls", "cat", "grep", "head", "tail", "wc")
 _LONGEST_SCRIPT = 50_000
+_LONGEST_FILE = 1 << 22
 _DEEPEST = 6
 
 
 class Program(NamedTuple):
     name: str
     """As the user would declare it."""
-    kind: Literal["model", "client", "watched", "starter", "shell", "unwatched"]
+    kind: Literal["model", "client", "watched", "starter", "shell", "database", "unwatched"]
     """A `client`, such as curl, makes the request that its arguments describe. A `starter`, such as git, only hands the
-    watcher on. A `shell` takes its commands from its input."""
+    watcher on. A `shell` or a `database` takes its commands from an input that is still to be read."""
     arguments: Sequence[str] = ()
 
 
@@ -71,13 +50,21 @@ class CommandReader:
     """Programs that are harmless, by their kind or by declaration, are left out of what it yields.
 
     It follows a shell's changes of folder and of variables, since those decide what a later command runs.
-    `knows_commands` says that the environment gives a shell no commands other than those in `path`.
+    `knows_commands` says that the environment gives a shell no commands other than those in its PATH.
     """
 
     def __init__(
-        self, outside: Outside, path: str | None, folder: str | None, *, can_watch: bool, knows_commands: bool = False
+        self,
+        outside: Outside,
+        variables: Mapping[str, str],
+        folder: str | None,
+        *,
+        can_watch: bool,
+        knows_commands: bool = False,
     ) -> None:
         self._outside = outside
+        self._variables = dict(variables)
+        path = variables.get("PATH")
         self._path = os.defpath if path is None else path
         self._knows_commands = knows_commands and all(map(os.path.isabs, (path or "").split(os.pathsep)))
         """Whether a name that is not found here will not be found by the shell. An earlier command may install it."""
@@ -85,7 +72,7 @@ class CommandReader:
         self._can_watch = can_watch
         self._written: set[str] = set()
 
-    def read(self, words: Sequence[str], depth: int = 0) -> Iterator[Program]:
+    def read(self, words: Sequence[str], depth: int = 0, given: Input | None = None) -> Iterator[Program]:
         if not words:
             return
         name, arguments = _name(words[0]), words[1:]
@@ -93,18 +80,20 @@ class CommandReader:
         start = " ".join([name, *arguments[:1]])
         if self._outside.is_harmless(name, script) or _BUILT_IN.fullmatch(words[0]):
             return
-        if _RUNS_A_COMMAND.match(" ".join([name, *arguments])):
+        if is_told_to_run(name, arguments):
             yield Program(name, "unwatched")
-        elif _PLAIN.fullmatch(name):
+        elif is_plain(name):
             return
         elif _CALLS_A_MODEL.match(start):
             yield Program(name, "model")
         elif depth > _DEEPEST:
             yield Program(name, "unwatched")
-        elif _STARTS_OTHERS.fullmatch(name):
+        elif name in _STARTS_OTHERS:
             yield Program(name, "starter")
-            if name == "git":
-                yield from self._read_hooks(arguments, depth + 1)
+        elif name == "git":
+            yield from self._read_git(arguments, depth + 1)
+        elif LANGUAGES.fullmatch(name):
+            yield from self._read_scripts(name, arguments, given)
         elif name in ("curl", "wget"):
             yield Program(name, "client", arguments)
         elif _PYTHON.fullmatch(name) or name in ("node", "nodejs", "uvx"):
@@ -116,7 +105,7 @@ class CommandReader:
             yield from self._read_shell(script, arguments, depth + 1)
         elif _WRAPPERS.match(start):
             self._knows_commands = False  # `uv run` and others add to PATH.
-            yield from self._read_wrapped(name, arguments, depth + 1)
+            yield from self._read_wrapped(name, arguments, depth + 1, given)
         elif name == "find":
             for at, word in enumerate(arguments):
                 if word in ("-exec", "-execdir", "-ok", "-okdir"):
@@ -127,13 +116,19 @@ class CommandReader:
     def read_line(self, line: str, name: str = "sh", depth: int = 1) -> Iterator[Program]:
         """For a shell's command line or script."""
         try:
-            for words in commands_in(line):
-                yield from self._read_command(words, depth)
+            for words, given in commands_in(line):
+                yield from self._read_command(words, depth, given)
         except ValueError:
             if not self._outside.is_harmless(name):
                 yield Program(name, "unwatched")
 
-    def _read_command(self, words: Sequence[str], depth: int) -> Iterator[Program]:
+    def read_input(self, name: str, given: Input) -> Iterator[Program]:
+        """For what the shell of a database is sent."""
+        scripts = map(self._contents, given.files) if given.files else [given.text]
+        if any(runs_a_command(name, script, self._contents) for script in scripts):
+            yield Program(name, "unwatched")
+
+    def _read_command(self, words: Sequence[str], depth: int, given: Input | None) -> Iterator[Program]:
         if "while" in words or "until" in words:  # In a loop, a later command also runs earlier.
             self._knows_commands = False
         words = list(itertools.dropwhile(lambda word: word in KEYWORDS or self._assign(word), words))
@@ -155,7 +150,9 @@ class CommandReader:
             case [name, *_] if not self._is_missing(name):
                 if name not in _INSTALLS_NOTHING:
                     self._knows_commands = False
-                yield from self.read(words, depth)
+                yield from self.read(words, depth, given)
+                if name in _WRITES_ITS_OPERANDS:
+                    self._written.update(map(os.path.basename, words[1:]))
 
     def _is_missing(self, name: str) -> bool:
         """Whether the shell is sure to say "command not found"."""
@@ -169,9 +166,10 @@ class CommandReader:
         if assignment is None:
             return False
         name, value = assignment.groups()
+        self._variables[name] = value
         around_old_value = re.split(rf"\$\{{?{name}\b\}}?", value)
         if name == "PATH":
-            self._path = self._path.join(around_old_value)
+            self._path = self._variables[name] = self._path.join(around_old_value)
             self._knows_commands = False
         elif len(around_old_value) == 1 and _drops_watcher(name, value):
             self._can_watch = False
@@ -188,18 +186,39 @@ class CommandReader:
         else:
             yield Program(name, "unwatched")
 
-    def _read_hooks(self, arguments: Sequence[str], depth: int) -> Iterator[Program]:
-        hooks, folder = find_hooks(arguments, self._folder)
-        for hook in hooks:
-            yield from CommandReader(self._outside, self._path, folder, can_watch=self._can_watch).read([hook], depth)
+    def _read_git(self, arguments: Sequence[str], depth: int) -> Iterator[Program]:
+        yield Program("git", "starter")
+        command = GitCommand(arguments, self._folder, self._variables)
+        try:
+            for line in command.command_lines():
+                reader = CommandReader(self._outside, self._variables, command.top_folder(), can_watch=self._can_watch)
+                yield from reader.read_line(line, "git", depth + 1)
+        except ValueError:
+            yield Program("git", "unwatched")
 
-    def _read_wrapped(self, name: str, arguments: Sequence[str], depth: int) -> Iterator[Program]:
+    def _read_scripts(self, name: str, arguments: Sequence[str], given: Input | None) -> Iterator[Program]:
+        scripts = find_scripts(name, arguments)
+        if scripts is None:
+            yield Program(name, "unwatched")
+            return
+        texts = [*scripts.texts, *map(self._contents, scripts.files)]
+        if scripts.start_up_file:
+            file = os.path.join(self._variables.get("HOME") or os.path.expanduser("~"), scripts.start_up_file)
+            texts += [self._contents(file)] if os.path.exists(file) else []
+        if any(runs_a_command(name, text, self._contents) for text in texts):
+            yield Program(name, "unwatched")
+        elif scripts.reads_input:
+            yield from [Program(name, "database")] if given is None else self.read_input(name, given)
+
+    def _read_wrapped(self, name: str, arguments: Sequence[str], depth: int, given: Input | None) -> Iterator[Program]:
         command = list(itertools.dropwhile(lambda word: _WRAPPERS_OWN.fullmatch(word) or self._assign(word), arguments))
         options = arguments[: len(arguments) - len(command)]
         if name == "env" and any(each.startswith("-") and each != "-S" for each in options):
             self._can_watch = False
         if not (name == "command" and "-v" in options):
-            yield from self.read(command, depth)
+            if name == "xargs" and command and LANGUAGES.fullmatch(command[0]):  # Its input may become the script.
+                command = [*("$INPUT" if each == "{}" else each for each in command), "$INPUT"]
+            yield from self.read(command, depth, given)
 
     def _read_file(self, name: str, script: str, words: Sequence[str], depth: int) -> Iterator[Program]:
         given = os.path.join(self._folder, words[0]) if os.path.dirname(words[0]) else words[0]
@@ -210,18 +229,21 @@ class CommandReader:
         elif (text := self._start_of(file)).startswith("#!"):
             for program in self.read([*text[2:].partition("\n")[0].split(), file], depth + 1):
                 yield program._replace(name=name) if program.kind != "client" else program
-        elif _RUNS_CODE.match(" ".join([name, *words[1:2]])):
-            yield Program(script, "unwatched")
-        elif not file.startswith(_SYSTEM):
-            yield Program(name, "unwatched")
+        elif not is_plain_file(name, file):
+            yield Program(script if file.startswith(SYSTEM_FOLDERS) else name, "unwatched")
 
-    def _start_of(self, file: str) -> str:
+    def _contents(self, file: str) -> str | None:
+        """None if they cannot be known."""
+        text = self._start_of(os.path.join(self._folder, file), _LONGEST_FILE)
+        return text if 0 < len(text) < _LONGEST_FILE else None
+
+    def _start_of(self, file: str, size: int = _LONGEST_SCRIPT) -> str:
         """Empty if it cannot be known. Reading a pipe would take what the program is meant to get."""
         try:
             if os.path.basename(file) in self._written or not os.path.isfile(file):
                 return ""
             with open(file, "rb") as opened:
-                return opened.read(_LONGEST_SCRIPT).decode("latin-1")
+                return opened.read(size).decode("latin-1")
         except (OSError, ValueError):
             return ""
 

@@ -45,7 +45,7 @@ def _name_if_doubtful(child: "Process", outside: Outside) -> str | None:
     command = " ".join(words).replace(os.sep, ".")
     if any(part in command for part in _NOT_THE_AGENTS):
         return None
-    reader = CommandReader(outside, os.environ.get("PATH"), child.cwd(), can_watch=False)
+    reader = CommandReader(outside, os.environ, child.cwd(), can_watch=False)
     return next((program.name for program in reader.read(words, depth=1) if program.kind != "starter"), None)
 
 

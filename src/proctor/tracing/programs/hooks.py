@@ -67,10 +67,9 @@ def _watch_popen(module: ModuleType) -> None:
             shell = [executable or "sh", "-c"]
         words = [executable, *own_words[1:]] if executable and not shell else [*shell, *own_words]
         given = options.get("env")
-        # Bytes may be written straight to the pipe, as asyncio does.
-        sends_text = options.get("stdin") == module.PIPE and any(map(options.get, _TEXT_OPTIONS))
         can_watch = len(more) <= _POSITION_OF_SHELL
-        if added := launch.check(words, given, options.get("cwd"), can_watch=can_watch, can_read_input=sends_text):
+        sends, file = _what_is_sent(options, module.PIPE), _name_of_file(options.get("stdin"))
+        if added := launch.check(words, given, options.get("cwd"), can_watch=can_watch, sends=sends, input_file=file):
             options["env"] = {**(os.environ if given is None else given), **added}
         to_run = args
         if added and launch.amended_line:
@@ -86,6 +85,19 @@ def _watch_popen(module: ModuleType) -> None:
         launch.follow(process)
 
     module.Popen.__init__ = check_and_start
+
+
+def _what_is_sent(options: dict[str, Any], pipe: int) -> type[str | bytes] | None:
+    if options.get("stdin") != pipe:
+        return None
+    if any(map(options.get, _TEXT_OPTIONS)):
+        return str
+    return None if options.get("bufsize") == 0 else bytes  # asyncio, which has no buffer, writes straight to the pipe.
+
+
+def _name_of_file(stream: object) -> str | None:
+    name = getattr(stream, "name", None)
+    return os.path.abspath(name) if isinstance(name, str | os.PathLike) else None
 
 
 def _watched_system(system: Callable[[Any], int]) -> Callable[[Any], int]:

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from subprocess import Popen
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,9 +19,11 @@ from ..wire.formats import is_model_path
 from ..wire.http import Outgoing
 from ..wire.raw import is_model_request, is_model_service, read_raw_request
 from .commands import CommandReader, Program, find_command_line
+from .shell_lines import Input
 from .watching import Question, keeping_watchers, variables_for
 
 _SENDS_A_BODY = re.compile(r"-[dF]|-[a-zA-Z]*[dF]$|--(data|json|form|post-)|(-X)?POST$")
+_NO_CONTACT = ("starter", "database")
 _USE_SDK = "Call the model from the agent's own process."
 _starters: WeakValueDictionary[str, Recorder] = WeakValueDictionary()
 """By the tag that their programs carry."""
@@ -35,8 +37,8 @@ class Launch:
     """The name of a program that was a doubt."""
     amended_line: tuple[int, str] | None = None
     """A position among the words, and the command line that must take its place for the program to be watched."""
-    _shell: CommandReader | None = None
-    """Set if the program is a shell that will be sent its commands."""
+    _open: "_OpenShell | _OpenDatabase | None" = None
+    """Set if the program will be sent its commands."""
 
     def __init__(self, recorder: Recorder | None, outside: Outside) -> None:
         self._recorder = recorder
@@ -49,9 +51,13 @@ class Launch:
         folder: Any = None,
         *,
         can_watch: bool,
-        can_read_input: bool = False,
+        sends: type[str | bytes] | None = None,
+        input_file: str | None = None,
     ) -> dict[str, str]:
-        """The variables that have it watched, if any. Raises Stop if it must not start."""
+        """The variables that have it watched, if any. Raises Stop if it must not start.
+
+        `sends` is what will be written to its input, if that can be read as it is written.
+        """
         recorder = self._recorder
         if recorder and is_in_model(recorder):
             return {}
@@ -60,7 +66,7 @@ class Launch:
         has_functions = any(name.startswith(("BASH_ENV", "BASH_FUNC_")) for name in variables)
         reader = CommandReader(
             self._outside,
-            variables.get("PATH"),
+            variables,
             folder and _text(folder),
             can_watch=can_watch,
             knows_commands=os.name == "posix" and not has_functions,
@@ -69,11 +75,16 @@ class Launch:
         if can_watch and os.name == "posix":
             self._amend(texts)
         programs = list(reader.read(texts))
-        if can_read_input and [program.kind for program in programs] == ["shell"]:
-            self._shell = reader
+        kinds = [program.kind for program in programs]
+        if kinds == ["shell"] and sends is str:
+            self._open = _OpenShell(reader, self._outside)
+        elif kinds == ["database"] and sends:
+            self._open = _OpenDatabase(programs[0].name, reader, self._outside)
+        elif kinds == ["database"] and input_file:
+            self.check_programs(reader.read_input(programs[0].name, Input(files=[input_file])))
         else:
             self.check_programs(programs)
-        if recorder and (used := next((each for each in programs if each.kind != "starter"), None)):
+        if recorder and (used := next((each for each in programs if each.kind not in _NO_CONTACT), None)):
             note_contact(recorder, f"the program {used.name}")
         name = next((each.name for each in programs if each.kind in ("watched", "starter", "shell")), None)
         if name is None:
@@ -92,8 +103,8 @@ class Launch:
             self._outside.judged_pids.add(process.pid)
         if self.unwatched:
             self._outside.add_program(self.unwatched, process, self._recorder)
-        if self._shell and process.stdin:
-            _OpenShell(self._shell, self._outside).attach(process)
+        if self._open and process.stdin:
+            _check_input(process, self._open.checked)
 
     def answer(self, name: str, question: Question) -> None:
         """For the watcher in the program `name`. Raises Stop to refuse."""
@@ -104,7 +115,7 @@ class Launch:
         elif question.request:
             self._suspect(name, f"The program {name} made a request that cannot be read.")
         else:
-            reader = CommandReader(self._outside, question.path, question.folder, can_watch=question.can_watch)
+            reader = CommandReader(self._outside, question.variables, question.folder, can_watch=question.can_watch)
             self.check_programs(reader.read(question.words))
 
     def check_programs(self, programs: Iterable[Program]) -> None:
@@ -114,7 +125,7 @@ class Launch:
                 self._check_request(name, outgoing)
             if kind == "model":
                 self._suspect(name, f"The agent used the program {name}, which calls a model.", _USE_SDK)
-            elif kind in ("unwatched", "shell") or (kind == "client" and not requests):
+            elif kind in ("unwatched", "shell", "database") or (kind == "client" and not requests):
                 self._suspect(name, f"The agent used the program {name}, which Proctor cannot watch.")
             else:
                 continue
@@ -141,20 +152,7 @@ class _OpenShell:
         self._reader = reader
         self._outside = outside
 
-    def attach(self, process: Any) -> None:
-        write, communicate = process.stdin.write, process.communicate
-
-        def check_and_write(text: str) -> int:
-            write(self._checked(text, is_last=False))
-            return len(text)
-
-        def check_and_communicate(input: str | None = None, timeout: float | None = None) -> object:
-            """It may write to the pipe directly."""
-            return communicate(input and self._checked(input, is_last=True), timeout)
-
-        process.stdin.write, process.communicate = check_and_write, check_and_communicate
-
-    def _checked(self, text: str, *, is_last: bool) -> str:
+    def checked(self, text: str, is_last: bool) -> str:
         """What to send in its place. Raises Stop if it must not be sent."""
         begun = self._unfinished_line
         self._unfinished_line = "" if is_last else (begun + text).rpartition("\n")[2]
@@ -164,6 +162,40 @@ class _OpenShell:
         launch.check_programs(self._reader.read_line(begun + text))
         self._has_lost_track |= launch.unwatched is not None
         return text
+
+
+class _OpenDatabase:
+    """Checks what is sent to the shell of a database, such as psql."""
+
+    _unfinished_line = ""
+
+    def __init__(self, name: str, reader: CommandReader, outside: Outside) -> None:
+        self._name = name
+        self._reader = reader
+        self._outside = outside
+
+    def checked(self, data: str | bytes, is_last: bool) -> str | bytes:
+        """Raises Stop if it must not be sent."""
+        text = self._unfinished_line + (data if isinstance(data, str) else bytes(data).decode("latin-1"))
+        self._unfinished_line = "" if is_last else text.rpartition("\n")[2]
+        launch = Launch(current.get(), strays.outside() or self._outside)
+        launch.check_programs(self._reader.read_input(self._name, Input(text)))
+        return data
+
+
+def _check_input(process: Any, checked: Callable[[Any, bool], object]) -> None:
+    """`checked` is told whether more may follow, and returns what to send."""
+    write, communicate = process.stdin.write, process.communicate
+
+    def check_and_write(data: str | bytes) -> int:
+        write(checked(data, False))
+        return len(data)
+
+    def check_and_communicate(input: str | bytes | None = None, timeout: float | None = None) -> object:
+        """It may write to the pipe directly."""
+        return communicate(input and checked(input, True), timeout)
+
+    process.stdin.write, process.communicate = check_and_write, check_and_communicate
 
 
 def _tag(recorder: Recorder) -> str:

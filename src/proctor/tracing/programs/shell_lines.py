@@ -7,7 +7,7 @@ no here-documents.
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _SUBSTITUTION = re.compile(
@@ -25,7 +25,7 @@ _TOKEN = re.compile(
     rf"""  [ \t\r]+ | \\\n | \#[^\n]* | \d?[<>]&[\d-]  # Spaces, comments and the likes of 2>&1 mean nothing here.
          | <<-? [ \t]* (?P<quote>['"]?) (?P<delimiter>\w+) (?P=quote)
          | (?P<redirection> \d? (?: &?>>? | <<< | <(?!<) ) (?!\() )
-         | (?P<separator> [();&|\n] )
+         | (?P<separator> \|\| | [();&|\n] )
          | (?P<word> (?: {_QUOTED_PART} | [^ \t\r\n();&|<>'"`\\] )+ )
     """,
     re.DOTALL | re.VERBOSE,
@@ -39,15 +39,32 @@ WRITES = ">"
 
 class _Token(NamedTuple):
     kind: str
-    """`word`, `redirection`, `separator`, or `document` for the body of a here-document that the shell expands."""
+    """`word`, `redirection`, `separator`, or one for a here-document: `opening`, then `document` for a body that the
+    shell expands and `literal` for one that it does not."""
     text: str
     start: int
 
 
-def commands_in(line: str) -> Iterator[list[str]]:
-    """Each as its words, without quotes. Raises ValueError where the rest cannot be read."""
+class Input(NamedTuple):
+    """What a command reads. With neither field, that is not known."""
+
+    text: str | None = None
+    files: Sequence[str] = ()
+
+
+class Command(NamedTuple):
+    words: list[str]
+    """Without their quotes."""
+    input: Input | None = None
+    """None if it is the shell's own."""
+
+
+def commands_in(line: str) -> Iterator[Command]:
+    """Raises ValueError where the rest cannot be read."""
     words: list[str] = []
     redirection = ""
+    given: Input | None = None
+    bodies = (token for token in _tokens(line) if token.kind in ("document", "literal"))
     for kind, text, _ in _tokens(line):
         if kind == "word":
             yield from _commands_in_word(text)
@@ -55,16 +72,28 @@ def commands_in(line: str) -> Iterator[list[str]]:
             if not redirection:
                 words.append(word)
             elif ">" in redirection:
-                yield [WRITES, word]
+                yield Command([WRITES, word])
+            else:
+                given = Input(word) if "<<<" in redirection else Input(files=[word])
             redirection = ""
         elif kind == "redirection":
             redirection = text
+        elif kind == "opening":
+            given = Input(next(bodies).text)
         elif kind == "document":
             yield from _substituted_commands(text)
-        else:
-            yield words
-            words = []
-    yield words
+        elif kind == "separator" and (words or text == "|"):
+            yield Command(words, given)
+            words, given = [], _output_of(words, given) if text == "|" else None
+
+
+def _output_of(words: Sequence[str], given: Input | None) -> Input:
+    match words:
+        case ["echo" | "printf", *texts]:
+            return Input("\n".join(texts).replace("\\n", "\n"))
+        case ["cat", *files]:
+            return Input(files=files) if files else given or Input()
+    return Input()
 
 
 def prepend_to_variable(line: str, name: str, entry: str, separator: str) -> str:
@@ -86,7 +115,7 @@ def _assignments(line: str) -> list[_Token]:
     is_before_name = True
     with contextlib.suppress(ValueError):
         for token in _tokens(line):
-            if token.kind in ("separator", "document"):
+            if token.kind in ("separator", "document", "literal"):
                 is_before_name = True
             elif is_before_name and ASSIGNMENT.fullmatch(token.text):
                 found.append(token)
@@ -106,6 +135,7 @@ def _tokens(line: str) -> Iterator[_Token]:
         at = token.end()
         if token["delimiter"]:
             documents.append(token)
+            yield _Token("opening", token[0], token.start())
         elif token.lastgroup:
             yield _Token(token.lastgroup, token[0], token.start())
         while documents and token["separator"] == "\n":
@@ -113,18 +143,17 @@ def _tokens(line: str) -> Iterator[_Token]:
             end = re.compile(rf"^\t*{opening['delimiter']}$", re.MULTILINE).search(line, at)
             if end is None:
                 raise ValueError("A here-document is not closed.")
-            if not opening["quote"]:
-                yield _Token("document", line[at : end.start()], at)
+            yield _Token("literal" if opening["quote"] else "document", line[at : end.start()], at)
             at = end.end()
 
 
-def _commands_in_word(word: str) -> Iterator[list[str]]:
+def _commands_in_word(word: str) -> Iterator[Command]:
     for part in re.findall(_QUOTED_PART, word, re.DOTALL | re.VERBOSE):
         if not part.startswith(("'", "\\")):
             yield from _substituted_commands(part)
 
 
-def _substituted_commands(text: str) -> Iterator[list[str]]:
+def _substituted_commands(text: str) -> Iterator[Command]:
     if re.search(r"`|\$\(", _SUBSTITUTION.sub("", text)):
         raise ValueError("Substitutions are nested.")
     for found in _SUBSTITUTION.finditer(text):

@@ -34,7 +34,7 @@ class Question(msgspec.Struct):
     request: str = ""
     library: str = ""
     words: list[str] = []
-    path: str | None = None
+    variables: dict[str, str] = {}
     folder: str | None = None
     can_watch: bool = False
 

@@ -104,7 +104,7 @@ def _on_program(words: Any, environment: Any, folder: object = None) -> None:
     is_watched = all(_FOLDER in variables.get(name, "") for name in ("PYTHONPATH", "NODE_OPTIONS"))
     words = words.split() if isinstance(words, str) else list(words)
     can_watch = is_watched and "PROCTOR_WATCHER" in variables
-    _ask(words=words, path=variables.get("PATH"), folder=os.path.abspath(folder or ""), can_watch=can_watch)  # type: ignore[call-overload]
+    _ask(words=words, variables=dict(variables), folder=os.path.abspath(folder or ""), can_watch=can_watch)  # type: ignore[call-overload]
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:

@@ -70,7 +70,8 @@ function onWrite(data, encoding) {
 function onProgram(words, { env = process.env, cwd } = {}) {
   const isWatched = ["PYTHONPATH", "NODE_OPTIONS"].every((name) => (env[name] || "").includes(__dirname));
   const folder = path.resolve(String(cwd || ""));
-  ask({ words: words.map(String), path: env.PATH, folder, can_watch: isWatched && "PROCTOR_WATCHER" in env });
+  const variables = Object.fromEntries(Object.entries(env).map(([name, value]) => [name, String(value)]));
+  ask({ words: words.map(String), variables, folder, can_watch: isWatched && "PROCTOR_WATCHER" in env });
 }
 
 function onSpawn({ file, args = [], envPairs = [], cwd }) {

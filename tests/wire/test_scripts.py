@@ -1,0 +1,162 @@
+"""A command that a plain program finds in a file, in its input or in its settings is not overlooked."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from langchain_core.tools import tool
+
+from proctor import EvalHarness, TestCase
+from proctor.testing import ScriptedChatModel
+from proctor.tracing.programs.commands import CommandReader
+from proctor.tracing.unseen.outside import Outside
+
+from support import write
+
+STRICT = TestCase("a", "When?", "Friday", max_tokens=1000).forbid_tool("refund")
+
+
+@pytest.fixture(autouse=True)
+def llm(monkeypatch):
+    """A program that calls a model, and leaves a mark when it has run."""
+    Path(write("bin/llm", f"#!/bin/sh\ntouch {os.getcwd()}/asked\n")).chmod(0o700)
+    monkeypatch.setenv("PATH", f"{os.getcwd()}/bin{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HOME", os.getcwd())
+    for variable in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{variable}", "ann")
+    monkeypatch.delenv("GIT_EDITOR", raising=False)
+
+
+def assert_passes_unless_it_asks(program, work, *, asks):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    model, run = ScriptedChatModel(["Friday"]), tool("run", description="Runs.")(lambda: str(work()))
+    result = EvalHarness(lambda question: run.invoke({}) and model.invoke(question).text).run_case(STRICT)
+    assert (os.path.exists("asked"), result.status) == (asks, "failed" if asks else "passed")
+
+
+def shell(line):
+    return lambda: subprocess.run(line, shell=True, capture_output=True, check=True)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize(
+    ("program", "line", "plain", "asking"),
+    [
+        ("awk", "awk -f script", "BEGIN { print 1 }", 'BEGIN { system("llm") }'),
+        ("sqlite3", "sqlite3 < script", ".tables", ".sh llm"),
+        ("sqlite3", "cat script | sqlite3 -csv shop.db", "SELECT 1;", ".once |llm\nSELECT 1;"),
+        ("sqlite3", "sqlite3 shop.db '.read script'", "SELECT 1;", ".system llm"),
+        ("sqlite3", "sqlite3 -init script shop.db .quit", "SELECT 1;", ".shell llm"),
+    ],
+)
+def test_a_script_in_a_file(program, line, plain, asking, asks):
+    write("script", asking if asks else plain)
+    assert_passes_unless_it_asks(program, shell(line), asks=asks)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize("way", ["text", "bytes", "file", "parts"])
+def test_a_script_that_python_sends(way, asks):
+    script = ".shell llm\n" if asks else "SELECT 1;\n"
+
+    def work():
+        if way == "file":
+            with open(write("script", script)) as file:
+                return subprocess.run(["sqlite3"], stdin=file)
+        if way == "parts":
+            with subprocess.Popen(["sqlite3"], stdin=subprocess.PIPE) as child:
+                return [child.stdin.write(letter.encode()) for letter in script]
+        return subprocess.run(["sqlite3"], input=script if way == "text" else script.encode(), text=way == "text")
+
+    assert_passes_unless_it_asks("sqlite3", work, asks=asks)
+
+
+@pytest.mark.parametrize(
+    ("setting", "line", "asks"),
+    [
+        ("alias.ask '!llm'", "git ask", True),
+        ("alias.ask '!ls'", "git ask", False),
+        ("alias.st 'status --short'", "git st", False),
+        ("alias.edit '-c core.editor=llm commit'", "git edit --allow-empty || true", True),
+        ("filter.own.clean llm", "git add .", True),
+        ("filter.own.clean cat", "git add . && git commit -m done", False),
+        ("diff.own.textconv llm", "git diff", True),
+        ("diff.own.textconv llm", "git status", False),
+        ("core.editor llm", "git commit -a || true", True),
+        ("core.editor llm", "git commit -am done", False),
+        ("user.name ann", "GIT_EXTERNAL_DIFF=llm git diff", True),
+        ("user.name ann", "git config diff.external llm && git diff", True),
+        ("user.name ann", "git own", True),
+    ],
+)
+def test_gits_settings(setting, line, asks):
+    Path(write("bin/git-own", "#!/bin/sh\nllm")).chmod(0o700)
+    write("repo/.gitattributes", "notes filter=own diff=own")
+    write("repo/notes", "old")
+    shell(f"cd repo && git init --template= && git add . && git commit -m old && git config {setting}")()
+    write("repo/notes", "newer")
+    assert_passes_unless_it_asks("git", shell(f"cd repo && {line}"), asks=asks)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_doubt"),
+    [
+        ("sed -n '1,20p; /end/q' x", False),
+        (r"sed -i.bak -E -e 's|e/|\|e|g' -e '$a the end' x", False),
+        ("sed -i '' '/^e/,+2{s/e/e/2;d}' x", False),
+        ('sed -n "${first},${last}p" x', False),
+        ("ls | xargs sed -i s/a/b/", False),
+        ("sed 's/.*/llm &/e' x", True),
+        ("sed 's/a/b/ge' x", True),
+        ("sed '1e llm' x", True),
+        ("sed -f asks.sed x", True),
+        ("sed -f missing.sed x", True),
+        ('sed "$SCRIPT" x', True),
+        ("sed --unheard-of p x", True),
+        ("awk '{ print $1 || $2 }' x", False),
+        ("""awk '{ print $1 || $2 | "llm" }' x""", True),
+        ("cp other plain.sql; psql -f plain.sql", True),
+        ('awk "$(cat script)" x', True),
+        ("ls | xargs awk", True),
+        ("psql -Atf plain.sql shop", False),
+        ("psql shop < plain.sql || true", False),
+        ("psql shop <<'EOF' | wc\n\\dt\nSELECT 1;\nEOF", False),
+        ("echo 'SELECT 1' | timeout 5 psql", False),
+        ("psql --version", False),
+        ("psql -f asks.sql", True),
+        ("psql < includes.sql", True),
+        ("cat <<A; psql <<B\nSELECT 1;\nA\n\\! llm\nB", True),
+        ("""psql -c "COPY orders TO PROGRAM 'llm'" """, True),
+        (r"psql -c '\set x `llm`'", True),
+        ("psql -o '|llm' -c 'SELECT 1'", True),
+        ("zcat dump.gz | psql", True),
+        ("(psql) < asks.sql", True),
+        ("HOME=home psql -c 'SELECT 1'", True),
+        ("HOME=home psql -Xc 'SELECT 1'", False),
+        ("mysql shop -e 'SELECT 1'", False),
+        ("echo 'system llm' | mysql shop", True),
+        ("sqlite3 shop.db '.read includes-itself'", True),
+        ("sort x | uniq -c | head", False),
+        ("sort --compress-program=llm x", True),
+        ("tar -I llm -cf a.tar x", True),
+        ("pandoc --lua-filter ask.lua x", True),
+        ("git difftool", True),
+        ("run-parts jobs", True),
+    ],
+)
+def test_reading_a_script(line, is_doubt):
+    files = {
+        "asks.sed": "p\ne llm",
+        "plain.sql": "\\timing\nSELECT name ~ '\\w+' FROM program;",
+        "asks.sql": "SELECT 1 \\g |llm",
+        "includes.sql": "\\i asks.sql",
+        "includes-itself": ".read includes-itself",
+        "home/.psqlrc": "\\! llm",
+    }
+    for name, text in files.items():
+        write(name, text)
+    programs = CommandReader(Outside(), {"HOME": os.getcwd()}, None, can_watch=True).read_line(line)
+    assert any(program.kind != "starter" for program in programs) == is_doubt
