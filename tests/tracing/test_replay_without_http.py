@@ -262,6 +262,18 @@ def test_messages_that_are_made_anew_and_nearly_equal_stay_apart_in_the_trace():
     assert seen == [('{"all": 1}', "buyer"), ('{"all": true}', "seller"), ('{"all": 1}', "buyer")]
 
 
+def test_long_messages_that_are_made_anew_and_differ_in_one_letter_stay_apart():
+    texts = [f"a{letter}{'a' * 5000}" for letter in "xyxzy"]
+
+    def agent(asked):
+        return lambda _: [Local().invoke(text).text for text in asked][-1]
+
+    prompts = run(agent(texts), "record").trace.prompts().values()
+    assert [message["content"] for (message,) in prompts] == texts
+    assert run(agent(texts[::-1]), "replay").error is None
+    assert "not in the recording" in run(agent([texts[0]] * 3), "replay").error
+
+
 def test_a_field_that_was_empty_is_in_the_key_once_it_is_filled_in_place():
     def agent(value):
         prompt = [HumanMessage("a"), HumanMessage("b")]

@@ -21,14 +21,13 @@ from ..recorder import Recorder, Stop, depth_inside
 from ..retrieval import retrievals
 from ..spans.kept_values import value_table
 from ..spans.parameters import pack_parameters
-from ..spans.prompts import MessagePool
 from ..tools.running import current_tool_run
 from ..unseen import strays
 from ..wire.tools import WireTools
 from .model_run import ModelRun, replayed_runs
 from .node_runs import NodeRuns
 from .prompt_cache import PromptCache
-from .replies import requested_calls, to_message, trailing_messages
+from .replies import requested_calls, trailing_messages
 from .tool_requests import OpenRequests, take_answer
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
@@ -81,8 +80,7 @@ class TraceHandler(BaseCallbackHandler):
         self._node_runs = NodeRuns()
         self._models: dict[UUID, ModelRun] = {}
         self._requests = OpenRequests()
-        pool = MessagePool()
-        self.prompts = PromptCache(lambda message: pool.intern(to_message(message)))
+        self.prompts = recorder.source(PromptCache)
         self._last_model: ModelRun | None = None
         recorder.enclosing_finders += (self._find_enclosing,)
 
@@ -175,7 +173,7 @@ class TraceHandler(BaseCallbackHandler):
         if self._requests.calls:  # A hand-written loop shows its tools' results only in the next prompt.
             depth = depth_inside(self._enclosing.get(event.get("parent_run_id")))
             self._read_tool_results(trailing_messages(messages[0]), depth)
-        self._start_model(self.prompts.read(messages[0]), **event)
+        self._start_model(self.prompts.for_trace(messages[0]), **event)
 
     @_event(starts_work=True)
     def on_llm_start(self, serialized: object, prompts: list[str], **event: Any) -> None:

@@ -18,7 +18,8 @@ from ..wire.tallies import RequestCount, counting
 from . import format_1
 from .model_run import replayed_runs
 from .private import Invocation
-from .request_key import MessageEncoder, describe_options, settings_of
+from .prompt_cache import PromptCache
+from .request_key import describe_options, describe_prompt, settings_of
 from .stored_replies import dump_error, dump_part, dump_result, dump_stream, load_error, load_result, load_stream
 
 _END = object()
@@ -115,7 +116,7 @@ class _Call:
         settings = {"model": self._model, "options": describe_options(invocation)}
         if invocation.wants_events:
             settings["events"] = {}
-        self._request = Request(settings, recorder.source(MessageEncoder).encode(invocation))
+        self._request = Request(settings, describe_prompt(invocation, recorder.source(PromptCache)))
         self._lookup: Lookup | None = None
         self._tallies: list[RequestCount] = []
         self._chunks: list[dict[str, Any]] = []

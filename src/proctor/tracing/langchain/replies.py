@@ -11,6 +11,8 @@ from ...model.trace import Message, ToolCall, Usage
 from ..wire.formats.usage import read_billed_usd
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+UNSENT = frozenset({"id", "response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position"})
+"""The fields of a message that never reach a model. Usage and timings also differ between a reply and its replay."""
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
@@ -31,6 +33,14 @@ def to_message(message: BaseMessage) -> Message:
             for call in message.tool_calls
         ]
     return converted
+
+
+def sent_fields(message: BaseMessage) -> object:
+    """A plain copy of what reaches a model, by which a recording knows the message."""
+    fields = vars(message).items()
+    sent = {name: plain(value) for name, value in fields if name not in UNSENT and (value or name == "content")}
+    sent["type"] = message.type.removesuffix("MessageChunk").lower()
+    return sent
 
 
 def requested_calls(message: AIMessage) -> list[ToolCall]:

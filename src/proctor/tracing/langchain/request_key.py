@@ -12,17 +12,16 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
 
-from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_tool
 from pydantic import BaseModel
 
 from ..._util.values import plain, to_json
 from ...store.pieces import name_of
-from ..replay.request_parts import PlainMessage, SentMessage
+from ..replay.request_parts import SentMessage
 from .handler import TraceHandler
 from .private import Invocation, Model, identifying_parameters
-from .prompt_cache import UNSENT, PromptCache
+from .prompt_cache import PromptCache
 
 # How a model is reached and watched, as opposed to what it is asked. CI has other addresses, and no keys.
 _TRANSPORT = re.compile(
@@ -87,7 +86,8 @@ def _fields(model: Model) -> dict[str, object]:
     private = {
         name: value for name, value in (model.__pydantic_private__ or {}).items() if _CHOOSES_A_MODEL.search(name)
     }
-    fields = {**identifying_parameters(model), **private, **dict(model)}
+    public = dict(iter(model))  # `dict` would ask for `keys`, and pydantic is slow to say that it has none.
+    fields = {**identifying_parameters(model), **private, **public}
     return {name: fields[name] for name in _without_transport(tuple(fields))}
 
 
@@ -161,23 +161,11 @@ def _code_digest(code: CodeType) -> str:
         return name_of(to_json([code.co_code.hex(), [each for each in code.co_consts if isinstance(each, str)]]))
 
 
-class MessageEncoder:
-    """What is sent of each message, for one attempt."""
-
-    def __init__(self, recorder: object) -> None:
-        self._cache = PromptCache(_encode)
-
-    def encode(self, invocation: Invocation) -> Sequence[SentMessage]:
-        prompt = invocation.prompt
-        if prompt and isinstance(prompt[0], str):
-            return list(map(to_json, prompt))
-        match getattr(invocation.run_manager, "handlers", None):
-            case [TraceHandler() as handler]:  # Another handler could have changed a message since ours read it.
-                return self._cache.read(prompt, handler.prompts)
-        return self._cache.read(prompt)
-
-
-def _encode(message: BaseMessage) -> PlainMessage:
-    sent = {name: value for name, value in vars(message).items() if name not in UNSENT and (value or name == "content")}
-    sent["type"] = message.type.removesuffix("MessageChunk").lower()
-    return PlainMessage(plain(sent))
+def describe_prompt(invocation: Invocation, cache: PromptCache) -> Sequence[SentMessage]:
+    prompt = invocation.prompt
+    if prompt and isinstance(prompt[0], str):
+        return list(map(to_json, prompt))
+    match getattr(invocation.run_manager, "handlers", None):
+        case [TraceHandler() as handler]:  # Another handler could have changed a message since ours read it.
+            return cache.for_recording(prompt, is_just_traced=handler.prompts is cache)
+    return cache.for_recording(prompt, is_just_traced=False)
