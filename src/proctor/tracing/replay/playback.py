@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..._util.values import plain, scrub, to_json
-from ...store.pieces import NAME_LENGTH, split
+from ...store.pieces import split
 from ...store.recording import Batch, Exchange, Outcome, Recording, scope_of
 from . import misses
-from .outlines import Outline, Outliner, Part, outline_value
+from .outlines import Outline, Outliner, Part, each_name, outline_value
 from .request_parts import SentMessage, read_message, settings_without_matches, without_matches
 
 Reply = dict[str, Any]
@@ -212,11 +212,11 @@ class Playback:
             if name not in loose_names:
                 leave_out = without_matches if index else settings_without_matches
                 loose_names[name] = self._loose_name(self.recording.value(name), leave_out)
-        return outline_value(map(loose_names.__getitem__, names), links).name
+        return outline_value("".join(map(loose_names.__getitem__, names)), links).name
 
     def _read_outline(self, exchange: Exchange) -> tuple[list[str], str]:
         names, links = self.recording.value(exchange.request)
-        return [names[start : start + NAME_LENGTH] for start in range(0, len(names), NAME_LENGTH)], links
+        return each_name(names), links
 
     def _take_reply(self, key: str) -> Reply | None:
         exchanges = self._unused.get(key, [])
@@ -244,7 +244,7 @@ class Playback:
 
     def _nearest(self, asked: Outline) -> list[list[Any]]:
         """The settings and messages of the few requests that have the most in common with this one."""
-        wanted = set(asked.names)
+        wanted = set(each_name(asked.names))
         exchanges = self.recording.exchanges(self._scope)
         exchanges.sort(key=lambda exchange: len(wanted.symmetric_difference(self._read_outline(exchange)[0])))
         return [list(map(self.recording.value, self._read_outline(exchange)[0])) for exchange in exchanges[:5]]
