@@ -232,6 +232,7 @@ def test_processes_share_a_recording_and_ci_needs_no_key(provider, monkeypatch):
     code, report = run_json("--replay", "calls.db", "--processes", 2, "-j", 4)
     assert (code, report["total_tokens"], report["spent_usd"], len(provider.requests)) == (0, provider.tokens, 0, 24)
     assert b"sk-0123456789" not in Path("calls.db").read_bytes()
+    assert not Path("calls.db-journal").exists()
 
 
 def test_what_is_not_a_recording_is_refused():

@@ -262,6 +262,15 @@ def test_threads_share_an_attempt():
     assert replayed(*requests) == list(range(100))
 
 
+def test_the_journal_is_gone_once_every_writer_has_closed():
+    with attempt() as first:
+        with attempt() as second:
+            second.find(request(said("a"))).keep({"text": "A"})
+        first.find(request(said("b"))).keep({"text": "B"})
+        assert replayed(request(said("a")), request(said("b"))) == ["A", "B"]
+    assert [path.name for path in Path().glob("calls.db*")] == ["calls.db"]
+
+
 def test_a_kill_in_the_middle_of_a_write_loses_only_that_call():
     script = """if True:
         import os

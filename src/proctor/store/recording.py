@@ -181,6 +181,9 @@ class Recording:
 
     def close(self) -> None:
         with self._lock:
+            if not self.offline:
+                with contextlib.suppress(*self._faults):
+                    self._query("PRAGMA journal_mode = DELETE")  # This removes the journal.
             self._database.close()
 
     def _open(self) -> None:
@@ -195,6 +198,8 @@ class Recording:
             if version < FORMAT and not self.offline:
                 for statement in _SCHEMA:
                     self._query(statement)
+        if not self.offline:  # Making and deleting the journal would be a third of each write.
+            self._query("PRAGMA journal_mode = PERSIST")
         self._tables = self._list_tables()
         self._facts = {fact for (fact,) in self._query("SELECT * FROM facts")} if "facts" in self._tables else set()
 
@@ -211,8 +216,7 @@ class Recording:
                 continue
             if not self._has_piece(name):
                 overlap = find_overlap(piece, batch.similar)
-                # The write of the base may have failed.
-                if overlap is None or not self._has_piece(overlap.base) or self._is_masked(overlap.base):
+                if overlap is None or not self._is_intact(overlap.base):
                     overlap = _NO_OVERLAP
                 rest = piece[: overlap.at] + piece[overlap.at + overlap.size :]
                 self._query(_ADD_PIECE, name, *overlap, self._compress(rest))
@@ -231,6 +235,11 @@ class Recording:
 
     def _has_piece(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM pieces WHERE name = ?", name))
+
+    def _is_intact(self, name: str) -> bool:
+        """Its write may have failed, or it may have been masked since."""
+        unmasked = "NOT EXISTS (SELECT 1 FROM facts WHERE fact = ?)"
+        return bool(self._query(f"SELECT 1 FROM pieces WHERE name = ? AND {unmasked}", name, _MASKED + name))
 
     def _is_masked(self, name: str) -> bool:
         return bool(self._query("SELECT 1 FROM facts WHERE fact = ?", _MASKED + name))
