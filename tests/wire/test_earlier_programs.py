@@ -85,6 +85,20 @@ def test_what_its_own_helper_reads_is_not_work_that_it_was_given():
         assert EvalHarness(agent).run_case(STRICT).passed
 
 
+@on_linux
+def test_one_that_gets_its_work_through_a_file():
+    os.mkfifo("jobs")
+    write("worker.py", WORKER.replace("sys.stdin", "open('jobs')"))
+    with Provider(["Friday"]) as provider, start(sys.executable, "worker.py", stdin=subprocess.DEVNULL) as child:
+        child.stdout.readline()
+        with open("jobs", "w", buffering=1) as jobs:
+            url = f"{provider.url}/v1/chat/completions"
+            agent = agent_that(lambda: print(url, file=jobs) or child.stdout.readline())
+            assert EvalHarness(agent).run_case(STRICT.replace(input_data="no")).passed
+            assert "add 'worker.py' to the setting" in str(EvalHarness(agent).run_case(STRICT).error)
+            assert EvalHarness(agent, harmless="worker.py").run_case(STRICT).passed
+
+
 def test_a_plain_program_is_no_doubt():
     with start("cat") as child:
         assert EvalHarness(sending("hello", child)).run_case(STRICT).passed

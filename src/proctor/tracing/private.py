@@ -8,6 +8,10 @@ from typing import Any
 
 POOL_JOB = "multiprocessing.pool:Pool._check_running"
 """Every way to give a pool a job begins with this."""
+FORK_EXEC = ("_posixsubprocess", "fork_exec")
+"""multiprocessing and joblib start their processes with this."""
+POLL = "_internal_poll"
+"""The method of Popen that collects a child without going through the `os` module."""
 
 
 def watch_traceable(run_helpers: Any, on_call: Callable[[Any, str], None]) -> None:

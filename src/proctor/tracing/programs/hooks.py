@@ -15,6 +15,7 @@ from ..recorder import current
 from ..unseen import strays
 from ..unseen.callers import is_agents_own
 from ..unseen.signs import suspect
+from . import compiled
 
 if TYPE_CHECKING:
     from .launch import Launch
@@ -25,6 +26,7 @@ _TEXT_OPTIONS = ("text", "encoding", "universal_newlines")
 
 
 def install() -> None:
+    compiled.install()
     when_imported("subprocess", _watch_popen)
     os.system = _watched_system(os.system)  # type: ignore[assignment]
     watch("os:posix_spawn,posix_spawnp", _on_spawn)
