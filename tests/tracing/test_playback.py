@@ -117,6 +117,24 @@ def test_spelling_and_secrets_do_not_count(monkeypatch):
     assert answers_for(one, other)
 
 
+@pytest.mark.parametrize("ignore", [(), (DATE,)])
+def test_a_secret_is_masked_in_a_short_text_in_a_key_and_in_a_miss(monkeypatch, ignore):
+    def asking(secret, more=""):
+        monkeypatch.setenv("SHOP_KEY", secret)
+        return request(said(f"use {secret}{more}"), {"role": "user", secret: 1})
+
+    assert answers_for(asking('made"up\\0004'), asking('made"up\\0005'), ignore=ignore)
+    assert b"made" not in Path("calls.db").read_bytes()
+    with attempt(offline=True, ignore=ignore) as playback:
+        assert "'use [secret:SHOP_KEY] now'" in playback.explain_miss(asking('made"up\\0006', " now"))
+
+
+@pytest.mark.parametrize("depth", [600, 5000])
+def test_a_message_that_is_nested_very_deeply_is_recorded(depth):
+    deep = Request({}, [b'{"args": %b%b}' % (b"[" * depth, b"]" * depth)])
+    assert answers_for(deep, deep)
+
+
 def test_no_piece_holds_a_secret(monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-made-up-0003")
     text = noise(0, 1000) + "sk-made-up-0003"

@@ -132,6 +132,13 @@ def found_in(json: bytes) -> bool:
     return any(secret.anchor in text and _pattern(secret.value).search(text) for secret in _all_secrets())
 
 
+def may_be_in(text: bytes) -> bool:
+    """False only if `mask` would change nothing, however `text` is escaped."""
+    if not _is_watching:
+        _watch()
+    return any(secret.anchor.encode() in text for secret in _all_secrets())
+
+
 def may_forget() -> bool:
     """Whether a key that is known now could be unknown later, so that masking cannot be put off."""
     return bool(_recent)

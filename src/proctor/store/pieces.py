@@ -1,10 +1,14 @@
 """JSON values as pieces that are named by their content, so that a recording holds each long text once."""
 
+import contextlib
 import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+
+from .._util import secrets
+from .._util.values import scrub
 
 # These three are part of the format, since the name of a value depends on them.
 NAME_LENGTH = 20
@@ -31,6 +35,15 @@ class Overlap(NamedTuple):
 
 def name_of(piece: bytes) -> str:
     return hashlib.blake2b(piece, digest_size=NAME_LENGTH // 2).hexdigest()
+
+
+def split_scrubbed(value: object, order: Literal["sorted"] | None = None) -> Split:
+    """For any plain data. Most needs no scrubbing, and its pieces show that sooner than a visit to each text."""
+    with contextlib.suppress(UnicodeEncodeError):
+        as_it_is = split(value, order)
+        if not any(map(secrets.may_be_in, as_it_is.pieces.values())):
+            return as_it_is
+    return split(scrub(value), order)
 
 
 def split(value: object, order: Literal["sorted"] | None = None) -> Split:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..._util.values import plain, scrub, to_json
-from ...store.pieces import split
+from ...store.pieces import split, split_scrubbed
 from ...store.recording import Batch, Exchange, Outcome, Recording, scope_of
 from . import misses
 from .outlines import Outline, Outliner, Part, each_name, outline_value
-from .request_parts import SentMessage, read_message, settings_without_matches, without_matches
+from .request_parts import SentMessage, read_message, settings_without_matches, unparsed, without_matches
 
 Reply = dict[str, Any]
 """Plain data in its source's own form. `ms` is added to it: how long the attempt waited for this call alone."""
@@ -138,7 +138,7 @@ class Playback:
         with self._lock, self.recording.noting_faults():
             nearest = self._nearest(self._read(request))
             messages = [read_message(message)[0] for message in request.messages]
-            asked = self._compared(scrub(plain(request.settings)), messages)
+            asked = self._compared(scrub(plain(request.settings)), scrub(plain(messages)))
             return misses.explain(asked, [self._compared(each[0], each[1:]) for each in nearest])
         return misses.OPENING
 
@@ -176,16 +176,20 @@ class Playback:
     def _read_settings(self, settings: dict[str, Any]) -> Part:
         json = to_json(settings)
         if json not in self._settings:
-            self._settings[json] = self._part(scrub(plain(settings)), [], settings_without_matches)
+            self._settings[json] = self._part(plain(settings), [], settings_without_matches)
         return self._settings[json]
 
     def _read_message(self, message: SentMessage) -> Part:
-        part = self._messages[message] = self._part(*read_message(message), without_matches)
+        try:
+            part = self._part(*read_message(message), without_matches)
+        except RecursionError:
+            part = self._part(unparsed(message), [], without_matches)
+        self._messages[message] = part
         return part
 
     def _part(self, value: object, ids: list[str], leave_out: _LeaveOut) -> Part:
-        name, pieces = split(value, "sorted")
-        loose_name = self._loose_name(value, leave_out) if self._patterns else name
+        name, pieces = split_scrubbed(value, "sorted")
+        loose_name = self._loose_name(scrub(value), leave_out) if self._patterns else name
         return Part(name, loose_name, ids, {} if self.is_offline else pieces)
 
     def _loose_name(self, value: object, leave_out: _LeaveOut) -> str:
@@ -231,7 +235,7 @@ class Playback:
         return self._unused.pop(key, [])
 
     def _write(self, lookup: Lookup, reply: Reply, outcome: Outcome, tries: list[Exchange]) -> Exchange:
-        asked, stored_reply = lookup.asked, split(scrub(reply))
+        asked, stored_reply = lookup.asked, split_scrubbed(reply)
         batches = [Batch(pieces, self._texts) for pieces in (*asked.unwritten, stored_reply.pieces)]
         batches.append(Batch(asked.value.pieces, self._outlines))
         own_mark = Exchange(lookup.asked_at, asked.value.name, outcome, stored_reply.name)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ..._util.values import plain, scrub
+from ..._util.values import plain
 
 _ID_FIELDS = frozenset({"tool_call_id", "toolCallId", "call_id", "tool_use_id", "toolUseId"})
 _CALL_FIELDS = frozenset(
@@ -36,16 +36,21 @@ SentMessage = bytes | PlainMessage
 
 
 def read_message(message: SentMessage) -> tuple[Any, list[str]]:
-    """The message with its secrets masked and its ids blanked, and those ids."""
+    """The message with its ids blanked, and those ids."""
     ids: list[str] = []
     try:
         value = message.value if isinstance(message, PlainMessage) else _decode(message)
         is_message = isinstance(value, dict) and ("role" in value or value.get("type") not in (None, "item_reference"))
         if is_message:
             value = {field: item for field, item in value.items() if field != "id"}
-        return scrub(_blank_ids(value, ids)), ids
+        return _blank_ids(value, ids), ids
     except (ValueError, RecursionError):
-        return scrub(plain(message.value if isinstance(message, PlainMessage) else message)), []
+        return unparsed(message), []
+
+
+def unparsed(message: SentMessage) -> object:
+    """For one that is no JSON, or is nested too deeply."""
+    return plain(message.value if isinstance(message, PlainMessage) else message)
 
 
 def _decode(message: bytes) -> Any:
