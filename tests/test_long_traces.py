@@ -262,6 +262,19 @@ def test_a_secret_in_a_long_result_is_masked(monkeypatch):
     assert stored_text("run", "*.zst").count("[secret:LONG_TRACE_API_KEY]") == 2
 
 
+def test_a_new_run_is_added_up_without_reading_its_long_results_back(monkeypatch):
+    model = ScriptedChatModel("Done.", model_name="unheard-of", usage=(100, 10))
+    cases = [TestCase(size, noise(0, size), "Done.") for size in (20, 20_000, 30_000)]
+    with monkeypatch.context() as unreadable:
+        unreadable.delattr(long_results.LongResultReader, "read")
+        report = EvalHarness(lambda text: model.invoke(text).text).run_suite(cases[1:], out="long")
+    assert (report.passed, report.total_tokens) == (2, 220)
+    assert any("unheard-of" in note for note in report.notes)
+    assert report.case_results[0].trace.model_calls[0].messages == [said(noise(0, 20_000))]
+    mixed = EvalHarness(lambda text: model.invoke(text).text).run_suite(cases, out="run")
+    assert mixed.to_dict() == load_run("run").to_dict()
+
+
 def test_a_long_conversation_is_read_back_whole():
     case = TestCase("a", turns=[Turn(n, PAGES[n]) for n in range(3)])
     EvalHarness(lambda number, history: PAGES[number]).run_suite([case], out="run")

@@ -128,7 +128,7 @@ def build_report(
     totals: dict[str, Totals] = {}
     notes: Counter[str] = Counter()
     must_pass_failures = []
-    for attempts in group_by_case(results):
+    for attempts in group_by_case(store.summaries()):
         first = attempts[0]
         if first.category not in totals:
             totals[first.category] = Totals()

@@ -1,6 +1,6 @@
 """Where a run's results go as they finish."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..model.result import CaseResult
 
@@ -25,6 +25,10 @@ class ResultStore:
 
     def results(self) -> Sequence[CaseResult]:
         return [result for result in self._results if result is not None]
+
+    def summaries(self) -> Iterable[CaseResult]:
+        """As `results`, for adding up. Of what the agent did and said, one may hold only the notes of its trace."""
+        return self.results()
 
     def close(self) -> None:
         pass

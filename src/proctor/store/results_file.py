@@ -21,6 +21,7 @@ from .._util.values import as_text, shorten, to_json
 from ..model.case import TestCase
 from ..model.result import CaseResult
 from ..model.shared_values import is_json
+from ..model.trace import Trace
 from .appending import complete_lines, write_all
 from .layout import LONG_RESULTS, STATES
 from .long_results import LongResultReader, LongResultWriter, Place
@@ -50,6 +51,7 @@ class _Answers(NamedTuple):
 
 
 _decode_whole = msgspec.json.Decoder(CaseResult).decode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode_brief = msgspec.json.Decoder(_Brief).decode
 
 
@@ -88,12 +90,19 @@ class StoredResults(Sequence[CaseResult]):
     def __repr__(self) -> str:
         return f"<{len(self)} results in {self._path}>"
 
-    def _read(self, offsets: Sequence[int], long: LongResultReader) -> Iterator[CaseResult]:
+    def with_traces(self, traces: Mapping[int, bytes]) -> Iterator[CaseResult]:
+        """`traces` are JSON, by offset. A long result that has one there is read from its line alone."""
+        return self._read(self._offsets, _long_reader(self._path), traces)
+
+    def _read(
+        self, offsets: Sequence[int], long: LongResultReader, traces: Mapping[int, bytes] | None = None
+    ) -> Iterator[CaseResult]:
         with self._open() as file:
             for offset in offsets:
                 file.seek(offset)
+                line = file.readline()
                 try:
-                    result = _decode(file.readline())
+                    result = _decode(_with_trace(line, traces[offset]) if traces and offset in traces else line)
                 except msgspec.DecodeError:
                     raise ProctorError(f"{self._path} has changed since it was opened. Load the run again.") from None
                 if isinstance(result, _Brief):
@@ -125,6 +134,8 @@ class ResultFile(ResultStore):
         self._states = StateFile(self._path.parent)
         self._keeps_objects = False
         self._objects: dict[int, _Answers] = {}
+        self._notes: dict[int, bytes] = {}
+        """By offset, for each long result that was added here, a trace that has only its notes."""
         self._first_secrets: object = None
         """Those that were known when the first result was written."""
         if file.stat().st_size:
@@ -149,10 +160,13 @@ class ResultFile(ResultStore):
         stored = result.storable()
         if stored.state:
             stored = self._states.put(stored)
-        line = to_json(stored) + b"\n"
+        line, notes = to_json(stored) + b"\n", None
         if len(line) > MAX_LINE and (stored.trace.spans or stored.trace.values or stored.conversation or stored.state):
             line = _brief_line(stored, self._long.add(line))  # In this order, so that no line points at nothing.
+            notes = to_json(Trace(notes=stored.trace.notes))
         write_all(self._file, line)
+        if notes:
+            self._notes[self._end] = notes
         if result.confirmation:
             self.confirmations.append(result)
         else:
@@ -169,9 +183,12 @@ class ResultFile(ResultStore):
     def missing(self) -> Sequence[int]:
         return array("q", (slot for slot, offset in enumerate(self._offsets) if offset < 0))
 
-    def results(self) -> Sequence[CaseResult]:
+    def results(self) -> StoredResults:
         offsets = array("q", (offset for offset in self._offsets if offset >= 0))
         return StoredResults(self._path, offsets, self._objects)
+
+    def summaries(self) -> Iterable[CaseResult]:
+        return self.results().with_traces(self._notes)
 
     def close(self) -> None:
         self._long.close()
@@ -206,6 +223,7 @@ class ResultFile(ResultStore):
         moved = dict(zip(self._offsets, offsets, strict=True))
         self._objects = {moved[offset]: answers for offset, answers in self._objects.items() if offset in moved}
         self._offsets = offsets
+        self._notes.clear()
 
     def _index(self, first_slots: dict[str, int], repeats: int) -> None:
         def decode(line: bytes) -> CaseResult | _Brief:
@@ -252,6 +270,10 @@ def _brief_line(result: CaseResult, place: Place) -> bytes:
     if len(text := as_text(answer)) > _MAX_BRIEF_ANSWER:
         answer = shorten(text, _MAX_BRIEF_ANSWER)
     return to_json(replace(result, actual_output=answer, conversation=(), trace=place, state=None)) + b"\n"
+
+
+def _with_trace(line: bytes, trace: bytes) -> bytes:
+    return msgspec.json.encode(_decode_fields(line) | {"trace": msgspec.Raw(trace)})
 
 
 def _decode(line: bytes) -> CaseResult | _Brief:
