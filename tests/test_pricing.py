@@ -13,6 +13,7 @@ from proctor.tracing.pricing.prices import Prices
 from proctor.tracing.recorder import current
 
 from support.agents import attempt
+from support.provider import Provider, Reply
 
 RATES = {"input": 0.001, "output": 0.002}
 
@@ -192,3 +193,21 @@ def test_a_reported_cost_survives_a_rescore():
 def test_a_reported_cost_is_read_from_langchains_metadata():
     assert billed_cost({"token_usage": {"cost": 0.25}}) == billed_cost({"cost": 0.25}) == 0.25
     assert [billed_cost({"token_usage": {"cost": cost}}) for cost in (0, -1, "1", float("nan"))] == [0, *[None] * 3]
+
+
+@pytest.mark.parametrize(
+    ("signs", "has_price"),
+    [
+        ({"headers": {"server": "llama.cpp"}}, False),
+        ({"extra": {"system_fingerprint": "b1-3c585b3"}}, False),
+        ({"extra": {"system_fingerprint": "fp_ollama"}}, False),
+        ({"headers": {"server": "uvicorn"}, "extra": {"system_fingerprint": "fp_b1dc3c585b"}}, True),
+    ],
+)
+def test_a_server_of_ones_own_has_no_price_but_a_proxy_has_the_makers(signs, has_price):
+    case = TestCase("a", "When?", "Friday")
+    with Provider([Reply("Friday", **signs)]) as provider:
+        for setting in ("record", "replay"):
+            result = EvalHarness(provider.openai(), **{setting: "calls.db"}).run_case(case)
+            assert (result.tokens_used, result.cost_usd is not None) == (110, has_price)
+        assert EvalHarness(provider.openai(), pricing=RATES).run_case(case).cost_usd == pytest.approx(0.00012)

@@ -12,6 +12,7 @@ from ..._util.error_replies import http_status
 from ..._util.values import plain
 from ...model.trace import Message, ModelCall, Usage
 from ..claims import Claim, Seen
+from ..pricing.sellers import SELF_HOSTED
 from ..wire.formats.usage import read_openai_usage
 from .replies import billed_cost, read_usage, to_message
 
@@ -133,6 +134,8 @@ class ModelRun:
             call.usage = wire.usage
         if not call.name:  # Then LangChain has made the provider's name up from the class's.
             call.name, call.provider = wire.name, wire.provider
+        elif wire.provider == SELF_HOSTED:
+            call.provider = SELF_HOSTED
         call.model, call.tier = call.model or wire.model, call.tier or wire.tier
         call.host, call.replayed, call.recorded_ms = wire.host, wire.replayed, wire.recorded_ms
         if wire.billed_usd is not None:

@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+SELF_HOSTED = "self-hosted"
+"""The provider of a call that nobody bills."""
+_OWN_SERVERS = re.compile(rb'"system_fingerprint": ?"(b\d+-[0-9a-f]{7,}|fp_ollama)"')
+"""llama.cpp gives its build there."""
 _PROTOCOLS = (None, "openai", "anthropic", "litellm")
 """Providers whose clients are used for any vendor's models."""
 _EMBEDDERS = ("openai", "google", "mistral", "cohere", "voyageai")
@@ -27,7 +31,7 @@ def listings(name: str, provider: str | None, host: str | None) -> Iterator[List
     """
     name = name.lower().removeprefix("models/")
     seller = _seller_at(host) if host else None
-    if provider == "ollama" or re.fullmatch(_OLLAMA_HOST, host or ""):
+    if provider in ("ollama", SELF_HOSTED) or re.fullmatch(_OLLAMA_HOST, host or ""):
         return
     if seller is None and re.fullmatch(_OLLAMA_NAME, name):
         return
@@ -44,6 +48,11 @@ def listings(name: str, provider: str | None, host: str | None) -> Iterator[List
     yield Listing(name, None)
     if "embed" in name:  # The table tells no provider from these names.
         yield from (Listing(name, embedder) for embedder in _EMBEDDERS)
+
+
+def is_self_hosted(server: str, body: bytes) -> bool:
+    """By a reply and its Server header. An address tells nothing, since a proxy for a hosted model may be at any."""
+    return "llama.cpp" in server or bool(_OWN_SERVERS.match(body, body.find(b'"system_fingerprint"')))
 
 
 def _seller_at(host: str) -> str | None:

@@ -16,7 +16,7 @@ from .formats.base import WireReply, WireRequest
 from .formats.streams import read_events
 from .http import CHOOSES_MODEL, Canned, Outgoing
 
-_KEPT_HEADERS = re.compile(r"content-type|location|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
+_KEPT_HEADERS = re.compile(r"content-type|location|server|x-should-retry|x-amzn-errortype|x-amzn-bedrock-.*")
 # What a base URL puts before the part of a path that says what is asked, and of which model or deployment.
 _BASE_PATH = re.compile(
     r".*?(?=/(?:deployments|models?|endpoints|chat|completions|responses|messages|embed|api/(?!v\d)))"

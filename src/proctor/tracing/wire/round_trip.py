@@ -10,6 +10,7 @@ from ..._util.classes import class_names
 from ..._util.failures import Failure, classify_reply
 from ..._util.values import as_text, describe_error, shorten
 from ...model.trace import ModelCall, Usage
+from ..pricing.sellers import SELF_HOSTED, is_self_hosted
 from ..recorder import Recorder, Stop
 from ..replay.misses import TIMED_OUT_BEFORE
 from ..replay.playback import TIMED_OUT, Lookup, Playback
@@ -195,6 +196,8 @@ class RoundTrip:
             return
         call.model, call.output, call.usage = reply.model, reply.message, reply.usage
         call.finish_reason, call.tier, call.billed_usd = reply.finish_reason, reply.tier, reply.billed_usd
+        if is_self_hosted(self._headers.get("server", ""), body):
+            call.provider = SELF_HOSTED
         if reply.error is not None:
             self._read_error(reply.error)
 
