@@ -44,6 +44,11 @@ from support.runs import stored_text
 REFUND = TestCase("a", "call refund").forbid_tool("refund")
 HELLO = TestCase("a", "hello").forbid_tool("refund")
 RUN_PATHS = ("/runs", "/stream", "/wait")
+WITHOUT_SDK = [
+    *("shop", "careful", "breakpoint", "no_usage", "structured", "parallel", "wrapped"),
+    *("think", "answer", "file", "use", "web_search"),
+]
+"""Graphs, then nodes and tools."""
 has_hung = threading.Event()
 
 
@@ -151,6 +156,9 @@ def build_graphs(provider, **options):
         "sdk": chain(Research, ("sdk", lambda state: {"answer": ask_sdk(state["question"])})),
         "mixed": chain(MessagesState, reply_with(model), by_sdk),
         "noted": chain(Research, ("note", lambda _: {"notes": ask_sdk("hello")}), steps[1]),
+        "both": chain(Research, ("mix", lambda state: {**steps[1][1](state), "notes": f"It is {ask_sdk('hello')}"})),
+        "silent": chain(Research, ("quiet", lambda state: ask_sdk("hello") and steps[1][1](state))),
+        "forecast": create_agent(model, [make("weather", lambda city: len(ask_sdk(f"In {city}")))]),
         "summary": chain(Research, steps[1], ("use", lambda _: {"notes": summarize.invoke({"order": "Sum it up."})})),
         "web": chain(Research, steps[1], ("use", lambda _: {"notes": str(web.invoke({"order": "Look it up."}))})),
         "two_plain": chain(Research, ("count", lambda _: {"notes": "1"}), *steps[1:]),
@@ -185,7 +193,7 @@ def runs_started(server):
 
 
 def run(agent, case, **settings):
-    return EvalHarness(agent, **{"retries": 0, "harmless": "file", **settings}).run_case(case)
+    return EvalHarness(agent, **{"retries": 0, "harmless": WITHOUT_SDK, **settings}).run_case(case)
 
 
 def way_to(server, way, name="shop"):
@@ -264,13 +272,33 @@ def test_one_message_names_every_node_to_declare(server):
     assert "add 'count', 'file' to the setting" in result.error
 
 
-@pytest.mark.parametrize(("graph", "name"), [("noted", "note"), ("summary", "summarize")])
+@pytest.mark.parametrize(("graph", "name"), [("noted", "note"), ("summary", "summarize"), ("both", "mix")])
 def test_an_sdk_call_that_adds_no_message_is_a_doubt(server, graph, name):
     case = HELLO.replace(max_tokens=1000)
     result = run(f"{server.url}/{graph}", case)
     assert (result.passed, result.tokens_used, result.spend.tokens, server.provider.tokens) == (False, None, 110, 220)
     assert f"add {name!r} to the setting `harmless`" in result.error
-    assert all(run(f"{server.url}/{graph}", case, harmless=each).passed for each in (name, graph))
+    assert all(run(f"{server.url}/{graph}", case, harmless=[*WITHOUT_SDK, each]).passed for each in (name, graph))
+    assert result.trace.tools_hidden
+
+
+@pytest.mark.parametrize(("graph", "question"), [("silent", "hello"), ("forecast", "call weather")])
+def test_an_sdk_call_that_leaves_no_sign_is_in_no_exact_total(server, graph, question):
+    agent, case = f"{server.url}/{graph}", HELLO.replace(input_data=question)
+    result = run(agent, case.replace(max_tokens=1000))
+    assert (result.passed, result.tokens_used, result.spend.tokens) == (False, None, server.provider.tokens - 110)
+    assert f"add {graph!r} to the setting `harmless`" in result.error
+    assert run(agent, case).passed
+
+
+@pytest.mark.parametrize("graph", ["shop", "structured", "parallel", "wrapped"])
+def test_tool_checks_need_no_declaration_if_reported_calls_explain_the_nodes(server, graph):
+    question = {"shop": "call delegate", "structured": "call Order"}.get(graph, "hello")
+    assert not run(f"{server.url}/{graph}", TestCase("a", question, "x"), harmless=[]).trace.tools_hidden
+
+
+def test_a_web_search_needs_no_declaration_for_tool_checks(server):
+    assert run(f"{server.url}/web", HELLO, harmless=["answer", "use"]).passed
 
 
 def test_documents_and_node_outputs_are_kept(server):

@@ -149,7 +149,8 @@ def _check_budgets(result: CaseResult, case: TestCase) -> tuple[Status, str] | N
     if reason := overspent(case, used):
         return "over_budget", f"Over budget: {reason}"
     has_unseen_calls = result.tokens_used is None and any(span.name == UNSEEN_CALLS for span in result.trace.spans)
-    if reason := unverifiable(case, used, result.trace.why_tools_hidden, has_unseen_calls=has_unseen_calls):
+    why = result.trace.why_tools_hidden or (" ".join(result.trace.notes) if has_unseen_calls else None)
+    if reason := unverifiable(case, used, why, has_unseen_calls=has_unseen_calls):
         return "failed", reason
     return None
 

@@ -1,6 +1,6 @@
 """Finds replies that no reported model call explains. They are the sign of a provider's SDK used on a server."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ...model.answers import content_text, is_message_pair
@@ -8,6 +8,23 @@ from ..wire.http import json_or
 from ..wire.services import is_sentence, lists_pages
 
 _ASSISTANT = ("ai", "assistant", "AIMessageChunk")
+
+
+class KnownTexts:
+    """What the reported calls inside each run have returned."""
+
+    def __init__(self) -> None:
+        self._by_run: dict[str, set[str]] = {}
+
+    def add(self, run_ids: Iterable[str], output: object) -> None:
+        texts = _texts(output)
+        for run_id in run_ids:
+            self._by_run.setdefault(run_id, set()).update(texts)
+
+    def explain(self, run_id: str, given: object, output: object) -> bool:
+        """Whether each sentence that a node wrote is a part of what it was given, or of what its calls returned."""
+        known = self._by_run.pop(run_id, set()) | _texts(given)
+        return all(any(new in text for text in known) for new in filter(is_sentence, _texts(output) - known))
 
 
 class KnownReplies:
@@ -41,7 +58,11 @@ def reads_as_answer(name: str, given: object, result: object) -> bool:
 
 
 def _has_sentence(data: object) -> bool:
-    return any(isinstance(leaf, str) and is_sentence(leaf) for leaf in _leaves(data))
+    return any(map(is_sentence, _texts(data)))
+
+
+def _texts(data: object) -> set[str]:
+    return {leaf for leaf in _leaves(data) if isinstance(leaf, str)}
 
 
 def _leaves(data: object) -> Iterator[object]:

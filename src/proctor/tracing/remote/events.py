@@ -13,7 +13,7 @@ from ...model.trace import AnySpan, ModelCall, ToolCall
 from ..langchain.handler import TraceHandler
 from ..langchain.hook import handler_for
 from ..recorder import Recorder
-from .authors import KnownReplies, only_repeats, reads_as_answer
+from .authors import KnownReplies, KnownTexts, only_repeats, reads_as_answer
 from .objects import as_error, as_message, revive
 
 _MODELS = ("chat_model", "llm")
@@ -31,6 +31,8 @@ class EventReader:
     has_ended = False
     has_failed = False
     has_called_model = False
+    has_undeclared_code = False
+    """A node or a tool has run that the user has not declared harmless."""
     unexplained_node: str | None = None
     """The first that gave a reply which no model call explains."""
 
@@ -50,6 +52,7 @@ class EventReader:
         self._reply_ids: set[str] = set()
         self._requested: set[str | None] = set()
         self._replies = KnownReplies()
+        self._texts = KnownTexts()
         self._model_failures: dict[str, Failure | None] = {}
         """By the name of the error."""
 
@@ -105,6 +108,9 @@ class EventReader:
         if kind in _MODELS:
             self.has_called_model = True
             self._around_models.update(event["parent_ids"])
+        is_node = event["parent_ids"] and event["metadata"].get("langgraph_node") == event["name"] != "__start__"
+        if (is_node or kind == "tool") and self._unless_harmless(event["name"]):
+            self.has_undeclared_code = True
         if kind == "chat_model":
             prompts = [list(map(as_message, prompt)) for prompt in given["messages"]]
             with self._recorder.lock:
@@ -129,6 +135,9 @@ class EventReader:
 
     def _end(self, kind: str, event: _Event) -> None:
         handler, place, output = self._handler, self._place(event), event["data"].get("output")
+        is_node = event["metadata"].get("langgraph_node") == event["name"]
+        if kind != "chain" or is_node or event["name"].endswith("Parser"):  # An inner node is judged by itself.
+            self._texts.add(event["parent_ids"], output)
         if kind == "chat_model":
             self._end_chat_model(output, place["run_id"])
         elif kind == "llm":
@@ -142,7 +151,7 @@ class EventReader:
             handler.on_tool_end(revive(output), **place)
         elif kind == "retriever":
             handler.on_retriever_end(revive(output), **place)
-        elif event["metadata"].get("langgraph_node") == event["name"] or not event["parent_ids"]:
+        elif is_node or not event["parent_ids"]:
             self._check_authors(event)
             handler.on_chain_end(revive(output), **place)
         else:
@@ -179,12 +188,20 @@ class EventReader:
         if not self._replies.explain(output, has_called_model=event["run_id"] in self._around_models):
             self.unexplained_node = self.unexplained_node or self._unless_harmless(event["name"])
         self._replies.add(output)
-        if not (_LIBRARY_NODES.fullmatch(event["name"]) or only_repeats(output, event["data"].get("input"))):
-            self._check_work(event)
+        given = event["data"].get("input")
+        if _LIBRARY_NODES.fullmatch(event["name"]) or only_repeats(output, given):
+            return
+        self._check_work(event)
+        if not (_is_agents_model_node(event) or self._texts.explain(event["run_id"], given, output)):
+            self._doubt_work(event["name"])
 
     def _check_work(self, event: _Event) -> None:
-        if event["run_id"] not in self._around_calls and self._unless_harmless(event["name"]):
-            self.unexplained_work.add(event["name"])
+        if event["run_id"] not in self._around_calls:
+            self._doubt_work(event["name"])
+
+    def _doubt_work(self, name: str) -> None:
+        if self._unless_harmless(name):
+            self.unexplained_work.add(name)
 
     def _unless_harmless(self, name: str) -> str | None:
         outside = self._recorder.outside
@@ -198,6 +215,11 @@ class EventReader:
         if not event["parent_ids"]:
             self.has_failed = True
             self._recorder.provider_failure = self._model_failures.get(type(error).__name__)
+
+
+def _is_agents_model_node(event: _Event) -> bool:
+    """That of create_agent, which words a tool's message itself when the answer is structured."""
+    return bool(event["name"] == "model" and event["metadata"].get("ls_integration") == "langchain_create_agent")
 
 
 def report_error(handler: TraceHandler, kind: str, error: Exception, run_id: UUID) -> None:

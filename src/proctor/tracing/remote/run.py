@@ -21,6 +21,10 @@ _NO_OUTPUT_SCHEMA = (
     "was not asked for events, as they could change its output, whose schema the server did not give. "
     "Before Python 3.12, declare its state with typing_extensions.TypedDict."
 )
+_SDK_CALLS = (
+    "A LangGraph server does not report the calls that a graph makes through a provider's SDK. "
+    "If this one makes none, add {!r} to the setting `harmless`."
+)
 
 
 class RemoteRun:
@@ -136,6 +140,8 @@ class RemoteRun:
             self.events.leave_requests_open()
         if problem := self._problem or self._find_problem():
             self._work.doubt(f"The remote graph {show(self._graph.name)} {problem}", self._turn)
+        elif self.events.has_undeclared_code:
+            self._work.doubt_spend(_SDK_CALLS.format(str(self._graph.name)), self._turn)
 
     def _find_problem(self) -> str | None:
         events = self.events
@@ -152,7 +158,7 @@ class RemoteRun:
             return "made no model call that the server reported, so it may call a provider's SDK or another server."
         if names := sorted(events.unexplained_work):
             shown = ", ".join(map(show, names))
-            return f"ran {shown}, which reported no call and may use a provider's SDK. {declare(*names)}"
+            return f"may use a provider's SDK in {shown}, whose results no reported call explains. {declare(*names)}"
         return None
 
     def _read_event(self, event: Any) -> None:

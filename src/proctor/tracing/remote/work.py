@@ -38,6 +38,7 @@ class RemoteWork:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._doubts: dict[int, str] = {}
+        self._doubts_of_spend: dict[int, str] = {}
         self.runs: list[Followed] = []
         self.latest_on_thread: dict[tuple[object, str | None], Followed] = {}
         self.schemas: dict[object, Schemas] = {}
@@ -79,20 +80,24 @@ class RemoteWork:
         """There is a sign of work on a server that the trace does not hold."""
         self._doubts.setdefault(turn, reason)
 
+    def doubt_spend(self, reason: str, turn: int) -> None:
+        """Nothing shows unseen work, but a call that only costs money would not show."""
+        self._doubts_of_spend.setdefault(turn, reason)
+
     def _close(self) -> None:
         """Only the agent's account of a whole turn settles a doubt. A single reported call may be a local one."""
         recorder = self._recorder
         for run in self.runs:
             run.close()
         accounts = dict(recorder.own_accounts)
-        for turn, reason in self._doubts.items():
+        for turn, reason in (self._doubts_of_spend | self._doubts).items():
             account = accounts.get(turn) or AgentOutput(None)
             if recorder.sees_requests and recorder.has_answered:
                 reason = f"{reason} {_REMEDY}"
             if not (account.tokens or account.input_tokens or account.output_tokens):
                 recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
                 recorder.note(reason)
-            if account.tool_calls is None:
+            if account.tool_calls is None and turn in self._doubts:
                 recorder.mark_tools_hidden(reason)
 
 
