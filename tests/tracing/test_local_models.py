@@ -4,6 +4,7 @@ import importlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from langchain_core.language_models import LLM
 from opentelemetry.sdk.trace import TracerProvider
@@ -11,6 +12,7 @@ from opentelemetry.sdk.trace import TracerProvider
 import proctor
 from proctor import EvalHarness, TestCase
 from proctor.testing import ScriptedChatModel
+from proctor.tracing.unseen.token_loops import Inputs
 
 from support import write
 
@@ -53,6 +55,53 @@ def test_other_libraries_here_and_in_a_program(module, owner, monkeypatch):
         assert result.trace.tools_hidden and f" {library}, " in result.error
     for name in {module, library}:
         del sys.modules[name]
+
+
+STAND_INS = {
+    "torch": (
+        """
+from types import SimpleNamespace
+class Module:
+    def __call__(self, ids): pass
+nn, jit = SimpleNamespace(Embedding=type("Embedding", (Module,), {})), SimpleNamespace(is_tracing=bool)
+""",
+        "model = torch.nn.Embedding()",
+    ),
+    "onnxruntime": (
+        "class InferenceSession:\n    def run(self, names, feed): pass",
+        "session = onnxruntime.InferenceSession(); model = lambda ids: session.run(None, {'input_ids': ids})",
+    ),
+}
+
+
+@pytest.mark.parametrize("library", STAND_INS)
+@pytest.mark.parametrize(("second", "passes"), [([5, 2, 9, 4], False), ([5, 3, 9, 4], True)])
+def test_a_loop_of_the_agents_own_here_and_in_a_program(library, second, passes, monkeypatch):
+    source, set_up = STAND_INS[library]
+    write(f"{library}.py", source)
+    monkeypatch.syspath_prepend(".")
+    code = f"import numpy, {library}; {set_up}; model(numpy.array([[5, 2, 9]])); model(numpy.array([{second}]))"
+    for work in (lambda: not exec(code, {}), lambda: subprocess.run([sys.executable, "-c", code], check=True)):
+        result = EvalHarness(beside_a_model(work)).run_case(CASE)
+        assert (result.passed, f" {library}, " in str(result.error)) == (passes, not passes)
+    del sys.modules[library]
+
+
+@pytest.mark.parametrize(
+    ("rows", "loops"),
+    [
+        pytest.param([[5, 2, 9], [5, 2, 9, 4], [5, 2, 9, 4, 4]], 1, id="the text grows"),
+        pytest.param([[5, 2, 9, 4], [2, 9, 4, 8]], 1, id="a window moves"),
+        pytest.param([[5, 2, 9], [4], [7], [7], [3], [6, 1, 8], [4], [2]], 2, id="two texts, with a cache"),
+        pytest.param([[101, 7, 102], [101, 7, 50, 102]], 0, id="a longer text"),
+        pytest.param([[0, 1, 2], [0, 1, 2, 3]], 0, id="positions"),
+        pytest.param([[0, 17, 18], [0, 17, 18, 19]], 0, id="relative positions"),
+        pytest.param([[0], [0]], 0, id="one step of a decoder for each text"),
+    ],
+)
+def test_what_a_model_is_given_shows_a_loop(rows, loops):
+    inputs = Inputs()
+    assert sum(inputs.begins_loop(inputs, np.array([row])) for row in rows) == loops
 
 
 def test_a_report_or_a_span_accounts_for_it(generate):

@@ -1,12 +1,15 @@
 """Notices a language model that generates text in the agent's own process, where no request shows it."""
 
 import functools
+import traceback
 
+from ..._util.import_hooks import when_imported
 from ..claims import current_claim
-from ..patching import watch
-from ..recorder import current
+from ..patching import is_watching, watch
+from ..recorder import Recorder, current
 from . import strays
 from .signs import Signs
+from .token_loops import WATCHERS, Inputs
 
 _GENERATORS = (
     "transformers.generation.utils:GenerationMixin.generate",
@@ -17,12 +20,34 @@ _GENERATORS = (
     "ctransformers.llm:LLM.generate",
     "onnxruntime_genai:Generator.__init__",
 )
+_GENERATING_MODULES = {place.partition(":")[0] for place in _GENERATORS}
+_stray_inputs = Inputs()
 
 
 def install() -> None:
     for place in _GENERATORS:
         module = place.partition(":")[0]
         watch(place, functools.partial(_on_generation, module.partition(".")[0]))
+    for module, watch_tokens in WATCHERS.items():
+        when_imported(module, functools.partial(watch_tokens, on_tokens=_on_tokens))
+
+
+def _on_tokens(library: str, model: object, batch: object) -> None:
+    if is_watching():
+        recorder = current.get()
+        inputs = recorder.source(_inputs_of) if recorder else _stray_inputs
+        if inputs.begins_loop(model, batch) and not _is_in_generator():
+            _on_generation(library)
+
+
+def _inputs_of(_: Recorder) -> Inputs:
+    return Inputs()
+
+
+def _is_in_generator() -> bool:
+    """Its run has been counted, and one span must be enough to account for it."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(frame.f_globals.get("__name__") in _GENERATING_MODULES for frame in frames)
 
 
 def _on_generation(library: str, /, *_: object, **__: object) -> None:

@@ -27,6 +27,7 @@ _UNREADABLE_IN_USE = {
     "onnxruntime_genai": "Generator.__init__",
 }
 """The same for libraries that many programs import and never use."""
+_RUN_TOKEN_LOOPS = ("torch", "onnxruntime")
 _TIMEOUT = 30.0
 _METHODS = (b"POST ", b"PUT ", b"PRI * ")
 _LONGEST = 1 << 18
@@ -123,10 +124,10 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 
 
 class _Finder:
-    """Has each of `_UNREADABLE_IN_USE` watched once it has been imported."""
+    """Has each of `_UNREADABLE_IN_USE` and `_RUN_TOKEN_LOOPS` watched once it has been imported."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name not in _UNREADABLE_IN_USE:
+        if name not in _UNREADABLE_IN_USE and name not in _RUN_TOKEN_LOOPS:
             return None
         others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
         spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -136,10 +137,26 @@ class _Finder:
             def exec_module(module: Any) -> None:
                 execute(module)
                 if module.__name__ == name:
-                    _watch_use(module)
+                    (_watch_tokens if name in _RUN_TOKEN_LOOPS else _watch_use)(module)
 
             spec.loader.exec_module = exec_module
         return spec
+
+
+def _watch_tokens(module: Any) -> None:
+    import importlib.util
+
+    file = os.path.join(_FOLDER, os.pardir, os.pardir, "unseen", "token_loops.py")
+    spec: Any = importlib.util.spec_from_file_location("proctor_token_loops", file)
+    loops = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loops)
+    inputs = loops.Inputs()
+
+    def on_tokens(library: str, model: object, batch: object) -> None:
+        if inputs.begins_loop(model, batch):
+            _ask(library=library)
+
+    loops.WATCHERS[module.__name__](module, on_tokens)
 
 
 def _watch_use(module: Any) -> None:
