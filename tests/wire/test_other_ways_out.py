@@ -80,7 +80,7 @@ def test_a_client_that_writes_its_own_http(send):
 
 def test_such_a_client_may_ask_a_service():
     with Provider(["Friday"]) as provider:
-        assert all(verdicts(beside_a_model(provider, lambda: over_a_socket(provider, "/orders"))))
+        assert all(verdicts(beside_a_model(provider, lambda: over_a_socket(provider, "/orders/search"))))
         result = EvalHarness(lambda question: over_a_socket(provider, "/orders") or "Friday").run_case(CLAIMS[0])
     assert "The agent used shop" in result.reasons[0]
 
@@ -188,7 +188,8 @@ def test_a_heartbeat_is_no_doubt(does_work, harmless, passes):
 
     def work():
         while not ended.wait(0.01):
-            json.dumps(beats)
+            for url in beats:
+                httpx.post(url)
 
     def agent(question):
         threading.Thread(target=work if does_work else beat, name="pulse", daemon=True).start()

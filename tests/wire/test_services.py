@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import urllib.request
 
 import aiohttp
@@ -10,6 +12,7 @@ import pytest
 import requests
 from langchain_core.tools import tool
 
+import proctor
 from proctor import EvalHarness, TestCase
 from proctor.testing import ScriptedChatModel
 
@@ -66,7 +69,7 @@ EXCHANGES = [
     ("/go", {"anything": QUESTION}, {"result": "Friday"}, False, False),
     ("/go", {"anything": QUESTION}, {"other": "It ships on Friday."}, True, False),
     ("/go", {"text": TASK}, {"message": "Sent"}, True, False),
-    ("/weather", {"city": "Lima"}, {"summary": "Warm and dry all day", "degrees": 24}, True, True),
+    ("/weather", {"city": "Lima"}, {"summary": "Warm and dry all day", "degrees": 24}, True, False),
     ("/search", {"query": QUESTION}, {"hits": [{"text": "Orders ship on Friday."}], "answer": None}, True, True),
     ("/search", {"query": QUESTION}, {"query": QUESTION, "results": []}, True, True),
     ("/v1/messages/count_tokens", {"messages": [USER]}, {"input_tokens": 8}, True, True),
@@ -80,17 +83,25 @@ EXCHANGES = [
     ("/rag", {"query": QUESTION}, {"answer": "It ships on Friday.", "sources": PAGES}, False, False),
     ("/points/query", {"query": [0.1]}, {"points": [{"score": 0.9, "payload": {"role": "assistant"}}]}, True, True),
     ("/go", {"order": 881}, {"messages": [{"role": "assistant"}]}, False, False),
-    ("/users", {"name": "Ann"}, {"user": {"role": "agent"}}, True, True),
+    ("/users", {"name": "Ann"}, {"user": {"role": "agent"}}, True, False),
     ("/tickets", {"question": QUESTION}, {"id": 7, "message": "The ticket was created."}, True, True),
     ("/tickets", {"question": QUESTION}, {"id": 7, "reply": "It ships on Friday."}, False, False),
     ("/go", {"to": "ann@shop.test", "text": QUESTION}, {"message": "Queued. Thank you."}, True, True),
-    ("/execute", {"code": "print(input())", "input": "3"}, {"output": "3\n"}, True, True),
+    ("/execute", {"code": "print(input())", "input": "3"}, {"output": "3\n"}, True, False),
     ("/sql", {"query": "SELECT day FROM orders"}, {"result": "Friday"}, True, True),
     ("/webhook/1", {"chatInput": "881"}, [{"output": "Friday"}], False, False),
     ("/webhooks/rest/webhook", {"message": "881"}, [{"text": "Friday"}], False, False),
     ("/run/predict", {"data": ["881"]}, {"data": ["Friday"]}, False, False),
     ("/mcp", {"method": "tools/call", "params": {"arguments": {"question": "881"}}}, {}, False, False),
-    ("/mcp", {"method": "tools/call", "params": {"arguments": {"city": "Lima"}}}, {}, True, True),
+    ("/mcp", {"method": "tools/call", "params": {"arguments": {"city": "Lima"}}}, {}, True, False),
+    ("/mcp", {"jsonrpc": "2.0", "method": "tools/list"}, {}, True, True),
+    ("/rpc", {"jsonrpc": "2.0", "method": "settle"}, {}, True, False),
+    ("/settle", {"order": 881}, {"id": 881, "state": "refunded"}, True, False),
+    ("/jobs", {"order": 881}, {"status": "ok"}, True, False),
+    ("/api/v2/tenants/t/databases/d/collections", {"name": "manual"}, {"id": "7"}, True, True),
+    ("/orders/_msearch", {"size": 3}, {"hits": []}, True, True),
+    ("/v1/traces", {"resourceSpans": []}, {}, True, True),
+    ("/oauth/token", {"grant_type": "client_credentials"}, {"expires_in": 60}, True, True),
     ("/log", {"message": QUESTION}, {"status": "stored", "result": "ok"}, True, True),
 ]
 
@@ -124,6 +135,30 @@ def test_an_agents_reply_is_remembered_for_the_replay(send):
 def test_a_long_reply_is_read_to_its_end(after_rows, passes):
     with Provider([Reply(body={"rows": ["x" * 1000] * 500, **after_rows})]) as service:
         assert EvalHarness(asking(f"{service.url}/go", {"task": TASK}, in_tool=True)).run_case(STRICT).passed == passes
+
+
+def through_a_program(url, body):
+    posts = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1], sys.argv[2].encode())"
+    subprocess.run([sys.executable, "-c", posts, url, json.dumps(body)], check=True)
+
+
+@pytest.mark.parametrize("send", [through_httpx, through_urllib, through_a_program])
+def test_an_unknown_service_outside_any_tool_is_a_doubt_that_a_replay_still_asks(send):
+    with Provider([Reply(body={"state": "refunded"})]) as service:
+        agent = asking(f"{service.url}/settle", {"order": 881}, in_tool=False, send=send)
+        for setting in ("record", "replay"):
+            result = EvalHarness(agent, **{setting: "calls.db"}).run_case(STRICT)
+            assert (result.status, "outside any tool" in result.error) == ("failed", True)
+        assert len(service.requests) == 2
+        assert EvalHarness(agent, harmless="127.0.0.1").run_case(STRICT).passed
+        assert EvalHarness(asking(f"{service.url}/settle", {}, in_tool=True, send=send)).run_case(STRICT).passed
+
+
+@pytest.mark.parametrize("report", [lambda: proctor.record_tool_call("look"), lambda: proctor.record_retrieval("", [])])
+def test_a_call_that_is_reported_afterwards_explains_its_request(report):
+    with Provider([Reply(body={})]) as service:
+        agent = asking(service.url, {}, in_tool=False, send=lambda *sent: through_httpx(*sent) or report())
+        assert EvalHarness(agent).run_case(STRICT).passed
 
 
 def test_a_reply_that_is_too_long_to_keep_is_a_doubt(monkeypatch):

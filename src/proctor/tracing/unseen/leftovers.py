@@ -3,6 +3,7 @@
 import threading
 import time
 import traceback
+from collections.abc import Container
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +15,6 @@ if TYPE_CHECKING:
 
 _GRACE = 0.25
 """Seconds for a thread to end after it has handed over its result."""
-_HEARTBEAT_NAMES = {
-    *("sleep", "wait", "is_set", "set", "time", "monotonic", "perf_counter", "datetime", "now", "range"),
-    *("print", "append", "debug", "info", "touch", "stderr", "flush"),
-}
-"""What a thread may call that only shows that the process is alive."""
 
 
 class Leftovers:
@@ -38,11 +34,12 @@ class Leftovers:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def are_running(self) -> bool:
+    def are_running(self, tools: Container[str]) -> bool:
+        """`tools` are the names of the agent's."""
         if any(map(_is_task_working, tuple(self._tasks))):
             return True
         deadline = time.monotonic() + _GRACE
-        while self._jobs or any(map(_is_thread_working, self._threads)):
+        while self._jobs or any(_is_thread_working(thread, tools) for thread in self._threads):
             if time.monotonic() > deadline:
                 return True
             time.sleep(0.001)
@@ -56,25 +53,21 @@ def _is_task_working(task: "Task[Any]") -> bool:
     return not (task.done() or task.cancelling() or getattr(awaited, "__qualname__", "") == "Queue.get")
 
 
-def _is_thread_working(thread: threading.Thread) -> bool:
+def _is_thread_working(thread: threading.Thread, tools: Container[str]) -> bool:
     """One that waits for jobs is not. A call that it makes for a later case is a stray."""
     frame = current_frame_of(thread.ident or 0) if thread.is_alive() else None
     if frame is None:
         return False
     stack = {each.f_code.co_qualname for each, _ in traceback.walk_stack(frame)}
     is_loop = "BaseEventLoop.run_forever" in stack and "BaseEventLoop.run_until_complete" not in stack
-    return not (is_loop or "Queue.get" in stack or "BaseServer.serve_forever" in stack or _is_heartbeat(thread, frame))
+    if is_loop or "Queue.get" in stack or "BaseServer.serve_forever" in stack:
+        return False
+    return not (thread.daemon and _only_polls(frame, tools))
 
 
-def _is_heartbeat(thread: threading.Thread, frame: FrameType) -> bool:
-    """Whether it is a daemon whose own code names nothing that could do work."""
+def _only_polls(frame: FrameType, tools: Container[str]) -> bool:
+    from .pollers import only_polls
+
     frames = (each for each, _ in traceback.walk_stack(frame))
     own = [each for each in frames if not str(each.f_globals.get("__name__")).startswith(("threading", "proctor."))]
-    if not thread.daemon or len(own) != 1:
-        return False
-    code, variables = own[0].f_code, own[0].f_globals
-    other_names = [name for name in code.co_names if name not in _HEARTBEAT_NAMES]
-    if not all(name in variables for name in other_names):
-        return False
-    values = [*own[0].f_locals.values(), *map(variables.get, other_names)]
-    return not any(map(callable, values))
+    return bool(own) and only_polls(own[-1], tools)

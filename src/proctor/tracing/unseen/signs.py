@@ -34,13 +34,16 @@ class Signs:
         """Each reason to think that a model was called, or an agent asked, out of sight."""
         self.local_runs: list[str] = []
         """The library behind each run of a model in this process that no span accounts for."""
+        self.unknown_services: dict[int, str] = {}
+        """Each that was asked outside any tool, by the id that the next span was to get."""
         recorder.on_close(self._decide)
 
     def _decide(self) -> None:
         recorder = self._recorder
         calls = [span for span in recorder.spans if isinstance(span, ModelCall)]
         answered = sum(call.is_step and not call.error for call in calls)
-        recorder.has_left_work = recorder.has_answered and self.leftovers.are_running()
+        tools = {*recorder.named_tools, *recorder.known_tools}
+        recorder.has_left_work = recorder.has_answered and self.leftovers.are_running(tools)
         doubt = self._doubt(answered)
         if doubt and (calls or self.has_strays) and not recorder.has_reported_spend:
             recorder.record(ModelCall(name=UNSEEN_CALLS, source="reported"))
@@ -68,12 +71,25 @@ class Signs:
             )
         if self.contacted and not answered:
             return f"The agent used {self.contacted}, and no model call was seen."
+        if service := self._unexplained_service():
+            return (
+                f"The agent asked {service} outside any tool or retriever, and that may be an agent itself. "
+                f"{declare(service)}"
+            )
         if self._recorder.has_left_work:
             return (
                 "A thread or task that the agent started was still running at its answer. "
                 "Wait for it, cancel it, or add the thread's name to the setting `harmless`."
             )
         return None
+
+    def _unexplained_service(self) -> str | None:
+        """A tool call or a search that is reported when it has ended explains the requests just before it."""
+        if not self.unknown_services or self._recorder.has_reported_spend:
+            return None
+        spans = self._recorder.spans
+        reported = {span.id for span in spans if isinstance(span, ToolCall | Retrieval) and _is_instant(span)}
+        return next((name for next_id, name in self.unknown_services.items() if next_id not in reported), None)
 
     def _may_use_text_tools(self, answered: int) -> bool:
         if self.text_call_at is None and (self.has_offered_tools or not 0 < answered <= self.wire_replies):
@@ -84,6 +100,10 @@ class Signs:
         if self.text_call_at is None:
             return not calls
         return not any(call.id > self.text_call_at and call.requested_by is None for call in calls)
+
+
+def _is_instant(span: ToolCall | Retrieval) -> bool:
+    return span.start_ms == span.end_ms
 
 
 def is_in_tool(recorder: Recorder) -> bool:
@@ -133,6 +153,12 @@ def note_contact(recorder: Recorder, name: str) -> None:
     """What a traced tool or retriever asks is a part of that call, and no sign of anything else."""
     if recorder.sees_requests and not is_in_tool(recorder):
         recorder.source(Signs).contacted = name
+
+
+def note_unknown_service(recorder: Recorder, name: str) -> None:
+    """Nothing says that it calls a model, so a replay lets the request go. A scorer or a fixture has no question."""
+    if recorder.sees_requests and recorder.question is not None and not is_in_model(recorder):
+        recorder.source(Signs).unknown_services.setdefault(recorder.next_id, name)
 
 
 class noting_faults:

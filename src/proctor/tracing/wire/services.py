@@ -1,4 +1,8 @@
-"""Tells a service that may be an agent from an ordinary one, by what it is sent and what it replies."""
+"""Tells a service that may be an agent from an ordinary one, by what it is sent and what it replies.
+
+What a service does for a tool or a retriever is that call's work, so there it is a doubt only if it looks like an
+agent. Elsewhere no span stands for it, and it is a doubt unless it is of a kind that is known.
+"""
 
 import contextlib
 import hashlib
@@ -7,16 +11,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from ...model.trace import Retrieval, ToolCall
 from ..recorder import Recorder, Stop
 from ..unseen.outside import Outside
-from ..unseen.signs import is_in_model, is_in_tool, suspect
+from ..unseen.plain_services import is_plain_path
+from ..unseen.signs import is_in_model, is_in_tool, note_unknown_service, suspect
 from .formats import is_free_service
 from .http import Canned, Outgoing, decompressor, json_or
 from .tools import WireTools
 
+_SENDING = ("POST", "PUT", "PATCH")
 _LONGEST = 1 << 18
 _LONGEST_REPLY = 1 << 25
 _A2A_METHODS = re.compile(r"message/(send|stream)|tasks/send(Subscribe)?|Send(Streaming)?Message")
+_MCP_SET_UP = re.compile(r"initialize|ping|(notifications|resources|prompts|logging)/.+|\w+/(list|discover)")
 _A2A_PATH = re.compile(r"/message:(send|stream)$")
 _LANGSERVE_PATH = re.compile(r"/(invoke|batch|stream|stream_log|stream_events)$")
 _APPS_PATH = re.compile(r"/webhooks/rest/webhook$|/run/predict$|/gradio_api/(call/[^/]+|queue/join)$")  # Rasa, Gradio
@@ -54,7 +62,7 @@ class Service:
         self._fields = fields
         self._has_question = _holds_question(recorder, outgoing, fields)
         self._has_prompt = outgoing.method != "GET" and _holds_prompt(fields, _QUERIES)
-        self._is_in_tool = is_in_tool(recorder) or recorder.source(WireTools).is_running
+        self._is_in_tool = _is_for_a_tool(recorder)
         self._body = bytearray()
         self._open = recorder.source(_open_services)
 
@@ -130,7 +138,7 @@ class Service:
 
 def listen_to(recorder: Recorder, outgoing: Outgoing) -> Service | None:
     """For a request to no model. Raises Stop if it must not be sent."""
-    if outgoing.method not in ("POST", "PUT") and not (outgoing.method == "GET" and outgoing.query):
+    if outgoing.method not in _SENDING and not (outgoing.method == "GET" and outgoing.query):
         return None
     if _is_harmless(outgoing, recorder.outside) or is_in_model(recorder):
         return None
@@ -143,6 +151,8 @@ def listen_to(recorder: Recorder, outgoing: Outgoing) -> Service | None:
     elif playback and playback.is_offline and playback.recording.knows(_fact(outgoing)):
         _suspect(recorder, outgoing, "replied like an agent when it was recorded")
     else:
+        if outgoing.method != "GET" and not (_is_for_a_tool(recorder) or _is_known(outgoing, fields)):
+            note_unknown_service(recorder, outgoing.host)
         return Service(recorder, outgoing, fields)
     return None
 
@@ -159,6 +169,15 @@ def check_unread(recorder: Recorder | None, outgoing: Outgoing, outside: Outside
         sign = "was asked in words, and its reply was not seen"
     if sign:
         suspect(recorder, _names(outgoing)[0], _reason(outgoing, sign), outside)
+    elif recorder and not (_is_known(outgoing, fields) or _has_running_tool(recorder)):
+        note_unknown_service(recorder, outgoing.host)
+
+
+def check_grpc(recorder: Recorder, method: str) -> None:
+    service = method.strip("/").partition("/")[0]
+    is_declared = recorder.outside is not None and recorder.outside.is_harmless(service)
+    if not (is_declared or is_plain_path(method) or _is_for_a_tool(recorder)):
+        note_unknown_service(recorder, service)
 
 
 def is_for_an_agent(outgoing: Outgoing, outside: Outside | None) -> bool:
@@ -168,6 +187,25 @@ def is_for_an_agent(outgoing: Outgoing, outside: Outside | None) -> bool:
 
 def _is_harmless(outgoing: Outgoing, outside: Outside | None) -> bool:
     return is_free_service(outgoing.path) or (outside is not None and outside.is_harmless(*_names(outgoing)))
+
+
+def _is_for_a_tool(recorder: Recorder) -> bool:
+    return is_in_tool(recorder) or recorder.source(WireTools).is_running
+
+
+def _has_running_tool(recorder: Recorder) -> bool:
+    """A program's request is judged in a thread of ours, which cannot tell what the program was started in."""
+    calls = (span for span in recorder.spans if isinstance(span, ToolCall | Retrieval))
+    return _is_for_a_tool(recorder) or any(call.end_ms is None for call in calls)
+
+
+def _is_known(outgoing: Outgoing, fields: dict[str, Any]) -> bool:
+    """Whether it is a search, a database, telemetry, a sign-in, a delivery, or MCP other than a call of a tool."""
+    if "jsonrpc" in fields:
+        return bool(_MCP_SET_UP.fullmatch(str(fields.get("method", "ping"))))
+    is_sql = any(_SQL.match(text) for _, text in _texts_in(fields))
+    is_stored = not fields.keys().isdisjoint(("vector", "vectors", "embedding", "embeddings", "TableName"))
+    return is_sql or is_stored or is_plain_path(unquote(outgoing.path)) or _is_delivery(outgoing, fields)
 
 
 def _sign_in_request(outgoing: Outgoing, fields: dict[str, Any]) -> str | None:

@@ -111,6 +111,10 @@ def _on_websocket(protocol: object, data: bytes = b"", *_: object, **__: object)
 def _on_grpc(method: object, *_: object, **__: object) -> None:
     name = grpc_method(method)
     _on_contact(name, "gRPC", is_model=is_model_service(name))
+    if recorder := current.get():
+        from . import services
+
+        services.check_grpc(recorder, name)
 
 
 def _on_contact(name: str, channel: str, *, is_model: bool) -> None:
