@@ -11,6 +11,7 @@ import pytest
 
 from proctor.model.trace import Usage
 from proctor.tracing.wire.formats import format_for, looks_like_model_call
+from proctor.tracing.wire.tools import TEXT_CALL
 
 from support.provider import Reply
 from support.provider_formats import FRAMES, Exchange, format_at, frame, responses_message, sse
@@ -459,3 +460,11 @@ def test_a_reply_with_any_value_changed_is_read_or_refused(path):
         assert all(isinstance(call.name, str) and isinstance(call.args, dict) for call in reply.tool_calls)
         content = reply.message["content"] if reply.message else ""
         assert isinstance(content, str) or all(isinstance(part, dict) for part in content)
+
+
+@pytest.mark.parametrize(
+    ("said", "is_call"),
+    [("Action: pay", True), ("So.\r\nAction 2: pay", True), ("Next Action: none", False), ("AAction: no", False)],
+)
+def test_an_action_is_a_call_only_where_it_opens_a_line(said, is_call):
+    assert bool(TEXT_CALL.search(said)) == is_call

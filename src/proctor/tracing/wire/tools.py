@@ -14,8 +14,11 @@ _RETRY = "Fix the errors and try again."
 """How pydantic-ai ends it."""
 _ANSWERS = ("final_result", "final_answer")
 """pydantic-ai and smolagents have the model give its answer by calling these."""
-TEXT_CALL = re.compile(r"^Action ?\d*:|<(?:code|tool_call|function_calls|function=)|## next_tool_name ##", re.MULTILINE)
-"""How a model asks for a tool in ReAct, smolagents, open models' own templates, and DSPy."""
+TEXT_CALL = re.compile(r"A(?<!.A)ction ?\d*:|<(?:code|tool_call|function_calls|function=)|## next_tool_name ##")
+"""How a model asks for a tool in ReAct, smolagents, open models' own templates, and DSPy.
+
+`Action` must open a line. With `^` in front of it, the search would try every character, and not skip to an `A`.
+"""
 _CALLED_NAME = re.compile(r'\b(\w+)\(|: ?"([\w.-]+)"')
 
 
