@@ -227,6 +227,7 @@ def test_the_wire_hooks():
         assert callable(client._transport_for_url)
     assert callable(aiohttp.ClientSession._request) and callable(aiohttp.ClientSession._build_url)
     assert callable(multiprocessing.pool.Pool._check_running)
+    assert callable(subprocess.Popen._internal_poll) and callable(importlib.import_module("_posixsubprocess").fork_exec)
     assert all(callable(each._put) and callable(each._get) for each in (queue.Queue, asyncio.Queue))
     for module, methods in GRPC_CALLS.items():
         assert all(hasattr(importlib.import_module(module), method.partition(".")[0]) for method in methods)

@@ -6,9 +6,13 @@ around each wait of Python's own, and any other change in it is the sign.
 
 import contextlib
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
+
+if sys.platform == "linux":
+    import resource
 
 ENDED = "compiled-code"
 """Stands for the name of a program that has ended, which nothing tells."""
@@ -115,6 +119,4 @@ def _exists(pid: int) -> bool:
 
 def _page_faults() -> int:
     """Of the children that were waited for. No program starts without some, whereas its time may round to nothing."""
-    import resource
-
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
