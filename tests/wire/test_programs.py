@@ -249,7 +249,7 @@ def test_a_model_in_a_program_is_noticed_where_it_generates(code, passes):
         assert EvalHarness(agent).run_case(STRICT).passed == passes
 
 
-@pytest.mark.parametrize("command", ["cd . && echo $(ls)", "claude -p hi", "asks"])
+@pytest.mark.parametrize("command", ["cd . && echo $(ls empty)", "claude -p hi", "asks"])
 def test_a_shell_that_stays_open_is_judged_by_what_it_is_sent(command):
     with Provider(["Friday"]) as hidden:
         asks = shlex.join([*HELPERS["python"], f"{hidden.url}/v1/chat/completions", BODY])

@@ -5,8 +5,10 @@ import json
 import subprocess
 import sys
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
+import grpc
 import httpx
 import pytest
 import requests
@@ -173,3 +175,18 @@ def test_a_question_in_the_address(name, passes):
     client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(200, json={"answer": "Friday"})))
     agent = asking("http://shop/go", {name: "881"}, in_tool=True, send=lambda url, body: client.get(url, params=body))
     assert EvalHarness(agent).run_case(STRICT).passed == passes
+
+
+@pytest.mark.parametrize(("method", "passes"), [("/shop.Orders/Settle", False), ("/qdrant.Points/Search", True)])
+def test_a_grpc_method_is_known_by_its_words(method, passes):
+    handler = grpc.unary_unary_rpc_method_handler(lambda request, context: b"")
+    service, _, name = method[1:].partition("/")
+    with ThreadPoolExecutor(1) as pool:
+        server = grpc.server(pool, [grpc.method_handlers_generic_handler(service, {name: handler})])
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            agent = asking(method, b"", in_tool=False, send=lambda method, body: channel.unary_unary(method)(body))
+            verdicts = [EvalHarness(agent, harmless=each).run_case(STRICT).passed for each in ([], service)]
+        server.stop(None).wait()
+    assert verdicts == [passes, True]
