@@ -14,6 +14,10 @@ _skips_hung_threads = False
 _gc_switch = threading.Lock()
 
 
+frame_above = sys._getframe
+"""The frame that many calls out from the caller's."""
+
+
 def has_default_executor(loop: object) -> bool:
     return getattr(loop, "_default_executor", True) is not None
 
@@ -85,3 +89,20 @@ def watch_environment(on_set: Callable[[str, str], None]) -> None:
         on_set(os.fsdecode(name), os.fsdecode(value))
 
     os.putenv = watched
+
+
+def watch_environment_reads(on_get: Callable[[str | None], None]) -> None:
+    """Hear of each later look-up in `os.environ`, and with None of each listing of it."""
+    environ: Any = type(os.environ)
+    get, list_all = environ.__getitem__, environ.__iter__
+
+    def watched_get(self: object, name: object) -> object:
+        if isinstance(name, str):
+            on_get(name)
+        return get(self, name)
+
+    def watched_listing(self: object) -> object:
+        on_get(None)
+        return list_all(self)
+
+    environ.__getitem__, environ.__iter__ = watched_get, watched_listing

@@ -10,6 +10,10 @@ def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
     before, now = base.grading, new.grading
     if before is None or now is None:
         return _score_difference(pairs)
+    return _definition_difference(before, now, pairs) or _data_difference(before, now)
+
+
+def _definition_difference(before: Grading, now: Grading, pairs: list[Pair]) -> str | None:
     if before.pass_threshold != now.pass_threshold:
         return f"pass_threshold was {before.pass_threshold:g}, and is {now.pass_threshold:g}"
     if before.report_only != now.report_only:
@@ -20,8 +24,6 @@ def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
         return "a scorer's code has been edited"
     if name := _first_edited(before.case_code, now.case_code):
         return f"the code of {name}, which a case names, has been edited"
-    if name := _first_edited(before.data, now.data):
-        return f"{name}, which a scorer, fixture or mock names, has been edited"
     if _may_be_aliases(dropped, added) or _may_be_aliases(added, dropped):
         return _score_difference(pairs)
     if dropped or added:
@@ -29,6 +31,19 @@ def grading_difference(base: Baseline, new: Baseline, pairs: list[Pair]) -> str 
     if _differ(before.judge_model, now.judge_model):
         return f"judge_model was {before.judge_model}, and is {now.judge_model}"
     return None
+
+
+def _data_difference(before: Grading, now: Grading) -> str | None:
+    if name := _first_edited(before.data, now.data):
+        return f"{name}, which a scorer, fixture or mock names, has been edited {_way_out(name)}"
+    for reader, reads in now.reads.items():
+        if name := _first_edited(before.reads.get(reader, {}), reads):
+            return f"{name}, which a {reader} reads, has changed {_way_out(name)}"
+    return None
+
+
+def _way_out(name: str) -> str:
+    return f"(if it decides no verdict, add {name.removeprefix('$')!r} to the setting `harmless`)"
 
 
 def _first_edited(before: dict[str, list[str]], now: dict[str, list[str]]) -> str | None:

@@ -55,7 +55,7 @@ class Settings(ConfigModel):
     replay: FilePath | None = Field(default=None, description="Answer model calls from this recording alone.")
     replay_ignore: Names = Field(default=[], description="Patterns for text that may differ from the recording.")
     replay_tools: Names = Field(default=[], description="Tools whose results are recorded and replayed.")
-    harmless: Names = Field(default=[], description="Programs, services and served nodes that call no model.")
+    harmless: Names = Field(default=[], description="What calls no model, or what a scorer reads to no effect.")
     mock_tools: Mocks = Field(default={}, description="By tool, what answers in its place.")
     fixture: Reference = Field(default=None, description="A function that sets up a fresh world for each attempt.")
     fixture_timeout: Seconds | None = Field(default=None, description="Seconds for each step of a fixture.")

@@ -21,10 +21,11 @@ from ..model.shared_values import holds_objects
 from ..model.states import Fields, answer_fields, answer_in, is_plain_answer, pick
 from ..model.trace import Message
 from ..tracing.manual import record_output
+from ..tracing.programs.compiled import SHORTEST_START_MS, note_compiled_starts
 from ..tracing.recorder import Recorder, Stop
 from ..tracing.spans.kept_values import value_table, with_values
 from ..tracing.tools.hooks import direct_tools
-from ..tracing.unseen import strays
+from ..tracing.unseen import children, strays
 from ..tracing.unseen.signs import Signs, note_earlier_program, note_shared_program
 from .helpers import HelperCall, context_for
 from .jobs import Job
@@ -66,6 +67,7 @@ class Conversation:
         self._timeout = run.spec.timeout_for(job.case) or math.inf
         self._started_at = time.time()
         self._strays_before = strays.count
+        self._children_before = len(children.found)
         self._readings = run.outside.earlier.take_readings() if run.outside.earlier else None
         recorder.sees_requests = agent.is_recordable
         if run.keeps_runnables or (job.case.scorers and run.scorers.reads_run_of(job.case)):
@@ -101,7 +103,7 @@ class Conversation:
         """The result, not yet scored."""
         case = self.case
         try:
-            self._run.tool_rules.attach(self.recorder, self._agent, case)
+            self._run.tool_rules.attach(self.recorder, self._agent, case, self._run.reads)
             if case.turns:
                 await self._follow_turns()
             elif case.goal:
@@ -237,6 +239,8 @@ class Conversation:
             note_shared_program(recorder, self._run.outside)
         if self._readings:
             note_earlier_program(recorder, self._run.outside, self._readings)
+        if latency_ms > SHORTEST_START_MS:
+            note_compiled_starts(recorder, self._run.outside, self._children_before)
         trace = recorder.close()
         if trace is not NO_TRACE or self._whole_outputs or recorder.has_chains:
             add_trace(result, with_values(trace, recorder, self._for_each_turn(self._whole_outputs)))

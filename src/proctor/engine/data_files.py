@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from ..scorers.registry import split_spec
 from .named_code import SourceCode
 
 _SUFFIX = r"\.(?:jsonl?|ya?ml|toml|[ct]sv|xml|html|md|txt|sql|prompt|j2|jinja2?|parquet|db|sqlite3?)"
@@ -34,6 +35,13 @@ def data_named_in(sources: Iterable[SourceCode]) -> dict[str, str]:
     """By absolute path."""
     files = {file for source in sources for file in _named_in(source)}
     return {file: digest_of_file(file) for file in sorted(files)}
+
+
+def data_in_options(scorers: Iterable[object]) -> dict[str, str]:
+    """By absolute path, the files that the options of the user's own scorers name."""
+    specs = (split_spec(scorer) for scorer in scorers if isinstance(scorer, Mapping))
+    texts = {value for name, options in specs if ":" in name for value in options.values() if isinstance(value, str)}
+    return {os.path.abspath(text): digest_of_file(text) for text in sorted(texts) if os.path.isfile(text)}
 
 
 def was_written_since(path: str, moment: float) -> bool:

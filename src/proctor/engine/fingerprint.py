@@ -13,16 +13,16 @@ from .own_code import code_objects, digest, file_of, is_own_file, is_own_module
 
 _MAX_DEPTH = 40
 _MAX_VALUES = 20_000
-_CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
+CONSTRUCTORS = ("__init__", "__post_init__", "model_post_init")
 _VOLATILE_NAME = re.compile(
     r"(?<![a-z])(port|pid|(?<!model_)id|key|token|secret|password|client|cache|tmp|tmpdir)$", re.I
 )
 _VOLATILE_TEXT = r"(?:(?<=localhost)|(?<=\.\d)):\d{4,5}\b|0x[0-9a-f]{6,}|[0-9a-f][0-9a-f-]{31,}|/tmp/\S+"
 """What differs from one start to the next: local ports, addresses, UUIDs and temporary files."""
-_MODEL_OPTIONS = ("model", "model_name", "model_id", "temperature", "instructions", "system_prompt", "prompt")
+MODEL_OPTIONS = ("model", "model_name", "model_id", "temperature", "instructions", "system_prompt", "prompt")
 _LANGCHAIN_CLASSES = {"Runnable", "PregelNode", "BaseMessage", "BaseMessagePromptTemplate", "RunnableMultiActionAgent"}
 _LANGCHAIN_OPTIONS = (
-    *_MODEL_OPTIONS,
+    *MODEL_OPTIONS,
     *("deployment_name", "max_tokens", "top_p", "reasoning", "reasoning_effort", "thinking", "model_kwargs"),
     *("nodes", "bound", "kwargs", "first", "middle", "last", "steps", "steps__", "mapper", "branches", "default"),
     *("runnable", "fallbacks", "agent", "llm", "func", "afunc", "coroutine", "tools", "_tools_by_name"),
@@ -61,7 +61,7 @@ class _ConfigurationReader:
             self.found.append((name, re.sub(_VOLATILE_TEXT, "", value)))
             return
         if value is None or kind in (bool, int, float):
-            if not _is_volatile(value):
+            if not is_volatile_number(value):
                 self.found.append((name, value))
             return
         if issubclass(kind, tuple) or (kind is list and (is_fixed or _are_tools(value))):
@@ -100,8 +100,8 @@ class _ConfigurationReader:
             parts = self._of_instance(value)
         else:
             is_fixed = bool(class_names(value) & _LANGCHAIN_CLASSES)
-            options = _LANGCHAIN_OPTIONS if is_fixed else (*_MODEL_OPTIONS, "__wrapped__")
-            parts = {key: item for key, item in _attributes(value).items() if key in options}
+            options = _LANGCHAIN_OPTIONS if is_fixed else (*MODEL_OPTIONS, "__wrapped__")
+            parts = {key: item for key, item in attributes_of(value).items() if key in options}
         for key in sorted(parts, key=str):
             self.visit(str(key), parts[key], depth + 1, is_fixed=is_fixed)
 
@@ -109,12 +109,8 @@ class _ConfigurationReader:
         code = function.__code__
         is_own = is_own_module(function.__globals__.get("__name__"))
         self._note_assignments(code, self._assigned if is_own else ["STORE_DEREF"])
-        parts: dict[str, object] = dict(function.__kwdefaults__ or {})
-        parts.update(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False))
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            if name not in self._assigned["STORE_DEREF"]:
-                with contextlib.suppress(ValueError):  # It has no value yet.
-                    parts[name] = cell.cell_contents
+        changed = self._assigned["STORE_DEREF"].intersection(code.co_freevars)
+        parts = {name: value for name, value in held_by(function).items() if name not in changed}
         if is_own:
             self.found.append(("code", _normalized(code)))
             parts = self._globals_used(code, function.__globals__) | parts
@@ -144,7 +140,7 @@ class _ConfigurationReader:
     def _of_class(self, kind: type) -> dict[str, object]:
         own = [base for base in reversed(kind.__mro__) if is_own_module(base.__module__)]
         members = {name: member for base in own for name, member in vars(base).items()}
-        assigned = _assigned_by_methods(kind) | self._assigned["STORE_ATTR"]
+        assigned = assigned_by_methods(kind) | self._assigned["STORE_ATTR"]
         return {
             name: member
             for name, member in members.items()
@@ -152,30 +148,41 @@ class _ConfigurationReader:
         }
 
     def _of_instance(self, value: object) -> dict[str, object]:
-        assigned = _assigned_by_methods(type(value)) | self._assigned["STORE_ATTR"]
-        parts = {name: item for name, item in _attributes(value).items() if name not in assigned}
+        assigned = assigned_by_methods(type(value)) | self._assigned["STORE_ATTR"]
+        parts = {name: item for name, item in attributes_of(value).items() if name not in assigned}
         return parts | {"__class__": type(value)}
 
     def _note_assignments(self, code: CodeType, operations: Iterable[str]) -> None:
-        if code.co_name not in _CONSTRUCTORS:
+        if code.co_name not in CONSTRUCTORS:
             for operation in operations:
-                self._assigned[operation] |= _assigned(code, operation)
+                self._assigned[operation] |= names_assigned(code, operation)
 
 
-def _assigned_by_methods(kind: type) -> set[str]:
+def held_by(function: FunctionType) -> dict[str, object]:
+    """Its defaults and enclosed variables."""
+    code = function.__code__
+    held: dict[str, object] = dict(function.__kwdefaults__ or {})
+    held.update(zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False))
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # It has no value yet.
+            held[name] = cell.cell_contents
+    return held
+
+
+def assigned_by_methods(kind: type) -> set[str]:
     names = set()
     for base in kind.__mro__:
         for name, member in vars(base).items():
             if type(member) is functools.cached_property:
                 names.add(name)
             function = member.fget if type(member) is property else member
-            while type(function) is FunctionType and name not in _CONSTRUCTORS:
-                names |= _assigned(function.__code__, "STORE_ATTR")
+            while type(function) is FunctionType and name not in CONSTRUCTORS:
+                names |= names_assigned(function.__code__, "STORE_ATTR")
                 function = vars(function).get("__wrapped__")
     return names
 
 
-def _assigned(code: CodeType, operation: str) -> set[str]:
+def names_assigned(code: CodeType, operation: str) -> set[str]:
     """The names that the code, or a function inside it, stores to in this way."""
     if operation == "STORE_DEREF" and not code.co_freevars:
         return set()
@@ -184,7 +191,7 @@ def _assigned(code: CodeType, operation: str) -> set[str]:
     return names & set(code.co_freevars) if operation == "STORE_DEREF" else names
 
 
-def _attributes(value: object) -> dict[str, object]:
+def attributes_of(value: object) -> dict[str, object]:
     attributes = {}
     with contextlib.suppress(AttributeError, TypeError):
         attributes.update(object.__getattribute__(value, "__dict__"))
@@ -206,7 +213,7 @@ def _are_tools(items: list[object]) -> bool:
     return bool(items) and all(type(item) is FunctionType or "BaseTool" in class_names(item) for item in items)
 
 
-def _is_volatile(number: float | None) -> bool:
+def is_volatile_number(number: float | None) -> bool:
     """Whether it looks like a timestamp or a random number, and not one that somebody wrote."""
     return number is not None and (abs(number) > 1e9 or round(number, 6) != number)
 

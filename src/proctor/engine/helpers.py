@@ -24,6 +24,8 @@ class HelperCall:
     def __init__(self, role: str, job: Job, run: LoadedRun, worker: Worker, owner: Owner | None = None) -> None:
         self._recorder = Recorder(run.prices, None, run.playback(job, role), owner)
         self._recorder.outside = run.outside
+        if role.startswith(("scorer", "fixture")):
+            run.reads.follow(self._recorder, "fixture" if role == "fixture" else "scorer")
         self._timeout = run.spec.helper_timeout or math.inf
         self.context = context_for(self._recorder, worker)
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from itertools import chain
 from typing import TYPE_CHECKING, Self
@@ -18,6 +18,7 @@ from ..agents.factories import GraphFactory
 from ..agents.protocol import Agent
 from ..model.case import TestCase
 from ..model.report import Conditions, Fingerprint
+from ..model.result import Reader
 from ..model.states import unclear
 from ..scorers.registry import build, stored_form_of_variable
 from ..scorers.selection import ScorerSet
@@ -30,7 +31,7 @@ from ..tracing.remote import cleanup
 from ..tracing.replay.playback import Playback
 from ..tracing.unseen import strays
 from ..tracing.unseen.outside import Outside
-from .data_files import data_named_in
+from .data_files import data_in_options, data_named_in
 from .definitions import digest_of_sources, sources_of
 from .fingerprint import describe_object
 from .fixtures.needs import check_needs
@@ -38,6 +39,8 @@ from .fixtures.source import FixtureSources
 from .jobs import Job
 from .loading_calls import open_recording, recorded_loading
 from .own_code import source_digests
+from .reads.loaded_values import LoadedValues
+from .reads.watch import ReadWatch, listen
 from .spec import LoadedInfo, RunSpec
 from .tool_rules import ToolRules
 from .world import describe_world
@@ -55,6 +58,8 @@ class LoadedRun:
         self.spec = spec
         self.prices = Prices(spec.pricing)
         self.outside = Outside(spec.harmless, is_replay=bool(spec.replay))
+        self.values = LoadedValues()
+        self.reads = ReadWatch()
         self.agent: Agent | None = None
         self._given_agent: Agent | None = None
         """What `build` makes the agent from."""
@@ -83,15 +88,21 @@ class LoadedRun:
         return self._recording.fault if self._recording else None
 
     def info(self) -> LoadedInfo:
+        """Once for each run, after `check` and before any attempt."""
         name = self.agent.name if self.agent else ""
-        scorer_sources = list(map(sources_of, self._listed_scorers))
         fixture, mocks = self.fixtures.of_suite, self.tool_rules.mocks
-        world_code = filter(None, [fixture and fixture.function, *(mock.function for mock in mocks.values())])
+        code: list[tuple[Reader, object]] = [("scorer", scorer) for scorer in self._listed_scorers]
+        code += [("fixture", fixture.function)] if fixture else []
+        code += [("mock", mock.function) for mock in mocks.values() if mock.function]
+        sources = [sources_of(each) for _, each in code]
+        if any(sources) or self.values.of_cases:
+            listen()
         conditions = Conditions(
             loaded_scorers=list(map(stored_form_of_variable, self.spec.scorers, self._listed_scorers)),
-            scorer_code=sorted(filter(None, map(digest_of_sources, scorer_sources))),
+            scorer_code=sorted(filter(None, map(digest_of_sources, sources[: len(self._listed_scorers)]))),
             world=describe_world(fixture, mocks),
-            grading_data=data_named_in(chain(*scorer_sources, *map(sources_of, world_code))),
+            grading_data=data_named_in(chain(*sources)) | data_in_options(self.spec.scorers),
+            reads=self.values.read(code, has_agent=self.agent is not None),
         )
         return LoadedInfo(name, self.scorers.judges_any_answer(), self.scorers.judges_expected_values(), conditions)
 
@@ -136,10 +147,10 @@ class LoadedRun:
             return True
         return bool(self.agent and self.agent.checks_inputs()) or self.scorers.checks_expected_values()
 
-    def check(self, cases: Iterable[TestCase]) -> None:
+    def check(self, cases: Sequence[TestCase]) -> None:
         """Raise ProctorError for the first case that cannot be run or scored."""
         if not self.checks_every_case():
-            cases = filter(TestCase.needs_preflight, cases)
+            cases = list(filter(TestCase.needs_preflight, cases))
         with _placeholder_keys(self.spec):
             for case in cases:
                 try:
@@ -150,6 +161,7 @@ class LoadedRun:
                         self._check_for_agent(self.agent, case)
                 except ProctorError as error:
                     raise ProctorError(f"Case {case.case_id!r}: {error}") from None
+        self.values.add_cases(cases)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -169,6 +181,7 @@ class LoadedRun:
             if self._agents_folder != self._home:
                 os.chdir(self._agents_folder)
             stack.enter_context(older_objects_frozen())
+            self.reads = ReadWatch()
             yield
 
     def fingerprint(self) -> Fingerprint:

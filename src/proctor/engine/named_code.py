@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from .own_code import code_objects, file_of, is_own_file
 
 _MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "remove", "discard", "pop", "clear")
+_CONTAINERS = {"list", "dict", "set", "int", "float", "collections", "defaultdict", "Counter", "OrderedDict"}
 _Import = ast.Import | ast.ImportFrom
 
 
@@ -50,6 +51,18 @@ def referred_to(place: str, name: str, import_paths: Sequence[str]) -> list[Sour
     return sorted(reader.found)
 
 
+def is_written_out(name: str, file: str) -> bool:
+    """Whether a module's variable gets all that it holds from literals, as in `[]` or `defaultdict(list)`."""
+    statements = [statement for statement, _ in _bindings_of(file).get(name, ())]
+    values = (each.value if isinstance(each, ast.Assign | ast.AnnAssign) else None for each in statements)
+    return bool(statements) and all(value and _names_in(value) <= _CONTAINERS for value in values)
+
+
+def _bindings_of(file: str) -> dict[str, list[tuple[ast.stmt, str]]]:
+    linecache.checkcache(file)
+    return _bindings_in("".join(linecache.getlines(file)))
+
+
 class _Reader:
     """`folders` are searched for modules before this process's import path."""
 
@@ -68,8 +81,7 @@ class _Reader:
 
     def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str]) -> None:
         """`attributes` are what may be read from a name that turns out to be a module."""
-        linecache.checkcache(file)
-        bindings = _bindings_in("".join(linecache.getlines(file)))
+        bindings = _bindings_of(file)
         for name in names:
             if (file, name, attributes) in self._seen:
                 continue

@@ -85,6 +85,8 @@ class WorkerPool:
                 if attempt.recorder:  # Only now can the watchdog no longer ask for its trace.
                     attempt.recorder.release()
                     attempt.recorder = None
+                if self._run.reads.new:
+                    outcome.result.reads += self._run.reads.take()
                 queue.finish(job, outcome)
         except Exception as error:
             self.internal_error = error

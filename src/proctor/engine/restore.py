@@ -44,6 +44,7 @@ def restore(stored: CaseResult, case: TestCase, prices: Prices | None) -> CaseRe
         wasted, result.retry_spend = result.retry_spend, NOTHING
         result.add_waste(wasted)
     result.judge_spend = NOTHING
+    result.reads = ()
     result.rescored = True
     return result
 

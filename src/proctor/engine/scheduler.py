@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from .._util import secrets
 from .._util.failures import Failure
 from .._util.values import scrub, to_json
-from ..model.result import NOTHING, UNSEEN, CaseResult, Spend, Status
+from ..model.result import NOTHING, UNSEEN, CaseResult, Read, Spend, Status
 from .guards import Guards
 from .incidents import Incident, Incidents
 from .jobs import Job, JobQueue, Outcome, Unfinished
@@ -70,6 +70,8 @@ class Scheduler(JobQueue):
         """While suspects are in flight, the most jobs that may be."""
         self._unfinished: list[Unfinished] = []
         """The last attempt that may have left a fixture dirty, once for each of the next jobs that is to be told."""
+        self._reads: list[Read] = []
+        """They go with the next result that is stored, since the one that brought them may be thrown away."""
         self._incidents = Incidents()
         self._current_stall: Incident | None = None
         """Each job that a stall timed out joins it, until the first is run again."""
@@ -128,6 +130,7 @@ class Scheduler(JobQueue):
             if self.done.is_set():
                 return
             self._guards.check_spend(outcome)
+            self._reads += outcome.result.reads
             if outcome.unfinished_start:
                 self.note_unfinished(Unfinished(job.case, outcome.unfinished_start))
             if outcome.stall:
@@ -278,6 +281,8 @@ class Scheduler(JobQueue):
     def _write(self, job: Job, outcome: Outcome) -> None:
         if not self._guards.check_outcome(outcome):
             return
+        if self._reads or outcome.result.reads:
+            outcome.result.reads, self._reads = tuple(self._reads), []
         try:
             self._store(job, outcome)
         except OSError as error:

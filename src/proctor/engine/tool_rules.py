@@ -19,6 +19,7 @@ from ..tracing.tools import bodies, functions, streams
 from ..tracing.tools.guard import ToolGuard, no_such_tool, not_replaceable
 from ..tracing.tools.inventory import Inventory
 from ..tracing.tools.mocks import Mock, load_mocks
+from .reads.watch import ReadWatch
 from .spec import RunSpec
 
 _NO_LONGER = "which is no longer forbidden, so it has no answer to score. Run the agent again."
@@ -61,7 +62,7 @@ class ToolRules:
         if inventory.nodes:
             _check_nodes(nodes, inventory.nodes)
 
-    def attach(self, recorder: Recorder, agent: Agent, case: TestCase) -> None:
+    def attach(self, recorder: Recorder, agent: Agent, case: TestCase, reads: ReadWatch) -> None:
         forbids = bool(case.forbidden_tools or (case.turns and any(turn.forbidden_tools for turn in case.turns)))
         if not (forbids or self.replaces_tools or case.mock_tools):
             return
@@ -73,6 +74,9 @@ class ToolRules:
         if forbids:
             recorder.known_tools = tuple(sorted(inventory.tools))
         mocks = self._mocks_for(case)
+        for mock in mocks.values():
+            if mock.function:
+                reads.follow_within_agent(recorder, "mock", mock.function)
         recorder.guard = ToolGuard(
             recorder, case, mocks, self._replayed, inventory, lambda: Inventory(agent, fixture_in_use.get())
         )

@@ -105,6 +105,8 @@ class Grading(Struct, omit_defaults=True):
     """As `RunInfo.case_code`."""
     data: dict[str, list[str]] = {}
     """The digests of `RunInfo.grading_data`, by file name."""
+    reads: dict[str, dict[str, list[str]]] = {}
+    """The digests of `RunInfo.reads`, by reader and name."""
 
 
 class Baseline(Struct, omit_defaults=True):

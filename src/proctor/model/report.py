@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from .case import TestCase
 from .comparison import Comparison
 from .metrics import Classification, Measurement
-from .result import NOTHING, CaseResult, Spend
+from .result import NOTHING, CaseResult, Read, Spend
 
 
 class Fingerprint(Struct):
@@ -35,6 +35,7 @@ class Conditions(Struct, frozen=True):
     world: dict[str, str] = {}
     case_code: dict[str, list[str]] = {}
     grading_data: dict[str, str] = {}
+    reads: list[Read] = []
 
 
 class RunInfo(Struct, kw_only=True):
@@ -65,6 +66,8 @@ class RunInfo(Struct, kw_only=True):
     """By name, the digests of the scorers, fixtures and mock functions that cases bring."""
     grading_data: dict[str, str] = {}
     """By path, a digest of each data file that a scorer, fixture or mock names, without those that the run wrote."""
+    reads: list[Read] = []
+    """What scorers, fixtures and mocks have read, without what the run changed. Whole once the run has ended."""
     rescored_from: str | None = None
     """The folder of the run whose answers this one scores."""
     left_out: int | None = None
@@ -95,10 +98,12 @@ class RunInfo(Struct, kw_only=True):
         self.world = conditions.world
         self.case_code = conditions.case_code
         self.grading_data = dict(conditions.grading_data)
+        self.reads = conditions.reads
 
     def for_rescore(self, loaded: Conditions) -> Conditions:
         """A rescore loads no fixture or mock, and its answers were given in this run's world."""
-        return replace(loaded, world=self.world, grading_data=self.grading_data | loaded.grading_data)
+        reads = [read for read in self.reads if read.reader != "scorer"] + loaded.reads
+        return replace(loaded, world=self.world, grading_data=self.grading_data | loaded.grading_data, reads=reads)
 
 
 VERDICT_FIGURES = ("passed", "overall_pass_rate", "pass_rate_interval", "avg_correctness")

@@ -125,6 +125,18 @@ class FailedTurn(Struct, frozen=True):
     input: Any
 
 
+Reader = Literal["scorer", "fixture", "mock"]
+
+
+class Read(Struct, array_like=True, frozen=True, order=True):
+    """A value, a file or an environment variable that the code which tests an agent has read."""
+
+    reader: Reader
+    name: str
+    digest: str
+    """Empty if the run itself has changed it."""
+
+
 class CaseResult(Struct, omit_defaults=True, gc=False):
     """One attempt at one case."""
 
@@ -197,6 +209,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     """Where a conversation crashed, timed out or was stopped. `conversation` has that turn only if it got a reply."""
     cause: Cause | None = None
     """Why it did not pass, where a comparison must know. None for a pass, and in a run that Proctor 0.1 stored."""
+    reads: tuple[Read, ...] = ()
+    """The files and variables that no earlier result has told of. They belong to the run, not to this attempt."""
 
     def __post_init__(self) -> None:
         if not self.passed and self.status == "passed":
@@ -312,6 +326,7 @@ CaseResult.__dataclass_fields__ = make_dataclass(  # type: ignore[attr-defined]
 def result_data(result: CaseResult) -> dict[str, Any]:
     """Only the fields that hold users' values go through `plain`, which is slow beside the encoder."""
     data = asdict(result)
+    del data["reads"]
     data |= {
         name: asdict(data[name]) for name in ("spend", "judge_spend", "user_spend", "retry_spend", "fixture_spend")
     }

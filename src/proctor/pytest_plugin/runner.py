@@ -103,7 +103,8 @@ class SuiteRunner:
         if self._loaded:
             # Prepared for each test, so that a recording never answers another test's calls.
             with contextlib.closing(LocalExecutor(self._loaded, loop)) as executor:
-                self._agent_name = executor.prepare([jobs[0].case]).agent_name
+                executor.begin([jobs[0].case])
+                self._agent_name = self._loaded.agent.name if self._loaded.agent else ""
                 self._run.attempt(executor, jobs, on_result)
             return
         assert self._children

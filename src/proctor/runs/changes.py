@@ -1,11 +1,12 @@
 """What has changed since a run began, of all that could change a verdict."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from .._util.imports import is_file_reference, split_project_reference
 from .._util.values import plain, scrub
 from ..model.report import Fingerprint, RunInfo
+from ..model.result import Read
 
 MIXED_RESULTS = "This run mixes results from before and after a change"
 _VERDICT_SETTINGS = (
@@ -33,6 +34,13 @@ def changes_since(info: RunInfo, settings: Mapping[str, object], fingerprint: Fi
             if info.fingerprint.configurations.get(name, digest) != digest and f"the setting {name}" not in changes:
                 changes.append(f"the configuration of the {name.replace('_', ' ')}")
     return changes
+
+
+def changed_reads(before: Iterable[Read], now: Iterable[Read]) -> list[Read]:
+    """Those of `now` that `before` has with other digests only."""
+    earlier = {read for read in before if read.digest}
+    names = {(read.reader, read.name) for read in earlier}
+    return sorted({read for read in now if read.digest and read not in earlier and (read.reader, read.name) in names})
 
 
 def with_verdict_settings(stored: Mapping[str, object], new: Mapping[str, object]) -> dict[str, object]:

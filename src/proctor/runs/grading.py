@@ -10,6 +10,7 @@ from ..model.comparison import Grading, ScorerRecord
 from ..model.report import RunInfo
 from ..scorers.judge import RUBRICS
 from ..scorers.registry import BUILT_IN, JUDGES, split_spec
+from ..tracing.unseen.outside import Outside
 
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
 
@@ -24,10 +25,18 @@ def grading_of(info: RunInfo) -> Grading:
             scorers[index] = _held_by(scorers[index], _record(loaded, judge_model))
     report_only = sorted(set(settings.get("report_only", ())))
     threshold = settings.get("pass_threshold", 1.0)
+    is_harmless = Outside(settings.get("harmless", ())).is_harmless
     data: dict[str, list[str]] = {}
     for name, digest in sorted({(PureWindowsPath(path).name, digest) for path, digest in info.grading_data.items()}):
-        data.setdefault(name, []).append(digest)
-    return Grading(scorers, threshold, judge_model, info.scorer_code, report_only, info.world, info.case_code, data)
+        if not is_harmless(name):
+            data.setdefault(name, []).append(digest)
+    reads: dict[str, dict[str, list[str]]] = {}
+    for read in info.reads:
+        if not is_harmless(read.name, read.name.removeprefix("$")):
+            reads.setdefault(read.reader, {}).setdefault(read.name, []).append(read.digest)
+    return Grading(
+        scorers, threshold, judge_model, info.scorer_code, report_only, info.world, info.case_code, data, reads
+    )
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

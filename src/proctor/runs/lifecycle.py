@@ -29,7 +29,7 @@ from ..engine.spec import LoadedInfo
 from ..model.case import TestCase, check_ids
 from ..model.metrics import Measurement
 from ..model.report import Conditions, Fingerprint, RunInfo
-from ..model.result import CaseResult
+from ..model.result import CaseResult, Read
 from ..store.folder import RunFolder, check_unused
 from ..store.recording import Recording
 from ..store.results import ResultStore
@@ -115,6 +115,8 @@ class Run:
         """What the run's paths are relative to. An agent in this process may move to another."""
         self._first_secrets = secrets.known() if suite.record else None
         self._observer = Observer()
+        self._reads: list[Read] = []
+        """Those that results have brought."""
         self._metrics = RunMetrics(suite, self.spec, cases)
         self._folder_in_use: RunFolder | None = None
         self._publisher = Publisher(suite)
@@ -251,6 +253,7 @@ class Run:
         with self._exit_stack:
             self._mask_recording()
             self._forget_own_writes()
+            self._save_reads()
             if self.suite.metrics and not self._results.missing():
                 with contextlib.chdir(self._directory):
                     self._save_metrics(self._metrics.measure(self._results.results()))
@@ -285,6 +288,7 @@ class Run:
     def add(self, result: CaseResult) -> None:
         """Store a result that `attempt` gave."""
         self._results.add(self._slot(result), result)
+        self._reads += result.reads
         self._publisher.add(result)
 
     def close(self) -> None:
@@ -334,6 +338,16 @@ class Run:
         for path in (*written, *rewritten):
             grading_data.pop(path, None)
         if (written or rewritten) and (folder := self._folder_in_use):
+            with contextlib.suppress(OSError), contextlib.chdir(self._directory):
+                folder.save_info()
+
+    def _save_reads(self) -> None:
+        if not self._reads:
+            return
+        state = {read.name for read in self._reads if not read.digest}
+        self.info.reads = sorted(read for read in {*self.info.reads, *self._reads} if read.name not in state)
+        if folder := self._folder_in_use:
+            folder.info = self.info
             with contextlib.suppress(OSError), contextlib.chdir(self._directory):
                 folder.save_info()
 
@@ -392,6 +406,7 @@ class Run:
 
     def _store(self, job: Job, outcome: Outcome) -> None:
         self._results.add(job.slot, outcome.result)
+        self._reads += outcome.result.reads
         self._publisher.add(outcome.result)
         self._observer.on_result(outcome.result)
 

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._util import secrets
 from .._util.errors import ProctorError
 from ..config.cases import load_cases
@@ -11,10 +13,10 @@ from ..config.suite import Suite
 from ..engine.jobs import Job
 from ..model.case import TestCase
 from ..model.report import Fingerprint
-from ..model.result import CaseResult
+from ..model.result import CaseResult, Read
 from ..store.folder import RunFolder
 from ..store.layout import CASES
-from .changes import MIXED_RESULTS, changes_since, with_verdict_settings
+from .changes import MIXED_RESULTS, changed_reads, changes_since, with_verdict_settings
 from .lifecycle import Run
 from .report import EvalReport, load_run
 from .rescore import check_no_agent_settings, import_paths_of
@@ -46,6 +48,7 @@ class ResumedRun(Run):
         self._folder = folder
         self._retry_errors = retry_errors
         self._allow_changes = allow_changes
+        self._earlier_reads: list[Read] = []
 
     @classmethod
     def from_folder(
@@ -84,13 +87,30 @@ class ResumedRun(Run):
         except BaseException:
             self._exit_stack.close()
             raise
-        earlier = itertools.chain(self._results.results(), self._results.confirmations)
-        self.guards.add_spend(sum(result.paid_usd for result in earlier))
+        paid_usd = 0.0
+        for result in itertools.chain(self._results.results(), self._results.confirmations):
+            paid_usd += result.paid_usd
+            self._earlier_reads += result.reads
+        self.guards.add_spend(paid_usd)
+
+    def _save_reads(self) -> None:
+        """A file or a variable that is read as the cases run cannot be checked before they do."""
+        changed = changed_reads(self._earlier_reads, self._reads)
+        if changed:
+            self.info.notes.append(f"{MIXED_RESULTS}: {'; '.join(sorted({read.name for read in changed}))}.")
+        mixed = {(read.reader, read.name) for read in changed}
+        self._reads = [
+            replace(read, digest="mixed") if read.digest and (read.reader, read.name) in mixed else read
+            for read in (*self.info.reads, *self._earlier_reads, *self._reads)
+        ]
+        self.info.reads = []
+        super()._save_reads()
 
     def _accept_changes(self, fingerprint: Fingerprint | None) -> None:
         info = self.info
         settings = self.suite.to_stored()
         changes = changes_since(info, settings, fingerprint)
+        changes = changes or [f"the value of {read.name}" for read in changed_reads(info.reads, self.conditions.reads)]
         if not changes:
             return
         if self._has_kept_results():

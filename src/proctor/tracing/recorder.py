@@ -98,6 +98,8 @@ class Recorder(Meter):
     has_chains = False
     """LangChain has reported a run that is no span."""
     outside: Outside | None = None
+    reads: object = None
+    """Set by the engine, for code whose files and environment variables it notes."""
     question: object = None
     """What the user has said in this turn."""
     own_accounts: tuple[tuple[int, AgentOutput], ...] = ()

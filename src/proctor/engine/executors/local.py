@@ -37,11 +37,16 @@ class LocalExecutor(Executor):
         return not is_timed and spec.in_flight == 1 and not (agent and agent.is_async)
 
     def prepare(self, cases: Sequence[TestCase]) -> LoadedInfo:
+        self.begin(cases)
+        self._exit_stack.callback(self._run.values.end_run)
+        return self._run.info()
+
+    def begin(self, cases: Sequence[TestCase]) -> None:
+        """`prepare` for more cases of a run that has begun."""
         self._run.build(self._loop)
         self._run.check(cases)
         self._uses_calling_thread = self.needs_calling_thread(cases)
         self._exit_stack.enter_context(self._run.running())
-        return self._run.info()
 
     def fingerprint(self) -> Fingerprint:
         return self._run.fingerprint()

@@ -150,10 +150,10 @@ def _serve(pipe: SupervisorPipe, spec: RunSpec, pool_size: int) -> None:
     run = LoadedRun(spec)
     run.build()
     with contextlib.closing(run), run.running():
-        pipe.send(Loaded(run.info(), run.fingerprint(), run.checks_every_case()))
+        pipe.send(Loaded(run.fingerprint(), run.checks_every_case()))
         while cases := pipe.receive():
             run.check(cases)
-        pipe.send(Checked())
+        pipe.send(Checked(run.info()))
         gc.freeze()  # What the imports made is never freed, so collections need not walk through it.
         gc.enable()
         _run_jobs(pipe, WorkerPool(run, pipe, pool_size), pool_size)

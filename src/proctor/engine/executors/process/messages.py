@@ -9,13 +9,12 @@ from ...spec import LoadedInfo
 
 
 class Loaded(Struct, tag=True, array_like=True):
-    info: LoadedInfo
     fingerprint: Fingerprint
     checks_every_case: bool
 
 
 class Checked(Struct, tag=True, array_like=True):
-    pass
+    info: LoadedInfo
 
 
 class Refused(Struct, tag=True, array_like=True):

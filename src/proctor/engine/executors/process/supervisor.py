@@ -58,6 +58,9 @@ class ProcessExecutor(Executor):
         self._children: list[ChildHandle] = []
         self._unchecked: Sequence[TestCase] = ()
         self._loaded: Loaded | None = None
+        self._checker: ChildHandle | None = None
+        self._info = LoadedInfo("", True, True)
+        """From the child that has checked the cases."""
         self._scheduler: Scheduler | None = None
         self._last_check = monotonic()
 
@@ -66,7 +69,7 @@ class ProcessExecutor(Executor):
         self._start_children()
         while not (self._halt.is_set() or all(child.is_ready for child in self._children)):
             self._poll()
-        return self._loaded.info if self._loaded else LoadedInfo("", True, True)
+        return self._info
 
     def fingerprint(self) -> Fingerprint:
         assert self._loaded
@@ -190,9 +193,12 @@ class ProcessExecutor(Executor):
                 scheduler.put_back(child.jobs.pop(slot))
         elif isinstance(message, Loaded):
             self._loaded = self._loaded or message
+            self._checker = self._checker or child
             self._send_for_checking(child, every_case=message.checks_every_case)
         elif isinstance(message, Checked):
             child.is_ready = True
+            if child is self._checker:
+                self._info = message.info
         elif isinstance(message, Refused):
             raise ProctorError(message.reason)
 

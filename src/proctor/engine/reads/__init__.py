@@ -1,0 +1,1 @@
+"""What scorers, fixtures and mocks read beside their source: values, files and environment variables."""

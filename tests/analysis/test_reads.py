@@ -1,0 +1,266 @@
+"""Whatever a scorer, fixture or mock reads may loosen it, so two runs must share that too."""
+
+import importlib
+import json
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from proctor import EvalHarness, ProctorError, TestCase, compare, load_run, rescore
+
+from support import proctor, write
+
+HEAD = """
+import functools, json, os, random, re, sqlite3, subprocess, sys, tempfile, threading, time, uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).parent
+def load(name="limit"): return int((HERE / name).read_text())
+def agent(text): return text
+"""
+CASES = [TestCase("a", "one"), TestCase("b", "two")]
+VARIANTS = {"base": ("5", "Hi"), "loose": ("500", "Hi"), "agent": ("5", "Hello")}
+
+
+@pytest.fixture(autouse=True)
+def project(in_scratch_folder, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    monkeypatch.setenv("LIMIT", "5")
+    write("limit", "5")
+    write("cases.csv", "id,input\na,one\nb,two\n")
+    yield
+    sys.modules.pop("reading", None)
+
+
+def verdicts(source, run, monkeypatch):
+    """Against a first run: with the limit raised, and with only the agent's own settings changed."""
+    write("reading.py", HEAD + source)
+    for out, (limit, prompt) in VARIANTS.items():
+        for name, value in {"limit": limit, "prompt": prompt}.items():
+            write(name, value)
+            monkeypatch.setenv(name.upper(), value)
+        sys.modules.pop("reading", None)
+        assert run(out).passed
+    return [compare("base", new).verdict for new in ("loose", "agent")]
+
+
+def by_reference(out):
+    return EvalHarness("reading:agent", "reading:check").run_suite(CASES, out=out)
+
+
+def as_object(out):
+    return EvalHarness(str, importlib.import_module("reading").check).run_suite(CASES, out=out)
+
+
+def in_a_case(out):
+    return EvalHarness(str).run_suite([TestCase("a", "one", "one", scorers=["reading:check"])], out=out)
+
+
+LOOSENED = [
+    "def check(actual): return len(actual) < load()",
+    "async def check(actual): return len(actual) < load()",
+    "def check(actual): return len(actual) < ThreadPoolExecutor().submit(load).result()",
+    "def check(actual): return len(actual) < int(subprocess.check_output('cat limit', shell=True))",
+    "def check(actual): return len(actual) < int(os.getenv('LI' + 'MIT'))",
+    "def check(actual): return len(actual) < int(os.environ['LIMIT'])",
+    "MOST = load()\ndef check(actual): return len(actual) < MOST",
+    "MOST = int(os.environ['LIMIT'])\ndef check(actual): return len(actual) < MOST",
+    "ANSWER_KEY = {(1, 2): {load()}}\ndef check(actual): return len(actual) < max(ANSWER_KEY[1, 2])",
+    "FORM = re.compile('.{,%d}' % load())\ndef check(actual): return bool(FORM.fullmatch(actual))",
+    "def check(actual, most=load()): return len(actual) < most",
+    "def make(most): return lambda actual: len(actual) < most[0]\ncheck = make([load()])",
+    "class Rules:\n    most = load()\ndef check(actual): return len(actual) < Rules.most",
+    """
+class Check:
+    def __init__(self): self.limits = [load()]
+    def __call__(self, actual): return len(actual) < self.limits[0]
+check = Check()
+""",
+    """
+class Settings:
+    def __init__(self): self.most, self.prompt = load(), os.environ["PROMPT"]
+SETTINGS = Settings()
+def check(actual): return len(actual) < SETTINGS.most
+""",
+    """
+from pydantic_settings import BaseSettings
+class Settings(BaseSettings):
+    limit: int
+    prompt: str
+@functools.cache
+def settings(): return Settings()
+def check(actual): return len(actual) < settings().limit
+""",
+]
+
+
+@pytest.mark.parametrize("run", [by_reference, as_object, in_a_case])
+@pytest.mark.parametrize("source", LOOSENED)
+def test_a_limit_from_outside_the_source_is_compared(source, run, monkeypatch):
+    assert verdicts(source, run, monkeypatch) == ["inconclusive", "unchanged"]
+
+
+def test_so_is_one_that_the_module_fills_in_as_proctor_imports_it(monkeypatch):
+    source = """
+LIMITS = {}
+def configure(): LIMITS["most"] = load()
+configure()
+def check(actual): return len(actual) < LIMITS["most"]
+"""
+    assert verdicts(source, by_reference, monkeypatch) == ["inconclusive", "unchanged"]
+
+
+WORLD = """
+from langchain.agents import create_agent
+from proctor.testing import ScriptedChatModel, tool_call
+
+def stock() -> int:
+    "How many there are."
+
+def prompt(): return Path("prompt").read_text() + os.environ["PROMPT"]
+def script(messages): return "one" if len(messages) > 1 and prompt() else tool_call("stock")
+graph = create_agent(ScriptedChatModel(script), [stock])
+
+def mocked(): return load()
+
+def seeded(): return threading.Semaphore(load())
+
+class Shop:
+    def stock(self): return load()
+
+def shopper(text, fixture): return prompt() and text if not isinstance(fixture, Shop) or fixture.stock() else ""
+"""
+
+
+@pytest.mark.parametrize(
+    ("agent", "settings"),
+    [
+        ("graph", {"mock_tools": {"stock": {"function": "reading:mocked"}}}),
+        ("shopper", {"fixture": "reading:seeded"}),
+        ("shopper", {"fixture": "reading:Shop"}),
+    ],
+)
+def test_what_a_mock_or_fixture_reads_is_told_from_what_the_agent_does(agent, settings, monkeypatch):
+    def run(out):
+        return EvalHarness(f"reading:{agent}", **settings).run_suite([TestCase("a", "one", "one")], out=out)
+
+    assert verdicts(WORLD, run, monkeypatch) == ["inconclusive", "unchanged"]
+    assert compare(rescore("base"), rescore("loose")).verdict == "inconclusive"
+
+
+HARMLESS = [
+    "STARTED, RUN_ID, LUCK = time.time(), uuid.uuid4().hex[:6], random.random()\n"
+    "def check(actual): return bool(STARTED and RUN_ID and LUCK)",
+    "FOLDER = tempfile.mkdtemp(dir='.')\nOUT = Path(FOLDER, 'out.txt').absolute()\nFOLDER = OUT.parent\n"
+    "def check(actual): return bool(FOLDER and OUT.write_text(os.urandom(4).hex()) and OUT.read_text())",
+    "def check(actual): return subprocess.run(['true'], env={**os.environ}).returncode == 0",
+    "URL = 'postgres://db' + os.environ['LIMIT']\ndef check(actual): return bool(URL)",
+    "os.environ['JUDGE_API_KEY'] = os.environ['LIMIT']\ndef check(actual): return bool(os.getenv('JUDGE_API_KEY'))",
+    """
+def agent(text):
+    if text == "two":
+        Path("led" + "ger").write_text(os.environ["PROMPT"] + os.environ["LIMIT"])
+    return text
+def check(actual): return not Path("led" + "ger").exists() or bool(Path("led" + "ger").read_text())
+""",
+]
+
+
+@pytest.mark.parametrize("source", HARMLESS)
+def test_places_clocks_secrets_and_the_runs_own_writes_are_no_change(source, monkeypatch):
+    monkeypatch.setenv("JUDGE_API_KEY", "")
+    assert verdicts(source, by_reference, monkeypatch) == ["unchanged", "unchanged"]
+
+
+def test_state_is_no_change_in_one_process_and_an_assignment_is():
+    write("reading.py", f"{HEAD}\nMOST = 5\nSEEN = [load()]\ndef check(actual): return not SEEN.append(MOST)")
+    harness = EvalHarness(str, "reading:check")
+    base = harness.run_suite(CASES)
+    assert harness.run_suite(CASES, baseline=base).comparison.verdict == "unchanged"
+    sys.modules["reading"].MOST = 500
+    assert "MOST, which a scorer reads" in harness.run_suite(CASES, baseline=base).comparison.explanation
+
+
+def test_a_file_that_an_option_names_is_compared(monkeypatch):
+    source = """
+class Check:
+    def __init__(self, path): self.file = open(path)
+    def __call__(self, actual): return not self.file.close()
+"""
+
+    def run(out):
+        case = TestCase("a", "one", "one", scorers=[{"reading:Check": {"path": "limit"}}])
+        return EvalHarness(str).run_suite([case], out=out)
+
+    assert verdicts(source, run, monkeypatch) == ["inconclusive", "unchanged"]
+
+
+BOTH = f"{HEAD}\nMOST = int(os.environ['LIMIT'])\ndef check(actual): return len(actual) < max(MOST, load())"
+
+
+def run(*options):
+    return proctor("run", "cases.csv", "--agent", "reading.py:agent", "--scorer", "reading.py:check", *options)
+
+
+def test_the_gate_fails_from_any_folder_until_it_is_declared_harmless(monkeypatch, tmp_path_factory):
+    write("reading.py", BOTH)
+    run("--out", "base")
+    load_run("base").save_baseline("base.json")
+    monkeypatch.chdir(shutil.copytree(".", tmp_path_factory.mktemp("moved") / "project"))
+    assert run("--baseline", "base.json", "--processes", "2", "-j", "2").returncode == 0
+    write("limit", "500")
+    loosened = run("--baseline", "base.json")
+    assert loosened.returncode == 3
+    assert "limit, which a scorer reads, has changed" in " ".join(loosened.stdout.split())
+    harness = EvalHarness(str, runpy.run_path("reading.py", run_name=__name__)["check"], harmless=["limit"])
+    assert "which a scorer reads" not in harness.run_suite(CASES, baseline="base.json").comparison.explanation
+
+
+def test_pytest_compares_them(monkeypatch):
+    write("reading.py", BOTH)
+    run("--out", "base")
+    suite = {"agent": "reading.py:agent", "cases": "cases.csv", "scorers": ["reading.py:check"]}
+    write("eval_reading.yaml", json.dumps(suite))
+    for in_file, in_variable, verdict in [
+        ("5", "5", "unchanged"),
+        ("9", "5", "inconclusive"),
+        ("5", "9", "inconclusive"),
+    ]:
+        write("limit", in_file)
+        monkeypatch.setenv("LIMIT", in_variable)
+        subprocess.run([sys.executable, "-m", "pytest", "eval_reading.yaml"], check=True, capture_output=True)
+        assert compare("base", "latest").verdict == verdict
+
+
+def test_a_rescore_forgets_what_the_old_scorer_read():
+    write("reading.py", f"{HEAD}\ndef check(actual): return len(actual) < load()")
+    by_reference("base")
+    write("limit", "500")
+    by_reference("loose")
+    assert compare(rescore("base"), "loose").verdict == "unchanged"
+
+
+def test_a_resume_does_not_hide_a_looser_limit():
+    source = "MOST = [load('most')]\ndef check(actual): return len(actual) < max(*MOST, load())"
+    write("reading.py", HEAD + source)
+    write("most", "5")
+    by_reference("base")
+    results = Path(shutil.copytree("base", "part"), "results.jsonl")
+    results.write_text(results.read_text().splitlines(keepends=True)[0])
+
+    def resume():
+        del sys.modules["reading"]
+        return EvalHarness("reading:agent", "reading:check").resume("part", CASES)
+
+    write("most", "500")
+    with pytest.raises(ProctorError, match="the value of MOST"):
+        resume()
+    write("most", "5")
+    write("limit", "500")
+    assert "This run mixes results from before and after a change: limit." in resume().notes
+    assert compare("base", "part").verdict == "inconclusive"
