@@ -6,12 +6,15 @@ import subprocess
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import aiohttp
+import boto3
 import grpc
 import httpx
 import pytest
 import requests
+from botocore.config import Config
 from langchain_core.tools import tool
 
 import proctor
@@ -105,6 +108,20 @@ EXCHANGES = [
     ("/v1/traces", {"resourceSpans": []}, {}, True, True),
     ("/oauth/token", {"grant_type": "client_credentials"}, {"expires_in": 60}, True, True),
     ("/log", {"message": QUESTION}, {"status": "stored", "result": "ok"}, True, True),
+    ("/documents/7/summarize", {}, {"id": 7}, True, False),
+    ("/store/agent/run", {"order": 881}, {"state": "refunded"}, True, False),
+    ("/indexes/chat/search", {"limit": 3}, {"hits": []}, True, True),
+    ("/query", {"order": 881}, {"usage": {"total_tokens": 90}}, False, False),
+    ("/api/authenticate", {"key": "k"}, {}, True, True),
+    ("/api/sessions", {"user": "ann", "password": "p"}, {}, True, True),
+    ("/rest/v1/rpc/match_pages", {"query_embedding": [0.1]}, [], True, True),
+    ("/services/T0/B0/secret", {"text": TASK}, "ok", True, True),
+    ("/history/_doc", {"messages": [USER]}, {"result": "created"}, True, True),
+    ("/assistant/_search", {"query": {}}, {"hits": [{"type": "ai", "tool_calls": []}]}, True, True),
+    ("/collections/agents/points/query", {"query": [0.1]}, {"points": []}, True, True),
+    ("/collections/manual/query", {"query": QUESTION}, {"answer": "On Friday."}, False, False),
+    ("/manual/_search", {"ext": {"generative_qa_parameters": {}}}, {}, False, False),
+    ("/v1/graphql", {"query": "{Get{Manual{_additional{id generate(singleResult:{}){error}}}}}"}, {}, False, False),
 ]
 
 
@@ -137,6 +154,32 @@ def test_an_agents_reply_is_remembered_for_the_replay(send):
 def test_a_long_reply_is_read_to_its_end(after_rows, passes):
     with Provider([Reply(body={"rows": ["x" * 1000] * 500, **after_rows})]) as service:
         assert EvalHarness(asking(f"{service.url}/go", {"task": TASK}, in_tool=True)).run_case(STRICT).passed == passes
+
+
+@pytest.mark.parametrize(
+    ("name", "ask", "passes"),
+    [
+        ("secretsmanager", lambda client: client.get_secret_value(SecretId="shop"), True),
+        ("dynamodb", lambda client: client.get_item(TableName="history", Key={}), True),
+        ("stepfunctions", lambda client: client.start_execution(stateMachineArn="settle"), False),
+    ],
+)
+def test_a_service_of_aws_is_known_by_its_signature(name, ask, passes):
+    session = boto3.Session(aws_access_key_id="unused", aws_secret_access_key="unused", region_name="us-east-1")
+    with Provider([Reply(body={"Item": {"tool_calls": {"L": []}}} if passes else {})]) as service:
+        client = session.client(name, endpoint_url=service.url, config=Config(defaults_mode="legacy"))
+        agent = asking("", {}, in_tool=False, send=lambda *_: ask(client))
+        assert EvalHarness(agent).run_case(STRICT).passed == passes
+
+
+@pytest.mark.parametrize(("headers", "passes"), [({"apikey": "unused"}, True), ({}, False)])
+def test_a_table_of_supabase_is_known_by_its_key(headers, passes):
+    client = httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(201, content=request.content)))
+    row = {"role": "assistant", "content": "Hello"}
+    agent = asking(
+        "", {}, in_tool=False, send=lambda *_: client.post("http://a/rest/v1/chat", json=row, headers=headers)
+    )
+    assert EvalHarness(agent).run_case(STRICT).passed == passes
 
 
 def through_a_program(url, body):
@@ -177,8 +220,17 @@ def test_a_question_in_the_address(name, passes):
     assert EvalHarness(agent).run_case(STRICT).passed == passes
 
 
-@pytest.mark.parametrize(("method", "passes"), [("/shop.Orders/Settle", False), ("/qdrant.Points/Search", True)])
-def test_a_grpc_method_is_known_by_its_words(method, passes):
+@pytest.mark.parametrize(
+    ("method", "fields", "passes"),
+    [
+        ("/shop.Orders/Settle", (), False),
+        ("/qdrant.Points/Search", (), True),
+        ("/weaviate.v1.Weaviate/Search", (), True),
+        ("/weaviate.v1.Weaviate/Search", ("generative",), False),
+    ],
+)
+def test_a_grpc_method_is_known_by_its_words(method, fields, passes):
+    request = SimpleNamespace(generative=None, HasField=fields.__contains__)
     handler = grpc.unary_unary_rpc_method_handler(lambda request, context: b"")
     service, _, name = method[1:].partition("/")
     with ThreadPoolExecutor(1) as pool:
@@ -186,7 +238,8 @@ def test_a_grpc_method_is_known_by_its_words(method, passes):
         address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         server.start()
         with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-            agent = asking(method, b"", in_tool=False, send=lambda method, body: channel.unary_unary(method)(body))
+            send = channel.unary_unary(method, request_serializer=lambda request: b"")
+            agent = asking(method, request, in_tool=False, send=lambda _, request: send(request))
             verdicts = [EvalHarness(agent, harmless=each).run_case(STRICT).passed for each in ([], service)]
         server.stop(None).wait()
     assert verdicts == [passes, True]

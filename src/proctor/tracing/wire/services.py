@@ -14,10 +14,10 @@ from urllib.parse import parse_qsl, unquote
 from ...model.trace import Retrieval, ToolCall
 from ..recorder import Recorder, Stop
 from ..unseen.outside import Outside
-from ..unseen.plain_services import is_plain_path
 from ..unseen.signs import is_in_model, is_in_tool, note_unknown_service, suspect
 from .formats import is_free_service
 from .http import Canned, Outgoing, decompressor, json_or
+from .plain_services import is_plain_path, is_store
 from .tools import WireTools
 
 _SENDING = ("POST", "PUT", "PATCH")
@@ -31,6 +31,7 @@ _APPS_PATH = re.compile(r"/webhooks/rest/webhook$|/run/predict$|/gradio_api/(cal
 _SEARCH_PATH = re.compile(r"[/_]search(\.json)?$")
 _DELIVERY_PATH = re.compile(
     r"/(tickets?|issues?|comments?|e?mails?|sms|notifications?|chat\.postMessage|sendMessage)(/send|\.json)?/?$"
+    r"|^/services/T\w+/B\w+/\w+$|^/api/webhooks/\d+/[\w-]+$"  # Slack, Discord
 )
 _AGENTS_PATH = re.compile(r"/(ask|chat|chat-messages|agent|assistant)$|/(agents?|assistants?|prediction)/")
 _PROMPTS = re.compile(r"(user_?|chat_?)?(question|prompt|task|instructions?|message|input|request)", re.IGNORECASE)
@@ -39,8 +40,13 @@ _ANSWERS = re.compile(r"(final_?|generated_)?(answer|reply|response|output|compl
 _TEXTS = ("result", "text", "content", "message", "summary", "data", "generated_text")
 _RECEIPT = re.compile(r"|ok|success|accepted|created|updated|stored", re.IGNORECASE)
 _SQL = re.compile(r"\s*(SELECT|WITH|INSERT|UPDATE|DELETE|SHOW)\s")
+_PLAIN_FIELD = re.compile(r"(\w+_)?(vector|embedding)s?|password|grant_type|AuthFlow|TableName")
+_GENERATIVE_SEARCH = re.compile(rb'"generative_qa_parameters"|_additional ?\{[^}]*\bgenerate ?\(')
+"""Of OpenSearch and Weaviate."""
+_GENERATES = "was asked to generate text from what it finds"
 _MODELS_WORK = re.compile(
-    rb'"(?:(?:prompt|completion|input|output)_?tokens|tool_?calls|tools_?used|intermediate_steps|usage_?metadata)" ?:',
+    rb'"(?:(?:prompt|completion|input|output|total)_?tokens|usage_?metadata'
+    rb'|tool_?calls|tools_?used|intermediate_steps)" ?:',
     re.IGNORECASE,
 )
 _MODELS_MESSAGE = re.compile(rb'"(?:role|type)" ?: ?"(?:assistant|ai|tool_call|tool_use|RUN_STARTED)"', re.IGNORECASE)
@@ -168,15 +174,18 @@ def check_unread(recorder: Recorder | None, outgoing: Outgoing, outside: Outside
     if is_in_words and not (sign or is_ordinary):
         sign = "was asked in words, and its reply was not seen"
     if sign:
-        suspect(recorder, _names(outgoing)[0], _reason(outgoing, sign), outside)
+        suspect(recorder, _names(outgoing)[0], _reason(outgoing.host, sign), outside)
     elif recorder and not (_is_known(outgoing, fields) or _has_running_tool(recorder)):
         note_unknown_service(recorder, outgoing.host)
 
 
-def check_grpc(recorder: Recorder, method: str) -> None:
+def check_grpc(recorder: Recorder, method: str, request: Any) -> None:
+    """Raises Stop if it must not be sent."""
     service = method.strip("/").partition("/")[0]
     is_declared = recorder.outside is not None and recorder.outside.is_harmless(service)
-    if not (is_declared or is_plain_path(method) or _is_for_a_tool(recorder)):
+    if service.startswith("weaviate.") and hasattr(request, "generative") and request.HasField("generative"):
+        suspect(recorder, service, _reason(service, _GENERATES))
+    elif not (is_declared or is_plain_path(method) or _is_for_a_tool(recorder)):
         note_unknown_service(recorder, service)
 
 
@@ -186,6 +195,8 @@ def is_for_an_agent(outgoing: Outgoing, outside: Outside | None) -> bool:
 
 
 def _is_harmless(outgoing: Outgoing, outside: Outside | None) -> bool:
+    if is_store(outgoing) and not _GENERATIVE_SEARCH.search(outgoing.body or b""):
+        return True
     return is_free_service(outgoing.path) or (outside is not None and outside.is_harmless(*_names(outgoing)))
 
 
@@ -204,8 +215,8 @@ def _is_known(outgoing: Outgoing, fields: dict[str, Any]) -> bool:
     if "jsonrpc" in fields:
         return bool(_MCP_SET_UP.fullmatch(str(fields.get("method", "ping"))))
     is_sql = any(_SQL.match(text) for _, text in _texts_in(fields))
-    is_stored = not fields.keys().isdisjoint(("vector", "vectors", "embedding", "embeddings", "TableName"))
-    return is_sql or is_stored or is_plain_path(unquote(outgoing.path)) or _is_delivery(outgoing, fields)
+    has_plain_field = any(map(_PLAIN_FIELD.fullmatch, fields))
+    return is_sql or has_plain_field or is_plain_path(unquote(outgoing.path)) or _is_delivery(outgoing, fields)
 
 
 def _sign_in_request(outgoing: Outgoing, fields: dict[str, Any]) -> str | None:
@@ -221,6 +232,8 @@ def _sign_in_request(outgoing: Outgoing, fields: dict[str, Any]) -> str | None:
         or (isinstance(messages, list) and any(isinstance(each, dict) and "role" in each for each in messages))
     ):
         return "was sent a request in an agent's protocol"
+    if _GENERATIVE_SEARCH.search(outgoing.body or b""):
+        return _GENERATES
     if _AGENTS_PATH.search(path) and any(_PROMPTS.fullmatch(key) or key in _QUERIES for key in fields):
         return "was asked at an agent's address"
     match fields:
@@ -249,11 +262,11 @@ def lists_pages(reply: object) -> bool:
 def _suspect(recorder: Recorder, outgoing: Outgoing, sign: str) -> None:
     if recorder.playback and not recorder.playback.is_offline and not recorder.is_closed:
         recorder.playback.recording.learn(_fact(outgoing))  # So that a replay can refuse it before it is sent.
-    suspect(recorder, _names(outgoing)[0], _reason(outgoing, sign))
+    suspect(recorder, _names(outgoing)[0], _reason(outgoing.host, sign))
 
 
-def _reason(outgoing: Outgoing, sign: str) -> str:
-    return f"The agent used {outgoing.host}, which may be an agent itself: it {sign}."
+def _reason(name: str, sign: str) -> str:
+    return f"The agent used {name}, which may be an agent itself: it {sign}."
 
 
 def _names(outgoing: Outgoing) -> tuple[str, ...]:

@@ -108,13 +108,13 @@ def _on_websocket(protocol: object, data: bytes = b"", *_: object, **__: object)
             _on_request(unread_request("POST", uri.host, uri.path, bytes(data)), "a WebSocket")
 
 
-def _on_grpc(method: object, *_: object, **__: object) -> None:
+def _on_grpc(method: object, request: object = None, *_: object, **__: object) -> None:
     name = grpc_method(method)
     _on_contact(name, "gRPC", is_model=is_model_service(name))
     if recorder := current.get():
         from . import services
 
-        services.check_grpc(recorder, name)
+        services.check_grpc(recorder, name, request)
 
 
 def _on_contact(name: str, channel: str, *, is_model: bool) -> None:
