@@ -1,5 +1,6 @@
 """A daemon thread may outlive the answer if nothing that its code can reach could call a model or a tool."""
 
+import asyncio
 import json
 import os
 import queue
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 
 from proctor import EvalHarness, TestCase
 from proctor.testing import ScriptedChatModel
@@ -42,10 +44,20 @@ class Settings:
             listener()
 
 
+def count_seconds():
+    import time
+
+    return time.time()
+
+
 SETTINGS = Settings()
+SEND = CLIENT.post
 POLLS = {
     "a file": lambda: SETTINGS.reload(),
     "an address": lambda: CLIENT.get("http://shop/health").json(),
+    "a heartbeat": lambda: CLIENT.post("http://shop/heartbeat"),
+    "a clock that is imported": count_seconds,
+    "a cache": SETTINGS.values.clear,
     "a count": lambda: print(len(SETTINGS.values)),
 }
 WORKS = {
@@ -54,6 +66,8 @@ WORKS = {
     "a listener": lambda: SETTINGS.tell(),
     "a stream": lambda: list(CHUNKS),
     "a post": lambda: CLIENT.post("http://shop/v1/chat/completions"),
+    "a post beside a heartbeat": lambda: CLIENT.post("http://shop/heartbeat") and CLIENT.post("http://shop/settle"),
+    "a post by another name": lambda: SEND("http://shop/settle"),
     "a program": lambda: os.system("llm"),
     "a tool": lambda: refund(),
     "a job": lambda: JOBS.get_nowait()(),
@@ -76,3 +90,49 @@ def test_what_it_would_do_next_decides(name):
     result = EvalHarness(agent).run_case(CASE)
     ended.set()
     assert result.passed == (name in POLLS)
+
+
+def passes_after(start):
+    def agent(question):
+        start()
+        return "Friday"
+
+    return EvalHarness(agent).run_case(CASE).passed
+
+
+@pytest.mark.parametrize("name", ["a count", "a model"])
+def test_a_timer_is_judged_by_its_function(name):
+    timer = threading.Timer(30, (POLLS | WORKS)[name])
+    timer.daemon = True
+    passed = passes_after(timer.start)
+    timer.cancel()
+    assert passed == (name in POLLS)
+
+
+def test_a_job_that_was_taken_off_its_list():
+    taken, ended = threading.Event(), threading.Event()
+    jobs = [lambda: taken.set() or ended.wait(30) or MODEL.invoke("Sum it up.")]
+    thread = threading.Thread(target=lambda: jobs.pop()(), daemon=True)
+    passed = passes_after(lambda: thread.start() or taken.wait(30))
+    ended.set()
+    assert not passed
+
+
+def test_a_job_in_langchains_pool():
+    ended = threading.Event()
+    with ContextThreadPoolExecutor(1) as pool:
+        passed = passes_after(lambda: pool.submit(ended.wait, 30))
+        ended.set()
+    assert not passed
+
+
+def test_a_job_for_another_threads_loop():
+    loop, ended = asyncio.new_event_loop(), asyncio.Event()
+    thread = threading.Thread(target=loop.run_until_complete, args=[ended.wait()])
+    thread.start()
+    waited = passes_after(lambda: asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result())
+    left = passes_after(lambda: asyncio.run_coroutine_threadsafe(ended.wait(), loop))
+    loop.call_soon_threadsafe(ended.set)
+    thread.join()
+    loop.close()
+    assert (waited, left) == (True, False)

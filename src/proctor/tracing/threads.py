@@ -20,6 +20,7 @@ def install() -> None:
     _follow_threads(threading.Thread)
     when_imported("concurrent.futures.thread", _follow_pools)
     when_imported("asyncio.base_events", _follow_tasks)
+    when_imported("asyncio", _follow_other_loops)
     when_imported("queue", _watch_queues)
     when_imported("asyncio.queues", _watch_queues)
 
@@ -75,6 +76,20 @@ def _follow_tasks(module: ModuleType) -> None:
         return task
 
     module.BaseEventLoop.create_task = create_task_in_attempt
+
+
+def _follow_other_loops(module: Any) -> None:
+    """The loop's own thread makes the task, so its stack does not show who asked for it."""
+    submit = module.run_coroutine_threadsafe
+
+    @functools.wraps(submit)
+    def submit_in_attempt(*args: object, **kwargs: object) -> object:
+        job = submit(*args, **kwargs)
+        if (recorder := current.get()) and is_agents_own():
+            recorder.source(Signs).leftovers.add_job(job)
+        return job
+
+    module.run_coroutine_threadsafe = submit_in_attempt
 
 
 class _Traffic:

@@ -12,6 +12,8 @@ _PASS_THROUGH = (
     "concurrent.",
     "asyncio.",
     "anyio.",
+    "langchain_core.runnables.config.",
+    "langsmith.utils.",
 )
 """Modules that start threads, tasks and programs for whoever calls them."""
 _INSTALLED = ("site-packages", "dist-packages")

@@ -4,7 +4,6 @@ import threading
 import time
 import traceback
 from collections.abc import Container
-from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from ..private import current_frame_of
@@ -62,12 +61,6 @@ def _is_thread_working(thread: threading.Thread, tools: Container[str]) -> bool:
     is_loop = "BaseEventLoop.run_forever" in stack and "BaseEventLoop.run_until_complete" not in stack
     if is_loop or "Queue.get" in stack or "BaseServer.serve_forever" in stack:
         return False
-    return not (thread.daemon and _only_polls(frame, tools))
-
-
-def _only_polls(frame: FrameType, tools: Container[str]) -> bool:
     from .pollers import only_polls
 
-    frames = (each for each, _ in traceback.walk_stack(frame))
-    own = [each for each in frames if not str(each.f_globals.get("__name__")).startswith(("threading", "proctor."))]
-    return bool(own) and only_polls(own[-1], tools)
+    return not (thread.daemon and only_polls(frame, tools))

@@ -7,35 +7,48 @@ import logging
 import pathlib
 import re
 import threading
+import traceback
 from collections import deque
 from collections.abc import Container, Iterator
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 
 _INERT_MODULES = {
     *("builtins", "collections", "copy", "datetime", "gc", "glob", "hashlib", "io", "_io", "itertools", "json"),
     *("logging", "math", "pathlib", "psutil", "random", "re", "resource", "statistics", "time", "_thread"),
-    *("posixpath", "ntpath", "genericpath"),
+    *("posixpath", "ntpath", "genericpath", "loguru", "structlog"),
 }
 """Nothing in them calls a model, or any code that it was not handed."""
 _INERT_NAMES = {
     "os": r"(?!system|popen|exec|fork|startfile|\w*spawn)\w+",
     "sys": r"stderr|stdout|path",
     "shutil": r"disk_usage",
-    **dict.fromkeys(("httpx", "httpx2", "requests"), r"get|head|close|headers|exceptions|\w+(Error|Exception)"),
+    **dict.fromkeys(("httpx", "httpx2", "requests"), r"get|head|post|close|headers|exceptions|\w+(Error|Exception)"),
 }
 """What may be used of other modules, and of their objects."""
 _REACHES_ANYTHING = {"eval", "exec", "getattr", "globals", "vars", "__import__", "__dict__"}
+_HEARTBEAT = re.compile(r".*/(heart_?beat|healthz?|ping|keep-?alive|metrics)/?")
 _INERT_TYPES = (threading.Event, logging.Logger, pathlib.PurePath, io.IOBase)
 _MOST_VALUES = 2000
 _MISSING = object()
 
 
 def only_polls(frame: FrameType, tools: Container[str]) -> bool:
-    """`frame` is that of the thread's own function. `tools` are names of functions that do work whatever they hold."""
+    """`frame` is the thread's innermost. `tools` are names of functions that do work whatever they hold."""
+    frames, reach = list(_own_frames(frame)), _Reach(tools)
     try:
-        return _Reach(tools).is_inert_code(frame.f_code, frame.f_globals, list(frame.f_locals.values()))
+        return bool(frames) and all(map(reach.is_inert_frame, frames))
     except (RuntimeError, ValueError):  # Something changed meanwhile, is nested too deeply, or is still unbound.
         return False
+
+
+def _own_frames(innermost: FrameType) -> Iterator[FrameType]:
+    """Each counts, since nothing but the stack may hold a job that was taken off a list."""
+    for frame, _ in reversed(list(traceback.walk_stack(innermost))):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package in _INERT_MODULES or package in _INERT_NAMES:
+            return
+        if package not in ("threading", "proctor") or frame.f_code is threading.Timer.run.__code__:
+            yield frame
 
 
 class _Reach:
@@ -45,11 +58,13 @@ class _Reach:
         self._names: frozenset[str] = frozenset()
         """Every global and attribute that the code so far names. Any of it may be handed any of the values."""
 
-    def is_inert_code(self, code: CodeType, variables: dict[str, object], values: list[object]) -> bool:
+    def is_inert_frame(self, frame: FrameType) -> bool:
         """What a function names may be looked up on a value that was passed before, so those are gone over again."""
+        if frame.f_code.co_name in self._tools:
+            return False
         while True:
             known = self._names
-            if not self._is_inert_body(code, variables, values):
+            if not self._is_inert_body(frame.f_code, frame.f_globals, list(frame.f_locals.values())):
                 return False
             if known == self._names:
                 return True
@@ -57,10 +72,13 @@ class _Reach:
     def _is_inert_body(self, code: CodeType, variables: dict[str, object], values: list[object]) -> bool:
         steps = list(_instructions(code))
         names = {step.argval for step in steps if step.opcode in dis.hasname}
-        if names & _REACHES_ANYTHING or any(step.opname == "IMPORT_NAME" for step in steps):
+        imports = {step.argval for step in steps if step.opname == "IMPORT_NAME"}
+        if names & _REACHES_ANYTHING or not imports <= _INERT_MODULES:
+            return False
+        used = [variables.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
+        if "post" in names and not _posts_a_heartbeat(steps, [*values, *used]):
             return False
         self._names |= names
-        used = [variables.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
         return all(map(self._is_inert, [*values, *used]))
 
     def _is_inert(self, value: object) -> bool:
@@ -73,9 +91,13 @@ class _Reach:
             return all(map(self._is_inert, list(value.values() if isinstance(value, dict) else value)))
         if isinstance(value, MethodType):
             return self._is_inert(value.__self__) and self._is_inert(value.__func__)
+        if isinstance(value, BuiltinMethodType) and isinstance(value.__self__, dict | list | set):
+            return self._is_inert(value.__self__)
         if isinstance(value, Iterator):  # Such as a model's stream.
             return False
         package = _package_of(value)
+        if callable(value) and getattr(value, "__name__", "") == "post" and "post" not in self._names:
+            return False
         if allowed := _INERT_NAMES.get(package):
             names = [getattr(value, "__name__", "")] if callable(value) else dict(self._attributes(value))
             return all(re.fullmatch(allowed, name) for name in names)
@@ -100,6 +122,13 @@ class _Reach:
             found = inspect.getattr_static(value, name, _MISSING)
             if found is not _MISSING and (name in self._names or _package_of(value) not in _INERT_NAMES):
                 yield name, _behind(found, value)
+
+
+def _posts_a_heartbeat(steps: list[dis.Instruction], values: list[object]) -> bool:
+    """Whether the code has one `post`, and names the address of a heartbeat."""
+    texts = [each for each in (*values, *(step.argval for step in steps)) if isinstance(each, str)]
+    posts = sum(step.argval == "post" for step in steps)
+    return posts == 1 and any(map(_HEARTBEAT.fullmatch, texts))
 
 
 def _behind(attribute: object, owner: object) -> object:
