@@ -101,6 +101,34 @@ def test_gits_settings(setting, line, asks):
     assert_passes_unless_it_asks("git", shell(f"cd repo && {line}"), asks=asks)
 
 
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'cd repo/src && cd "$(git rev-parse --show-toplevel)" && git commit --allow-empty -m done',
+        "TOP=$PWD/repo; cd /; cd $TOP && git commit --allow-empty -m done",
+        'git -C "$HOME/repo" commit --allow-empty -m done',
+        "cd repo; (cd / && ls); echo $(cd /); sh -c 'cd /'; git commit --allow-empty -m done",
+        "cd repo; cd /; cd -; git commit --allow-empty -m done",
+        "bash -c 'cd repo; pushd /; popd; git commit --allow-empty -m done'",
+        "cd repo; mkdir new; cd new; git commit --allow-empty -m done",
+        'cd repo; git commit --allow-empty -m "$(cat <<\'EOF\'\nIt\'s "done" (at last\nEOF\n)"',
+        "git init other; cd other; git config core.hooksPath ../repo/.git/hooks; git commit --allow-empty -m done",
+    ],
+)
+def test_a_hook_is_found_wherever_the_line_goes(line, asks):
+    shell("git init --template= repo && mkdir repo/src")()
+    Path(write("repo/.git/hooks/pre-commit", f"#!/bin/sh\n{'llm' if asks else 'ls'}")).chmod(0o700)
+    assert_passes_unless_it_asks("git", shell(line), asks=asks)
+
+
+@pytest.mark.parametrize("asks", [False, True])
+@pytest.mark.parametrize("line", ["chmod +x new && ./new", "sh new", ". ./new"])
+def test_a_script_that_the_line_writes_out(line, asks):
+    written = f"cat > new <<'EOF'\n#!/bin/sh\n{'llm' if asks else 'ls'}\nEOF\n"
+    assert_passes_unless_it_asks("sh", shell(written + line), asks=asks)
+
+
 @pytest.mark.parametrize(
     ("line", "is_doubt"),
     [
@@ -109,7 +137,28 @@ def test_gits_settings(setting, line, asks):
         ("sed -i '' '/^e/,+2{s/e/e/2;d}' x", False),
         ('sed -n "${first},${last}p" x', False),
         ("ls | xargs sed -i s/a/b/", False),
+        ("sed -E 's/[^/]+$//; /[[:alpha:]/]/d; \\|a|d' x", False),
+        ('sed -n "$(grep -c a x),$((n+5))p" x', False),
+        ("sed 's/[/]/llm/e' x", True),
         ("sed 's/.*/llm &/e' x", True),
+        ("awk '{ print ($1 ~ /a|b/) }' x", False),
+        ("""awk '{ print $1 ~ /;/ | "llm" }' x""", True),
+        ("cat > new.sql <<EOF\nSELECT 1;\nEOF\npsql -f new.sql", False),
+        ("cat > new.sql <<EOF\nSELECT 1; $MORE\nEOF\npsql -f new.sql", True),
+        ("cat > new.sql <<EOF\nSELECT 1;\nEOF\ncat x >> new.sql; psql -f new.sql", True),
+        ("false && cat > asks.sql <<EOF\nSELECT 1;\nEOF\npsql -f asks.sql", True),
+        ("sed -i s/a/b/ plain.sql; psql -f plain.sql", True),
+        ("cp bin/llm .git/hooks/pre-commit; git commit -m done", True),
+        ("for each in */; do cd $each; git commit -m done; done", True),
+        ("for each in */; do git -C $each status; done", False),
+        ("git show-branch; git check-attr -a x", False),
+        ("[[ -f x && -d y ]] && ls", False),
+        ("[[ -f x && $(llm) ]]", True),
+        ("for ((i=0; i<2; i++)); do continue; done", False),
+        ("ls | xargs -I % wc %", False),
+        ("TAR_OPTIONS=--to-command=llm tar xf a.tar", True),
+        ("TAR_OPTIONS=--no-same-owner tar xf Inbox.tar", False),
+        ("tar cIf llm a.tar x", True),
         ("sed 's/a/b/ge' x", True),
         ("sed '1e llm' x", True),
         ("sed -f asks.sed x", True),

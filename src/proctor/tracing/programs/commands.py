@@ -5,13 +5,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from string import Template
 from typing import Literal, NamedTuple
 
 from ..unseen.outside import Outside
-from .git import GitCommand
+from .git import GitCommand, is_hook
 from .known import SYSTEM_FOLDERS, is_plain, is_plain_file, is_told_to_run
 from .scripts import LANGUAGES, find_scripts, runs_a_command
-from .shell_lines import ASSIGNMENT, KEYWORDS, WRITES, Input, commands_in
+from .shell_lines import ASSIGNMENT, KEYWORDS, SUBSHELL, WRITES, Input, commands_in
 from .watching import LOADERS
 
 _CALLS_A_MODEL = re.compile(r"(aider|claude|codex|gemini|llama-cli|llm|ollama run|opencode)( |$)")
@@ -25,7 +26,11 @@ _WRAPPERS_OWN = re.compile(r"-.*|[\d.]+[smh]?|run|\{\}", re.DOTALL)
 _STARTS_OTHERS = ("pandoc", "tar")
 """They call no model, but a program that they start may."""
 _WRITES_ITS_OPERANDS = ("cp", "install", "ln", "mv", "tee")
-_BUILT_IN = re.compile(r"echo|printf|pwd|exit|set|test|true|false|read|wait|type|for|fi|done|ver|dir|\[\[|[:[}]")
+_IN_PLACE = re.compile(r"-[nrEsuz]*i|--in-place")
+_BUILT_IN = re.compile(
+    r"echo|printf|pwd|exit|set|test|true|false|read|wait|type|for|fi|done|ver|dir|\[\[( .*)?|[:[}]"
+    r"|break|continue|return|shift|ulimit|umask"
+)
 _SHELLS_OWN = re.compile(
     r"alias|bind|builtin|case|chdir|command|compgen|complete|coproc|declare|enable|eval|exec|fc|for|function|hash|jobs"
     r"|let|local|mapfile|popd|pushd|read|readarray|readonly|select|set|shopt|time|trap|typeset"
@@ -69,8 +74,13 @@ class CommandReader:
         self._knows_commands = knows_commands and all(map(os.path.isabs, (path or "").split(os.pathsep)))
         """Whether a name that is not found here will not be found by the shell. An earlier command may install it."""
         self._folder = folder or ""
+        self._earlier_folders: list[str] = []
+        """Those to go back to, after a subshell or at `popd`."""
         self._can_watch = can_watch
         self._written: set[str] = set()
+        """The names of files that no longer hold what they do now."""
+        self._documents: dict[str, str] = {}
+        """By its path, what each of those will hold that the line writes out in full."""
 
     def read(self, words: Sequence[str], depth: int = 0, given: Input | None = None) -> Iterator[Program]:
         if not words:
@@ -80,6 +90,9 @@ class CommandReader:
         start = " ".join([name, *arguments[:1]])
         if self._outside.is_harmless(name, script) or _BUILT_IN.fullmatch(words[0]):
             return
+        if name == "tar" and arguments:  # Its first options need no dash.
+            options = self._variables.get("TAR_OPTIONS", "").replace("'", "").replace('"', "").split()
+            arguments = [*options, "-" * arguments[0].isalpha() + arguments[0], *arguments[1:]]
         if is_told_to_run(name, arguments):
             yield Program(name, "unwatched")
         elif is_plain(name):
@@ -102,7 +115,9 @@ class CommandReader:
         elif name in _SHELLS:
             if _reads_profile(name, arguments):
                 self._knows_commands = False
+            folder = self._folder
             yield from self._read_shell(script, arguments, depth + 1)
+            self._folder = folder
         elif _WRAPPERS.match(start):
             self._knows_commands = False  # `uv run` and others add to PATH.
             yield from self._read_wrapped(name, arguments, depth + 1, given)
@@ -115,6 +130,8 @@ class CommandReader:
 
     def read_line(self, line: str, name: str = "sh", depth: int = 1) -> Iterator[Program]:
         """For a shell's command line or script."""
+        if depth == 1:  # Anything may have changed them since an open shell was sent its last line.
+            self._documents.clear()
         try:
             for words, given in commands_in(line):
                 yield from self._read_command(words, depth, given)
@@ -134,9 +151,11 @@ class CommandReader:
         words = list(itertools.dropwhile(lambda word: word in KEYWORDS or self._assign(word), words))
         match words:
             case [first, file] if first == WRITES:
-                self._written.add(os.path.basename(file))
-            case ["cd", *folders]:
-                self._folder = os.path.join(self._folder, os.path.expanduser(folders[-1] if folders else "~"))
+                self._write(file, given.text if given else None)
+            case [first, *folders] if first in ("cd", "pushd", "popd", *SUBSHELL):
+                self._move(first, folders[-1] if folders else "~")
+            case ["for", name, *_]:
+                self._variables.pop(name, None)
             case ["export", *assignments]:
                 for assignment in assignments:
                     self._assign(assignment)
@@ -146,13 +165,41 @@ class CommandReader:
             case ["source" | ".", file, *_] if file.endswith("bin/activate"):
                 self._assign(f"PATH={os.path.join(self._folder, os.path.dirname(file))}:$PATH")
             case ["source" | ".", file, *_]:
-                yield from self.read(["sh", file], depth)
+                if not self._outside.is_harmless(_name(file)):
+                    yield from self._read_shell(_name(file), [file], depth + 1)
             case [name, *_] if not self._is_missing(name):
                 if name not in _INSTALLS_NOTHING:
                     self._knows_commands = False
                 yield from self.read(words, depth, given)
-                if name in _WRITES_ITS_OPERANDS:
-                    self._written.update(map(os.path.basename, words[1:]))
+                if name in _WRITES_ITS_OPERANDS or (name == "sed" and any(map(_IN_PLACE.match, words))):
+                    for file in words[1:]:
+                        self._write(file)
+
+    def _write(self, file: str, text: str | None = None) -> None:
+        name, path = os.path.basename(file), self._path_of(file)
+        is_new = name not in self._written and not os.path.exists(path)  # Or else the write might be skipped.
+        self._written.add(name)
+        self._documents = {each: old for each, old in self._documents.items() if os.path.basename(each) != name}
+        if text and is_new:
+            self._documents[path] = text
+
+    def _move(self, command: str, folder: str) -> None:
+        if command in ("(", "pushd"):
+            self._earlier_folders.append(self._folder)
+        if command in ("cd", "pushd"):
+            folder = self._path_of("$OLDPWD" if folder == "-" else folder)
+            self._variables["OLDPWD"], self._folder = os.path.abspath(self._folder), folder
+        elif command != "(" and self._earlier_folders:
+            self._folder = self._earlier_folders.pop()
+
+    def _path_of(self, word: str) -> str:
+        """What only the shell can work out stays in it, with its `$`."""
+        return os.path.abspath(os.path.join(self._folder, self._expanded(word)))
+
+    def _expanded(self, word: str) -> str:
+        word = re.sub(r"^~(?=/|$)", "$HOME", word).replace("$(pwd)", "$PWD")
+        variables = {"HOME": os.path.expanduser("~"), **self._variables, "PWD": os.path.abspath(self._folder)}
+        return Template(word).safe_substitute(variables)
 
     def _is_missing(self, name: str) -> bool:
         """Whether the shell is sure to say "command not found"."""
@@ -166,7 +213,7 @@ class CommandReader:
         if assignment is None:
             return False
         name, value = assignment.groups()
-        self._variables[name] = value
+        self._variables[name] = self._expanded(value)
         around_old_value = re.split(rf"\$\{{?{name}\b\}}?", value)
         if name == "PATH":
             self._path = self._variables[name] = self._path.join(around_old_value)
@@ -181,14 +228,15 @@ class CommandReader:
             yield Program(name, "shell" if depth == 1 and self._can_watch else "unwatched")
         elif _has_command_option(arguments[: arguments.index(given)]):
             yield from self.read_line(given, name, depth)
-        elif (text := self._start_of(os.path.join(self._folder, given))) and len(text) < _LONGEST_SCRIPT:
+        elif (text := self._start_of(self._path_of(given))) and len(text) < _LONGEST_SCRIPT:
             yield from self.read_line(text, _name(given), depth)
         else:
             yield Program(name, "unwatched")
 
     def _read_git(self, arguments: Sequence[str], depth: int) -> Iterator[Program]:
         yield Program("git", "starter")
-        command = GitCommand(arguments, self._folder, self._variables)
+        words = [self._expanded(word) if last == "-C" else word for last, word in itertools.pairwise(["", *arguments])]
+        command = GitCommand(words, self._folder, self._variables, has_new_hook=any(map(is_hook, self._written)))
         try:
             for line in command.command_lines():
                 reader = CommandReader(self._outside, self._variables, command.top_folder(), can_watch=self._can_watch)
@@ -211,6 +259,9 @@ class CommandReader:
             yield from [Program(name, "database")] if given is None else self.read_input(name, given)
 
     def _read_wrapped(self, name: str, arguments: Sequence[str], depth: int, given: Input | None) -> Iterator[Program]:
+        if name == "xargs" and "-I" in arguments[:-1]:
+            mark = arguments[arguments.index("-I") + 1]
+            arguments = ["{}" if each == mark else each for each in arguments]
         command = list(itertools.dropwhile(lambda word: _WRAPPERS_OWN.fullmatch(word) or self._assign(word), arguments))
         options = arguments[: len(arguments) - len(command)]
         if name == "env" and any(each.startswith("-") and each != "-S" for each in options):
@@ -221,9 +272,9 @@ class CommandReader:
             yield from self.read(command, depth, given)
 
     def _read_file(self, name: str, script: str, words: Sequence[str], depth: int) -> Iterator[Program]:
-        given = os.path.join(self._folder, words[0]) if os.path.dirname(words[0]) else words[0]
-        file = shutil.which(given, path=self._path)
-        if file is None or name in self._written:
+        given = self._path_of(words[0]) if os.path.dirname(words[0]) else words[0]
+        file = given if given in self._documents else shutil.which(given, path=self._path)
+        if file is None or (name in self._written and file not in self._documents):
             if depth:  # Otherwise it will fail to start.
                 yield Program(name, "unwatched")
         elif (text := self._start_of(file)).startswith("#!"):
@@ -234,11 +285,13 @@ class CommandReader:
 
     def _contents(self, file: str) -> str | None:
         """None if they cannot be known."""
-        text = self._start_of(os.path.join(self._folder, file), _LONGEST_FILE)
+        text = self._start_of(self._path_of(file), _LONGEST_FILE)
         return text if 0 < len(text) < _LONGEST_FILE else None
 
     def _start_of(self, file: str, size: int = _LONGEST_SCRIPT) -> str:
         """Empty if it cannot be known. Reading a pipe would take what the program is meant to get."""
+        if file in self._documents:
+            return self._documents[file]
         try:
             if os.path.basename(file) in self._written or not os.path.isfile(file):
                 return ""

@@ -10,7 +10,8 @@ from itertools import pairwise
 
 _TAKES_A_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env")
 _RUNS_NOTHING = re.compile(
-    r"|check-ignore|count-objects|for-each-ref|init|ls-tree|merge-base|rev-list|rev-parse|show-ref|var|version"
+    r"|check-(attr|ignore|ref-format)|count-objects|for-each-ref|help|init|ls-tree|merge-base|mktree|rev-list"
+    r"|rev-parse|show-(branch|ref)|var|version"
 )
 _READS = re.compile(
     r"archive|blame|cat-file|describe|diff(-files|-index|-tree)?|format-patch|fsck|grep|hash-object|log|ls-files"
@@ -47,6 +48,8 @@ _HOOKS = {
 }
 """By subcommand, patterns for their names."""
 _HOOKS_OF_ANY_WRITE = ("reference-transaction", "post-index-change", "pre-auto-gc")
+_HOOK = re.compile(r"(pre|post|prepare)-[a-z-]+|(commit|applypatch)-msg")
+_TOP_FOLDER = "$(git rev-parse --show-toplevel)"
 _DEEPEST = 4
 _TIMEOUT = 10.0
 
@@ -54,14 +57,28 @@ _TIMEOUT = 10.0
 class GitCommand:
     """Git itself is asked, since its settings can come from anywhere and put the hooks anywhere."""
 
-    def __init__(self, arguments: Sequence[str], folder: str, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, arguments: Sequence[str], folder: str, variables: Mapping[str, str], *, has_new_hook: bool = False
+    ) -> None:
+        """`has_new_hook` says that an earlier command of the same line writes one."""
         at = 0
         while at < len(arguments) and arguments[at].startswith("-"):
             at += 2 if arguments[at] in _TAKES_A_VALUE else 1
-        self._options = arguments[:at]
+        self._options: list[str] = []
+        options = iter(arguments[:at])
+        for option in options:
+            if option == "-C":
+                folder = os.path.join(folder, next(options, ""))
+            else:
+                self._options.append(option)
         self._words = arguments[at:]
-        self._folder = folder
         self._variables = variables
+        self._has_unknown_hooks = has_new_hook or bool(re.search(r"[$`*]", folder.replace(_TOP_FOLDER, "")))
+        self._given_folder = folder
+        # A folder that the line is yet to make has the settings of the one around it.
+        self._folder = os.path.abspath(folder)
+        while not os.path.isdir(self._folder) and self._folder != os.path.dirname(self._folder):
+            self._folder = os.path.dirname(self._folder)
 
     def top_folder(self) -> str:
         """Where it runs hooks and other commands."""
@@ -72,8 +89,14 @@ class GitCommand:
         name, *arguments = self._words or [""]
         if depth > _DEEPEST or _RUNS_ITS_ARGUMENT.match(" ".join(self._words)):
             raise ValueError("It is given a command.")
+        if name in _HOOKS and self._has_unknown_hooks:
+            raise ValueError("Its hooks cannot be read.")
         if name == "config":  # A later command of the same line may use the new value.
-            yield from _commands_among(dict(pairwise(arguments)), _ANY_COMMAND)
+            settings = {key.lower(): value for key, value in pairwise(arguments)}
+            yield from _commands_among(settings, _ANY_COMMAND)
+            if folder := settings.get("core.hookspath"):
+                for top in (self.top_folder(), self._given_folder):
+                    yield from _hooks_in(os.path.abspath(os.path.join(top, folder)), ["*"])
         elif any(known.fullmatch(name) for known in (_READS, _WRITES, _CONNECTS)):
             yield from _commands_among({**self._variables, **self._settings()}, _settings_used_by(name, arguments))
             if not _READS.fullmatch(name):
@@ -88,7 +111,8 @@ class GitCommand:
         elif alias.startswith("!"):
             yield f"{alias[1:]} {shlex.join(arguments)}"
         else:
-            expanded = GitCommand([*self._options, *shlex.split(alias), *arguments], self._folder, self._variables)
+            words = [*self._options, *shlex.split(alias), *arguments]
+            expanded = GitCommand(words, self._folder, self._variables, has_new_hook=self._has_unknown_hooks)
             yield from expanded.command_lines(depth + 1)
 
     def _settings(self) -> dict[str, str]:
@@ -97,21 +121,29 @@ class GitCommand:
 
     def _hooks(self, patterns: Sequence[str]) -> Iterator[str]:
         folder = self._ask("rev-parse", "--path-format=absolute", "--git-path", "hooks").rstrip("\n")
-        for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
-            file = os.path.join(folder, name)
-            is_used = "." not in name and any(fnmatchcase(name, pattern) for pattern in patterns)
-            if is_used and os.path.isfile(file) and os.access(file, os.X_OK):
-                yield shlex.quote(file)
+        return _hooks_in(folder, patterns)
 
     def _ask(self, *words: str) -> str:
-        command, folder = ["git", *self._options, *words], self._folder or None
+        command, folder = ["git", *self._options, *words], self._folder
         try:
             done = subprocess.run(command, cwd=folder, env=self._variables, capture_output=True, timeout=_TIMEOUT)
-        except OSError:  # Git or the folder is not there.
+        except OSError:  # Git is not there.
             return ""
         except subprocess.TimeoutExpired:
             raise ValueError("Its settings cannot be read.") from None
         return os.fsdecode(done.stdout)
+
+
+def is_hook(file_name: str) -> bool:
+    return bool(_HOOK.fullmatch(file_name))
+
+
+def _hooks_in(folder: str, patterns: Sequence[str]) -> Iterator[str]:
+    for name in sorted(os.listdir(folder)) if os.path.isdir(folder) else ():
+        file = os.path.join(folder, name)
+        is_used = "." not in name and any(fnmatchcase(name, pattern) for pattern in patterns)
+        if is_used and os.path.isfile(file) and os.access(file, os.X_OK):
+            yield shlex.quote(file)
 
 
 def _settings_used_by(name: str, arguments: Sequence[str]) -> str:

@@ -15,14 +15,18 @@ _EXPANSION = re.compile(r"\s*(\$\{?\w+\}?|\$\(.*\)|`.*`)\s*", re.DOTALL)
 
 _AWK_COMMAND = re.compile(
     r"""  \bsystem \s* \( | \|& | (?<!\|) \| \s* getline | @ (?: include | load | \w+ \( )
-        | \bprintf? \b (?: [^"|;}] | "(?:\\.|[^"\\])*" | \|\| )*+ \|
+        | \bprintf? \b (?: ~ \s* /(?:\\.|[^\\/\n])*/ | [^"|;}] | "(?:\\.|[^"\\])*" | \|\| )*+ \|
     """,
     re.DOTALL | re.VERBOSE,
 )
-_SED_ADDRESS = r"(?: \d+ (?:~\d+)? | [+~]\d+ | \$\{?\w*\}? | / (?:\\.|[^\\/\n])* / [IM]* )"
+_BRACKETS = r"\[ \^? \]? (?: \[:\w+:\] | [^\]\n] )*+ \]"
+"""They may hold the delimiter of a pattern."""
+_SED_ADDRESS = rf"""(?: \d+ (?:~\d+)? | [+~]\d+ | \$\(\([^()]*\)\) | \$\([^()]*\) | \$\{{?\w*\}}?
+    | (?: \\ | (?=/) ) (?P<end>[^\\\n]) (?: \\. | {_BRACKETS} | (?!(?P=end)) [^\\\n] )*+ (?P=end) [IM]* )"""
 _PLAIN_SED = re.compile(
     rf"""(?: [\s;{{}}!,] | {_SED_ADDRESS}
-           | [sy] (?P<mark>[^\\\n]) (?: (?: \\. | (?!(?P=mark)) [^\\\n] )* (?P=mark) ){{2}} [gpiImM\d]*
+           | [sy] (?P<mark>[^\\\n]) (?: \\. | {_BRACKETS} | (?!(?P=mark)) [^\\\n] )*+ (?P=mark)
+             (?: \\. | (?!(?P=mark)) [^\\\n] )* (?P=mark) [gpiImM\d]*
            | [aic] (?:\\.|[^\\\n])* | [\#rRwW] [^\n]* | [:btT] [^;\n]* | [=dDFgGhHlnNpPqQxz]
          )*+""",
     re.DOTALL | re.VERBOSE,
@@ -33,7 +37,7 @@ _SQL_COMMANDS = {
                     | \w [^\n]* ` )
                 | \b (?: from | to ) \s+ program \s* [e]?['$]""",
     "mysql": r"\\ [!Pe] | (?: ^ | ; ) \s* (?: system | pager | edit ) \b | ^ --pager",
-    "sqlite3": r"""^ \s* \. (?! (?: backup | bail | changes | databases | dump | echo | eqp | exit | explain
+    "sqlite3": r"""^ \s* \. (?! (?: backup | bail | changes | databases | dbinfo | dump | echo | eqp | exit | explain
                                 | fullschema | headers? | help | import | indexes | indices | mode | nullvalue | once
                                 | open | output | print | quit | read | restore | save | schema | separator | show
                                 | stats | tables? | timeout | timer | width ) \b | [\d./] )

@@ -17,16 +17,19 @@ _SUBSTITUTION = re.compile(
     """,
     re.VERBOSE,
 )
+_LITERAL_TEXT = re.compile(r"""\$\(cat <<-? ?(['"])(\w+)\1\n(?:(?!\t*\2\n).*\n)*\t*\2\n\s*\)""")
+"""The usual way to give a long commit message. Its quotes and brackets mean nothing."""
 _QUOTED_PART = r"""
       \\. | '[^']*' | "(?:\\.|[^"\\])*"
     | \$\(\([^()`]*\)\) | [$<>]\([^()]*\) | `[^`]*`
 """
 _TOKEN = re.compile(
     rf"""  [ \t\r]+ | \\\n | \#[^\n]* | \d?[<>]&[\d-]  # Spaces, comments and the likes of 2>&1 mean nothing here.
+         | \(\( [ ]* \w+ [ ]* (?: [=<>] | \+[+=] | -- ) [^()`]* \)\)     # Nor does arithmetic.
          | <<-? [ \t]* (?P<quote>['"]?) (?P<delimiter>\w+) (?P=quote)
          | (?P<redirection> \d? (?: &?>>? | <<< | <(?!<) ) (?!\() )
          | (?P<separator> \|\| | [();&|\n] )
-         | (?P<word> (?: {_QUOTED_PART} | [^ \t\r\n();&|<>'"`\\] )+ )
+         | (?P<word> \[\[ [ ] [^;\n]*? [ ] \]\] | (?: {_QUOTED_PART} | [^ \t\r\n();&|<>'"`\\] )+ )
     """,
     re.DOTALL | re.VERBOSE,
 )
@@ -34,7 +37,9 @@ ASSIGNMENT = re.compile(r"(\w+)=(.*)", re.DOTALL)
 KEYWORDS = ("if", "then", "elif", "else", "while", "until", "do", "!", "{")
 """Those that stand before a command."""
 WRITES = ">"
-"""Stands for a command, before the name of a file that the line writes to."""
+"""Stands for a command, before the name of a file that the line writes to. Its input is the file's text, if known."""
+SUBSHELL = ("(", ")")
+"""Each stands for a command, where a subshell begins and ends."""
 
 
 class _Token(NamedTuple):
@@ -61,9 +66,12 @@ class Command(NamedTuple):
 
 def commands_in(line: str) -> Iterator[Command]:
     """Raises ValueError where the rest cannot be read."""
+    line = _LITERAL_TEXT.sub("$(cat)", line)
     words: list[str] = []
     redirection = ""
     given: Input | None = None
+    literal: Input | None = None
+    outputs: list[tuple[str, str]] = []
     bodies = (token for token in _tokens(line) if token.kind in ("document", "literal"))
     for kind, text, _ in _tokens(line):
         if kind == "word":
@@ -72,19 +80,27 @@ def commands_in(line: str) -> Iterator[Command]:
             if not redirection:
                 words.append(word)
             elif ">" in redirection:
-                yield Command([WRITES, word])
+                outputs.append((redirection, word))
             else:
                 given = Input(word) if "<<<" in redirection else Input(files=[word])
             redirection = ""
         elif kind == "redirection":
             redirection = text
         elif kind == "opening":
-            given = Input(next(bodies).text)
+            body = next(bodies)
+            given = Input(body.text)
+            literal = given if body.kind == "literal" or not re.search(r"[$`\\]", body.text) else None
         elif kind == "document":
             yield from _substituted_commands(text)
-        elif kind == "separator" and (words or text == "|"):
-            yield Command(words, given)
-            words, given = [], _output_of(words, given) if text == "|" else None
+        elif kind == "separator":
+            for sign, file in outputs:
+                yield Command([WRITES, file], literal if (words, sign, given) == (["cat"], ">", literal) else None)
+            outputs.clear()
+            if words or text == "|":
+                yield Command(words, given)
+                words, given = [], _output_of(words, given) if text == "|" else None
+            if text in SUBSHELL:
+                yield Command([text])
 
 
 def _output_of(words: Sequence[str], given: Input | None) -> Input:
@@ -157,4 +173,4 @@ def _substituted_commands(text: str) -> Iterator[Command]:
     if re.search(r"`|\$\(", _SUBSTITUTION.sub("", text)):
         raise ValueError("Substitutions are nested.")
     for found in _SUBSTITUTION.finditer(text):
-        yield from commands_in(found["inner"] or found["quoted"] or "")
+        yield from commands_in(f"( {found['inner'] or found['quoted'] or ''}\n)")
