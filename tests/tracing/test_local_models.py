@@ -63,7 +63,9 @@ STAND_INS = {
 from types import SimpleNamespace
 class Module:
     def __call__(self, ids): pass
-nn, jit = SimpleNamespace(Embedding=type("Embedding", (Module,), {})), SimpleNamespace(is_tracing=bool)
+from numpy import int32, int64, ndarray as Tensor
+nn = SimpleNamespace(Embedding=type("Embedding", (Module,), {}))
+jit = SimpleNamespace(ScriptModule=type("ScriptModule", (Module,), {}), is_tracing=bool)
 """,
         "model = torch.nn.Embedding()",
     ),
@@ -87,6 +89,24 @@ def test_a_loop_of_the_agents_own_here_and_in_a_program(library, second, passes,
     del sys.modules[library]
 
 
+@pytest.mark.parametrize("model", ["torch.jit.ScriptModule", "torch._dynamo.OptimizedModule"])
+def test_a_loop_over_a_compiled_model_here_and_in_a_program(model, monkeypatch):
+    write("torch/__init__.py", STAND_INS["torch"][0])
+    write("torch/_dynamo.py", "class OptimizedModule:\n    def __call__(self, ids): pass")
+    monkeypatch.syspath_prepend(".")
+    code = f"import numpy, torch._dynamo; model = {model}(); model(numpy.array([[5]])); model(numpy.array([[2]]))"
+    for work in (lambda: not exec(code, {}), lambda: subprocess.run([sys.executable, "-c", code], check=True)):
+        assert " torch, " in EvalHarness(beside_a_model(work)).run_case(CASE).error
+    del sys.modules["torch"], sys.modules["torch._dynamo"]
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 1)], ids=["no batch", "the sequence comes first"])
+def test_a_text_in_another_shape(shape):
+    inputs = Inputs()
+    rows = [[5, 2, 9], [5, 3, 9], [5, 3, 9, 4]]
+    assert [inputs.begins_loop(inputs, np.reshape(row, shape)) for row in rows] == [False, False, True]
+
+
 @pytest.mark.parametrize(
     ("rows", "loops"),
     [
@@ -94,6 +114,8 @@ def test_a_loop_of_the_agents_own_here_and_in_a_program(library, second, passes,
         pytest.param([[5, 2, 9, 4], [2, 9, 4, 8]], 1, id="a window moves"),
         pytest.param([[5, 2, 9], [4], [7], [7], [3], [6, 1, 8], [4], [2]], 2, id="two texts, with a cache"),
         pytest.param([[101, 7, 102], [101, 7, 50, 102]], 0, id="a longer text"),
+        pytest.param([[5, 2, 9, 0, 0], [5, 2, 9, 4, 0]], 1, id="a buffer fills"),
+        pytest.param([[101, 7, 102, 0, 0], [101, 7, 50, 102, 0]], 0, id="a longer text, padded"),
         pytest.param([[0, 1, 2], [0, 1, 2, 3]], 0, id="positions"),
         pytest.param([[0, 17, 18], [0, 17, 18, 19]], 0, id="relative positions"),
         pytest.param([[0], [0]], 0, id="one step of a decoder for each text"),

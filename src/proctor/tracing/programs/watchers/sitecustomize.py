@@ -27,7 +27,7 @@ _UNREADABLE_IN_USE = {
     "onnxruntime_genai": "Generator.__init__",
 }
 """The same for libraries that many programs import and never use."""
-_RUN_TOKEN_LOOPS = ("torch", "onnxruntime")
+_RUN_TOKEN_LOOPS = ("torch", "torch._dynamo", "onnxruntime")
 _TIMEOUT = 30.0
 _METHODS = (b"POST ", b"PUT ", b"PRI * ")
 _LONGEST = 1 << 18
