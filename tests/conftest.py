@@ -21,7 +21,7 @@ _SINK.bind(("127.0.0.1", 0))
 NOWHERE = f"http://127.0.0.1:{_SINK.getsockname()[1]}"
 
 for _name in list(os.environ):
-    if _name.startswith(("COLUMNS", "LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_")):
+    if _name.startswith(("COLUMNS", "LANGSMITH_", "LANGCHAIN_", "OPENAI_", "ANTHROPIC_", "PYTEST_XDIST_")):
         del os.environ[_name]
 os.environ.update(LANGSMITH_ENDPOINT=NOWHERE, OPENAI_BASE_URL=NOWHERE, ANTHROPIC_BASE_URL=NOWHERE)
 os.environ.update(OLLAMA_HOST=NOWHERE, GOOGLE_GEMINI_BASE_URL=NOWHERE, AWS_ENDPOINT_URL=NOWHERE)

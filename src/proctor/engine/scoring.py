@@ -1,5 +1,6 @@
 """The second half of an attempt: calls the scorers on an answer, whether it is new or stored."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Awaitable, Callable
@@ -65,6 +66,8 @@ class Scoring:
         self._on_answer = on_answer
         self._scores: dict[str, TurnScores] = {}
         self._spend = unscored.judge_spend
+        self.passes_on_fixture: list[tuple[ScorerCall, Callable[[], object]]] = []
+        """The calls that read the live fixture, passed, and cost nothing."""
 
     @property
     def deadline(self) -> float:
@@ -100,6 +103,17 @@ class Scoring:
             self._add("scorer", None, Score(None, False, "it did not finish in time. Raise scorer_timeout."))
         return self._result()
 
+    def score_again(self, call_with_fixture: Callable[[Context, Callable[[], object]], object]) -> dict[str, bool]:
+        """Whether each of `passes_on_fixture` passes now. It blocks, and leaves out a scorer that raises."""
+        verdicts = {}
+        for call, function in self.passes_on_fixture:
+            helper = HelperCall(call.role, self._job, self._run, self._worker)
+            with contextlib.suppress(Exception, Stop):
+                scores = read_scores(call.scorer, call_with_fixture(helper.context, function), call.evidence)
+                verdicts[call.scorer.name] = _have_passed(scores)
+            helper.close()
+        return verdicts
+
     async def _score_against_each(self, call: ScorerCall) -> dict[str, Score]:
         verdicts = []
         for number, expected in enumerate(call.references):
@@ -121,11 +135,14 @@ class Scoring:
             if arguments is None:
                 return {}
             args, kwargs = arguments
+            spend = self._spend
             if scorer.instant:
                 returned = scorer.function(*args, **kwargs)
             else:
                 returned = await self._supervised(call, functools.partial(scorer.function, *args, **kwargs))
             scores = read_scores(scorer, returned, call.evidence)
+            if self._fixture and "fixture" in scorer.sources and self._spend == spend and _have_passed(scores):
+                self.passes_on_fixture.append((call, functools.partial(scorer.function, *args, **kwargs)))
             if self._job.stored or self._unscored.spend.replayed_calls:
                 return distrust_passes(scores, call)
             return scores
@@ -198,3 +215,7 @@ class Scoring:
         if self._spend != NOTHING:  # Otherwise it stays the shared default, which is not written to disk.
             result.judge_spend = self._spend
         return result
+
+
+def _have_passed(scores: dict[str, Score]) -> bool:
+    return {score.passed for score in scores.values()} - {None} == {True}
