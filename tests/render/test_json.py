@@ -21,7 +21,7 @@ def test_every_field_is_present_even_at_its_default():
     assert set(data) == {"partial", *(field.name for field in fields(Report))}
     assert set(data["by_category"]["default"]) == {field.name for field in fields(Summary)}
     (first,) = data["case_results"]
-    assert set(first) >= set(CaseResult.__struct_fields__)
+    assert set(first) >= set(CaseResult.__struct_fields__) - {"reads"}  # Those are the run's.
     score = {"value": 1.0, "passed": None, "reason": "", "label": None, "details": None, "violations": []}
     assert first["scores"] == {"exact": score}
     assert first["tool_calls"] == [{"name": "get_order", "args": {"order_id": 881}, "status": "ok"}]
