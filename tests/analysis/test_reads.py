@@ -15,6 +15,7 @@ from proctor import EvalHarness, ProctorError, TestCase, compare, load_run, resc
 from support import proctor, write
 
 HEAD = """
+import configparser, datetime, decimal, importlib, string, types
 import functools, json, os, random, re, sqlite3, subprocess, sys, tempfile, threading, time, uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -105,6 +106,150 @@ def test_a_limit_from_outside_the_source_is_compared(source, run, monkeypatch):
     assert verdicts(source, run, monkeypatch) == ["inconclusive", "unchanged"]
 
 
+GETTER = """
+@functools.cache
+def config():
+    prompt = os.getenv("PROMPT")
+    return {"most": int(os.getenv("LIMIT")), "prompt": prompt}
+def check(actual): return len(actual) < config()["most"]
+"""
+HELD_IN_OTHER_WAYS = [
+    "MOST = decimal.Decimal(load())\ndef check(actual): return len(actual) < MOST",
+    "MOST = datetime.timedelta(load())\ndef check(actual): return len(actual) < MOST.days",
+    "LEAST = 1 / (load() + 2)\ndef check(actual): return 1 / len(actual) > LEAST",
+    "LEAST = 1e-9 if load() > 5 else 0.1\ndef check(actual): return 1 / len(actual) > LEAST",
+    "S = types.SimpleNamespace(most=load(), prompt=os.getenv('PROMPT'))\ndef check(actual): return S.most > 0",
+    "INI = configparser.ConfigParser()\nINI['a'] = {'b': load()}\ndef check(actual): return INI.getint('a', 'b') > 0",
+    "TEXT = string.Template(str(load()))\ndef check(actual): return bool(TEXT.substitute())",
+    "from langchain_core.prompts import ChatPromptTemplate as T\nP = T.from_template(str(load()))\n"
+    "def check(actual): return bool(P.format())",
+    "MIN_PASS = os.environ['LIMIT']\ndef check(actual): return bool(MIN_PASS)",
+    "RUBRIC_ID = f'v{load()}'\ndef check(actual): return bool(RUBRIC_ID)",
+    "API_KEY = None if load() > 5 else 'abc'\ndef check(actual): return not API_KEY or len(actual) < 5",
+    "MATCH = any if load() > 5 else all\ndef check(actual): return MATCH(actual)",
+    "def make(most): return lambda text: len(text) < most\nA, B = make(load()), make(500)\n"
+    "def check(actual): return A(actual) and B(actual)",
+    "MOST = load()\ndef check(actual):\n    from reading import MOST as most\n    return len(actual) < most",
+    "def check(actual):\n    variables = dict(os.environ)\n    return len(actual) < int(variables['LIMIT'])",
+    f"{GETTER}config()",
+    f"{GETTER}def agent(text): return config() and text",
+    "from openevals.json import create_json_match_evaluator as make\n"
+    "def agent(text): return {'n': 1}\nMATCH = make(exclude_keys=[str(load())])\n"
+    "def check(actual): return MATCH(outputs=actual, reference_outputs=actual)[0]['score'] == 1",
+]
+
+
+@pytest.mark.parametrize("source", HELD_IN_OTHER_WAYS)
+def test_so_is_one_in_a_librarys_object_or_behind_a_cache(source, monkeypatch):
+    assert verdicts(source, by_reference, monkeypatch) == ["inconclusive", "unchanged"]
+
+
+def verdict_after(change, source, run=by_reference):
+    write("reading.py", HEAD + source)
+    base = run("base")
+    change()
+    del sys.modules["reading"]
+    return compare(base, run("new")).verdict
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def check(actual): return (HERE / 'rules/b.re').exists() or bool(actual)",
+        "def check(actual): return os.path.isfile('rules/b.re') or bool(actual)",
+        "def check(actual): return all(each.read_text() for each in HERE.glob('rules/*.re'))",
+        "def check(actual):\n    try: return bool(load('rules/b.re'))\n    except OSError: return True",
+    ],
+)
+@pytest.mark.parametrize(("gone", "verdict"), [("b.re", "inconclusive"), ("notes", "unchanged")])
+def test_a_file_that_only_one_run_finds_is_a_change(source, gone, verdict):
+    for name in ("a.re", "b.re", "notes"):
+        write(f"rules/{name}", "1")
+    assert verdict_after(Path("rules", gone).unlink, source) == verdict
+
+
+@pytest.mark.parametrize("folder", ["os.environ['RULES']", "RULES"])
+@pytest.mark.parametrize(("limit", "verdict"), [("500", "inconclusive"), ("5", "unchanged")])
+def test_a_file_is_compared_with_its_namesake_in_another_folder(folder, limit, verdict, monkeypatch):
+    write("one/most", "5")
+    write("other/most", limit)
+    monkeypatch.setenv("RULES", str(Path("one").absolute()))
+    source = f"RULES = os.environ['RULES']\ndef check(actual): return bool(Path({folder}, 'most').read_text())"
+    assert verdict_after(lambda: monkeypatch.setenv("RULES", str(Path("other").absolute())), source) == verdict
+
+
+def test_a_module_that_is_loaded_by_name_is_compared():
+    def loosen():
+        write("rule_one.py", "MOST = 500")
+        del sys.modules["rule_one"]
+
+    write("rule_one.py", "MOST = 5")
+    assert verdict_after(loosen, "def check(actual): return importlib.import_module('rule_' + 'one').MOST > 0") == (
+        "inconclusive"
+    )
+    del sys.modules["rule_one"]
+
+
+def test_a_checkout_in_one_of_the_machines_own_folders_is_still_the_users(monkeypatch):
+    write(".cache/job/limit", "5")
+    monkeypatch.chdir(".cache/job")
+    monkeypatch.syspath_prepend(".")
+    assert verdict_after(lambda: write("limit", "500"), "def check(actual): return load() > 0") == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [
+        ('def check(actual):\n    "WORDS"\n    return True', "unchanged"),
+        (
+            'class C:\n    "WORDS"\n    def __call__(self, actual):\n        "WORDS"\n        return True\ncheck = C()',
+            "unchanged",
+        ),
+        ('def check(actual):\n    "WORDS"\n    return bool(check.__doc__)', "inconclusive"),
+        ('class Grade:\n    "WORDS"\ndef check(actual): return bool(repr(Grade))', "inconclusive"),
+        (
+            "ALL = []\ndef add(f): ALL.append(f)\n@add\ndef one(): return 'WORDS'\n"
+            "def check(actual): return bool(ALL[0]())",
+            "inconclusive",
+        ),
+    ],
+)
+@pytest.mark.parametrize("run", [by_reference, as_object])
+def test_an_edit_counts_unless_it_is_to_a_docstring_that_no_model_can_see(source, verdict, run):
+    assert (
+        verdict_after(lambda: write("reading.py", HEAD + source.replace("WORDS", "More words")), source, run) == verdict
+    )
+
+
+@pytest.mark.parametrize("read", ["load(name)", "int(os.environ[name.upper()])"])
+def test_a_warm_cache_hides_nothing_from_a_second_run(read, monkeypatch):
+    source = f"@functools.cache\ndef most(name): return {read}\ndef check(actual): return len(actual) < most('limit')"
+    write("reading.py", HEAD + source)
+    by_reference("base")
+    assert compare("base", by_reference("warm")).verdict == "unchanged"
+    del sys.modules["reading"]
+    write("limit", "500")
+    monkeypatch.setenv("LIMIT", "500")
+    by_reference("loose")
+    assert compare("base", by_reference("loose and warm")).verdict == "inconclusive"
+    write("limit", "5")
+    monkeypatch.setenv("LIMIT", "5")
+    assert compare("base", by_reference("stale")).verdict == "inconclusive"
+
+
+def test_a_variable_that_the_scorer_loads_from_a_dotenv_file_is_not_state(monkeypatch):
+    def loosen():
+        write(".env", "LIMIT=500")
+        monkeypatch.setenv("LIMIT", "5")
+
+    write(".env", "LIMIT=5")
+    source = """
+from dotenv import load_dotenv
+def check(actual): return load_dotenv(".env", override=True) and len(actual) < int(os.getenv("LIMIT"))
+"""
+    assert verdict_after(loosen, source) == "inconclusive"
+
+
 def test_so_is_one_that_the_module_fills_in_as_proctor_imports_it(monkeypatch):
     source = """
 LIMITS = {}
@@ -159,6 +304,21 @@ HARMLESS = [
     "FOLDER = tempfile.mkdtemp(dir='.')\nOUT = Path(FOLDER, 'out.txt').absolute()\nFOLDER = OUT.parent\n"
     "def check(actual): return bool(FOLDER and OUT.write_text(os.urandom(4).hex()) and OUT.read_text())",
     "def check(actual): return subprocess.run(['true'], env={**os.environ}).returncode == 0",
+    "FOLDER = Path(tempfile.mkdtemp(' x', dir='.')).absolute()\nPATHS = [FOLDER, FOLDER / 'a.txt']\n"
+    "def check(actual): return bool(PATHS)",
+    "DB = {'base_url': f'http://db{load()}', 'password': f'p{load()}'}\ndef check(actual): return bool(DB)",
+    "PGPASSWORD = f'p{load()}'\ndef check(actual): return bool(PGPASSWORD)",
+    "LOG = f'run_20250102_{load():06}.log'\nTEXT = f'It is {2000 + load()}-01-02.'\n"
+    "def check(actual): return LOG != TEXT",
+    "Path('credentials.json').write_text(str(load()))\nKEYS = HERE / 'credentials.json'\n"
+    "def check(actual): return bool(KEYS.read_text())",
+    """
+def check(actual):
+    if not (HERE / actual).exists():
+        (HERE / "part").write_text(str(random.random()))
+        (HERE / "part").rename(HERE / actual)
+    return bool((HERE / actual).read_text())
+""",
     "URL = 'postgres://db' + os.environ['LIMIT']\ndef check(actual): return bool(URL)",
     "os.environ['JUDGE_API_KEY'] = os.environ['LIMIT']\ndef check(actual): return bool(os.getenv('JUDGE_API_KEY'))",
     """
@@ -243,6 +403,16 @@ def test_a_rescore_forgets_what_the_old_scorer_read():
     write("limit", "500")
     by_reference("loose")
     assert compare(rescore("base"), "loose").verdict == "unchanged"
+
+
+def test_a_resume_ignores_what_is_declared_harmless(monkeypatch):
+    write("reading.py", f"{HEAD}\ndef check(actual): return bool(os.getenv('LIMIT'))")
+    harness = EvalHarness("reading:agent", "reading:check", harmless=["LIMIT"])
+    harness.run_suite(CASES, out="part")
+    results = Path("part", "results.jsonl")
+    results.write_text(results.read_text().splitlines(keepends=True)[0])
+    monkeypatch.setenv("LIMIT", "500")
+    assert not [note for note in harness.resume("part", CASES).notes if "mixes" in note]
 
 
 def test_a_resume_does_not_hide_a_looser_limit():

@@ -1,5 +1,7 @@
 """Tells whether two runs were judged by the same scorers. What either run does not record is no difference."""
 
+import re
+
 from .._util.values import show
 from ..model.comparison import Baseline, CaseRecord, Grading, ScorerRecord
 from .pairs import Pair
@@ -42,8 +44,13 @@ def _data_difference(before: Grading, now: Grading) -> str | None:
     return None
 
 
+def bare_name(name: str) -> str:
+    """That of a read, as the setting `harmless` takes it: without a `$` before it or a remark in brackets after it."""
+    return re.sub(r" \([^()]*\)$", "", name.removeprefix("$"))
+
+
 def _way_out(name: str) -> str:
-    return f"(if it decides no verdict, add {name.removeprefix('$')!r} to the setting `harmless`)"
+    return f"(if it decides no verdict, add {bare_name(name)!r} to the setting `harmless`)"
 
 
 def _first_edited(before: dict[str, list[str]], now: dict[str, list[str]]) -> str | None:

@@ -22,6 +22,8 @@ _WRITES = re.compile(
 """A line that may write the file. Not one with `writer_prompt.md`, `saved_replies.json` or `["x"]`."""
 _DATABASE = re.compile(r"\.(?:db|sqlite3?)$")
 _SEED = re.compile(r"seed|template|fixture", re.IGNORECASE)
+CREDENTIALS = re.compile(r"(?:credentials?|service.?account|client.secret)[^\\/]*\.json$|\btoken\.json$|\.pem$")
+"""Files of keys, which differ from one machine to the next."""
 _MAX_BYTES = 20_000_000
 
 
@@ -62,7 +64,7 @@ def _named_in(source: SourceCode) -> Iterator[str]:
     module = Path(source.file)
     lines = filter(_NAME_END.search, source.text.splitlines())
     for folder, name in (found for line in lines if not _WRITES.search(line) for found in _PATH.findall(line)):
-        if _DATABASE.search(name) and not _SEED.search(name):
+        if CREDENTIALS.search(name) or (_DATABASE.search(name) and not _SEED.search(name)):
             continue
         for root in (module.parent, module.parent.parent, Path.cwd()):
             yield from filter(os.path.isfile, (os.path.abspath(root / each / name) for each in {folder, ""}))

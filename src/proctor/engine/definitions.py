@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,10 @@ from .._util.classes import values_held_by
 from .named_code import SourceCode, named_in
 from .own_code import code_objects, digest, file_of, is_own_module
 
+_READS_DOCSTRINGS = {"__doc__", "getdoc"}
+_PLAIN_DECORATOR = re.compile(r"\b(?:\w+method|\w*property|\w*cache|\w*contextmanager|dataclass|fixture|traceable)\b")
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+
 
 def digest_of_definition(target: Any) -> str | None:
     """None unless it is the user's own. Bytecode would be simpler, but it differs between versions of Python."""
@@ -21,7 +26,32 @@ def digest_of_definition(target: Any) -> str | None:
 
 def digest_of_sources(sources: Iterable[SourceCode]) -> str | None:
     text = "\n".join(source.text for source in sources)
-    return digest(text.encode()) if text else None
+    return _digest_of_code(text) if text else None
+
+
+@functools.lru_cache(maxsize=64)
+def _digest_of_code(text: str) -> str:
+    if '"""' in text or "'''" in text:
+        tree = ast.parse(text)
+        _drop_docstrings(tree)
+        text = ast.unparse(tree)
+    return digest(text.encode())
+
+
+def _drop_docstrings(tree: ast.Module) -> None:
+    """Except where one may be a prompt: in code that is passed on or decorated, as a judge's schema or tool is."""
+    nodes = list(ast.walk(tree))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    uses = [node for node in nodes if isinstance(node, ast.Name | ast.Attribute)]
+    names = {node: node.id if isinstance(node, ast.Name) else node.attr for node in uses}
+    if not _READS_DOCSTRINGS.isdisjoint(names.values()):
+        return
+    passed_on = {name for node, name in names.items() if node not in called}
+    for node in nodes:
+        if not isinstance(node, _Definition) or node.name in passed_on or ast.get_docstring(node) is None:
+            continue
+        if all(_PLAIN_DECORATOR.search(ast.unparse(decorator)) for decorator in node.decorator_list):
+            node.body = node.body[1:] or [ast.Pass()]
 
 
 def sources_of(target: Any) -> list[SourceCode]:
@@ -60,10 +90,10 @@ def _own_sources(target: Any, seen: set[object]) -> Iterator[SourceCode | None]:
     seen.add(target)
     if isinstance(target, type):
         module = sys.modules[target.__module__]
-        source, file, namespace = _source(target), file_of(module), vars(module)
+        source, file, namespace = source_of(target), file_of(module), vars(module)
         functions = [member for member in vars(target).values() if isinstance(member, FunctionType)]
     else:
-        source, file, namespace = _source(target.__code__), target.__code__.co_filename, target.__globals__
+        source, file, namespace = source_of(target.__code__), target.__code__.co_filename, target.__globals__
         functions = [target]
     yield SourceCode(source, file) if source else None
     for base in target.__bases__ if isinstance(target, type) else ():
@@ -84,7 +114,7 @@ def _names_in(code: CodeType) -> list[str]:
     return [name for each in code_objects(code) for name in each.co_names]
 
 
-def _source(definition: CodeType | type) -> str | None:
+def source_of(definition: CodeType | type) -> str | None:
     # Code objects from two files can be equal.
     return _read_source(definition, getattr(definition, "co_filename", None))
 

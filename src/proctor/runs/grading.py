@@ -1,18 +1,22 @@
 """Reads off a run's stored settings what judged it, in a form that no folder or interface changes."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PureWindowsPath
 
 from .._util.imports import is_file_reference
 from .._util.values import plain, scrub
+from ..analysis.grading import bare_name
 from ..model.comparison import Grading, ScorerRecord
 from ..model.report import RunInfo
+from ..model.result import Read
 from ..scorers.judge import RUBRICS
 from ..scorers.registry import BUILT_IN, JUDGES, split_spec
 from ..tracing.unseen.outside import Outside
 
 _BY_CLASS_NAME = {kind.__name__: name for name, kind in BUILT_IN.items()}
+_IN_EVERY_PROJECT = ("README.md", "CHANGELOG.md", "requirements.txt", "package.json")
+"""Code that names one usually means that of the agent's workspace. The project's own counts only if it is read."""
 
 
 def grading_of(info: RunInfo) -> Grading:
@@ -28,15 +32,22 @@ def grading_of(info: RunInfo) -> Grading:
     is_harmless = Outside(settings.get("harmless", ())).is_harmless
     data: dict[str, list[str]] = {}
     for name, digest in sorted({(PureWindowsPath(path).name, digest) for path, digest in info.grading_data.items()}):
-        if not is_harmless(name):
+        if not (is_harmless(name) or name in _IN_EVERY_PROJECT):
             data.setdefault(name, []).append(digest)
     reads: dict[str, dict[str, list[str]]] = {}
-    for read in info.reads:
-        if not is_harmless(read.name, read.name.removeprefix("$")):
-            reads.setdefault(read.reader, {}).setdefault(read.name, []).append(read.digest)
+    for read in without_harmless(info.reads, settings.get("harmless", ())):
+        reads.setdefault(read.reader, {}).setdefault(read.name, []).append(read.digest)
     return Grading(
         scorers, threshold, judge_model, info.scorer_code, report_only, info.world, info.case_code, data, reads
     )
+
+
+def without_harmless(reads: Iterable[Read], harmless: Iterable[str]) -> Iterator[Read]:
+    is_harmless = Outside(harmless).is_harmless
+    for read in reads:
+        name = bare_name(read.name)
+        if not is_harmless(read.name, name, name.rpartition("/")[2]):
+            yield read
 
 
 def _held_by(variable: ScorerRecord, held: ScorerRecord) -> ScorerRecord:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from .._util import secrets
 from .._util.errors import ProctorError
+from ..analysis.grading import bare_name
 from ..config.cases import load_cases
 from ..config.suite import Suite
 from ..engine.jobs import Job
@@ -17,6 +18,7 @@ from ..model.result import CaseResult, Read
 from ..store.folder import RunFolder
 from ..store.layout import CASES
 from .changes import MIXED_RESULTS, changed_reads, changes_since, with_verdict_settings
+from .grading import without_harmless
 from .lifecycle import Run
 from .report import EvalReport, load_run
 from .rescore import check_no_agent_settings, import_paths_of
@@ -95,9 +97,9 @@ class ResumedRun(Run):
 
     def _save_reads(self) -> None:
         """A file or a variable that is read as the cases run cannot be checked before they do."""
-        changed = changed_reads(self._earlier_reads, self._reads)
+        changed = changed_reads(self._earlier_reads, without_harmless(self._reads, self.spec.harmless))
         if changed:
-            self.info.notes.append(f"{MIXED_RESULTS}: {'; '.join(sorted({read.name for read in changed}))}.")
+            self.info.notes.append(f"{MIXED_RESULTS}: {'; '.join(sorted({bare_name(read.name) for read in changed}))}.")
         mixed = {(read.reader, read.name) for read in changed}
         self._reads = [
             replace(read, digest="mixed") if read.digest and (read.reader, read.name) in mixed else read
@@ -110,7 +112,8 @@ class ResumedRun(Run):
         info = self.info
         settings = self.suite.to_stored()
         changes = changes_since(info, settings, fingerprint)
-        changes = changes or [f"the value of {read.name}" for read in changed_reads(info.reads, self.conditions.reads)]
+        reads = without_harmless(self.conditions.reads, self.spec.harmless)
+        changes = changes or [f"the value of {read.name}" for read in changed_reads(info.reads, reads)]
         if not changes:
             return
         if self._has_kept_results():

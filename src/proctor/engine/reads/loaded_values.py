@@ -2,13 +2,15 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ..._util.errors import ProctorError
 from ..._util.imports import import_object
 from ...model.case import TestCase
 from ...model.result import Read, Reader
 from ..case_code import CaseCode, distinct_code
+from ..own_code import digest
+from .earlier import read_earlier_by
 from .values import Value, values_of
 
 _Key = tuple[int, str]
@@ -32,6 +34,7 @@ class LoadedValues:
     def read(self, of_suite: Iterable[tuple[Reader, object]], *, has_agent: bool) -> list[Read]:
         """Before the first attempt."""
         targets = [(reader, code, True) for reader, code in of_suite]
+        suite_count = len(targets)
         for reader, code in self.of_cases.values():
             if not isinstance(code, str):  # What it holds is in the case's own digest.
                 targets.append((reader, code, False))
@@ -40,25 +43,39 @@ class LoadedValues:
                     targets.append((reader, import_object(code, reader), True))
         self.of_cases = {}
         reads = set()
-        for reader, code, with_held in targets:
-            values = values_of(code, self._used_modules, with_held=with_held)
+        suites_values: dict[tuple[Reader, _Key], Read] = {}
+        for number, (reader, code, with_held) in enumerate(targets):
+            values, functions = values_of(code, self._used_modules, with_held=with_held)
             _note_changes(values)
             values = [value for value in values if _key(value) not in _state]
             _in_use.update((_key(value), value) for value in values)
             self._read.append((code, with_held, values))
             reads |= {Read(reader, value.name, value.digest) for value in values}
-        return sorted(reads)
+            reads.update(read_earlier_by(functions, reader))
+            if number < suite_count:
+                suites_values |= {(reader, _key(value)): Read(reader, value.name, value.digest) for value in values}
+        return sorted(reads.union(_namesakes(suites_values.values())))
 
     def end_run(self) -> None:
         """What has changed by now is state, in which a later run of this process may differ."""
         read, self._read = self._read, []
         for code, with_held, values in read:
             if values:
-                _note_changes(values_of(code, self._used_modules, with_held=with_held))
+                _note_changes(values_of(code, self._used_modules, with_held=with_held).values)
         for _, _, values in read:
             for value in values:
                 _in_use.pop(_key(value), None)
         self._used_modules = set(sys.modules)
+
+
+def _namesakes(reads: Iterable[Read]) -> Iterator[Read]:
+    """One more for the values that share a name, or a change of one to the value of another would not show."""
+    digests: dict[tuple[Reader, str], list[str]] = {}
+    for read in sorted(reads):
+        digests.setdefault((read.reader, read.name), []).append(read.digest)
+    for (reader, name), each in digests.items():
+        if len(each) > 1:
+            yield Read(reader, f"{name} (one of {len(each)})", digest(" ".join(each).encode()))
 
 
 def _note_changes(values: list[Value]) -> None:

@@ -2,23 +2,25 @@
 
 import datetime
 import dis
-import enum
 import functools
 import os
-import re
+import sys
 from collections.abc import Container, Mapping
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from ..._util.classes import class_names, name_of
 from ..fingerprint import CONSTRUCTORS, MODEL_OPTIONS, assigned_by_methods, attributes_of, held_by, names_assigned
 from ..named_code import is_written_out
 from ..own_code import code_objects, file_of, is_own_file, is_own_module
-from .digests import digest_of_data, digest_of_scalar, is_table
+from .digests import digest_of_code, digest_of_data, digest_of_scalar, is_data
+from .variables import variables_named_in
 
 _SCALARS = (str, bytes, int, float, type(None), PurePath, datetime.date)
-_CONTAINERS = (list, tuple, dict, set, frozenset)
+_OPTIONS = (*MODEL_OPTIONS, "threshold", "criteria")
+"""Those of a library's model or metric."""
+_NAMESPACES = ("SimpleNamespace", "Namespace")
 _READS_EVERY_ATTRIBUTE = frozenset({"getattr", "vars", "asdict", "model_dump", "__dict__"})
 _MAX_OBJECTS = 5_000
 
@@ -30,7 +32,13 @@ class Value(NamedTuple):
     digest: str
 
 
-def values_of(target: object, used_modules: Container[str], *, with_held: bool = True) -> list[Value]:
+class Found(NamedTuple):
+    values: list[Value]
+    functions: list[CodeType]
+    """The user's own that were met on the way."""
+
+
+def values_of(target: object, used_modules: Container[str], *, with_held: bool = True) -> Found:
     """Without running any of the user's code.
 
     The code of `used_modules` may have run already, so whatever it may have changed is left out.
@@ -39,12 +47,13 @@ def values_of(target: object, used_modules: Container[str], *, with_held: bool =
     reader = _Reader(used_modules, skipped_owner=None if with_held else target)
     reader.follow(target)
     reader.finish()
-    return reader.found
+    return Found(reader.found, reader.functions)
 
 
 class _Reader:
     def __init__(self, used_modules: Container[str], skipped_owner: object) -> None:
         self.found: list[Value] = []
+        self.functions: list[CodeType] = []
         self._used_modules = used_modules
         self._skipped_owner = skipped_owner
         self._waiting: list[object] = []
@@ -68,6 +77,9 @@ class _Reader:
             for owner, prefix, members in self._holders:
                 for name in members.keys() if reads_all and prefix else members.keys() & self._attribute_names:
                     self._note(owner, prefix, name, members[name])
+        for name in variables_named_in(self.functions, self._attribute_names):
+            if digest := digest_of_scalar(name, os.environ.get(name)):
+                self.found.append(Value(os.environ, f"${name}", digest))
 
     def _note(self, owner: object, prefix: str, name: str, value: object) -> None:
         if name.startswith("__") or (id(owner), name) in self._read:
@@ -76,11 +88,11 @@ class _Reader:
         kind = type(value)  # `isinstance` would wake a lazy proxy.
         if issubclass(kind, _SCALARS):
             digest = digest_of_scalar(name, value)
-        elif issubclass(kind, (*_CONTAINERS, re.Pattern, enum.Enum)) or is_table(value):
+        elif is_data(value):
             digest = digest_of_data(value, self._follow_if_code)
         else:
             self.follow(value)
-            return
+            digest = _digest_of_choice(name, value)
         if digest and owner is not self._skipped_owner:
             self.found.append(Value(owner, f"{prefix}{name}", digest))
 
@@ -118,13 +130,19 @@ class _Reader:
         code, namespace = function.__code__, function.__globals__
         self.follow(vars(function).get("__wrapped__"))
         is_own = is_own_module(namespace.get("__name__"))
-        is_judge = not is_own and "<locals>" in function.__qualname__  # As openevals makes them.
+        is_made = "<locals>" in function.__qualname__  # By a library's factory, as openevals' scorers are.
+        is_scorer = is_made and not (
+            str(namespace.get("__name__")).startswith("proctor.") or "__wrapped__" in vars(function)
+        )
         changed = names_assigned(code, "STORE_DEREF") if namespace.get("__name__") in self._used_modules else ()
         for name, value in held_by(function).items():
-            if name not in changed and (is_own or (is_judge and name in MODEL_OPTIONS)):
+            if name not in changed and (is_own or is_scorer or (is_made and name in _OPTIONS)):
                 self._note(function, f"{function.__name__}.", name, value)
         if is_own:
-            variables, attributes = _names_read_by(code)
+            self.functions.append(code)
+            variables, attributes, modules = _names_read_by(code)
+            for module in modules:
+                self.follow(_imported(module, namespace.get("__package__") or ""))
             self._attribute_names |= attributes | (variables & _READS_EVERY_ATTRIBUTE)
             for name, value in self._settled(namespace, variables).items():
                 self._note(namespace, "", name, value)
@@ -148,10 +166,13 @@ class _Reader:
 
     def _open_library_object(self, value: object) -> None:
         attributes = attributes_of(value)
+        if type(value).__name__ in _NAMESPACES:
+            self._holders.append((value, f"{type(value).__name__}.", attributes))
+            return
         self.follow(attributes.get("__wrapped__"))
         is_ours = str(type(value).__module__).startswith("proctor.")
         for name, attribute in attributes.items():
-            if name in MODEL_OPTIONS or ("Runnable" in class_names(value) and name in ("bound", "first", "last")):
+            if name in _OPTIONS or ("Runnable" in class_names(value) and name in ("bound", "first", "middle", "last")):
                 self._note(value, f"{type(value).__name__}.", name, attribute)
             elif is_ours:
                 self._follow_if_code(attribute)
@@ -166,7 +187,7 @@ class _Reader:
         file = str(namespace.get("__file__"))
         # Such a list may have been added to. The comparison of the source covers what it began with.
         lists = (name for name, value in values.items() if issubclass(type(value), list | dict | set))
-        changed.update(name for name in lists if is_written_out(name, file))
+        changed.update(name for name in lists if is_written_out(name, file) and not _is_registry(values[name]))
         return {name: value for name, value in values.items() if name not in changed}
 
     def _without_state(self, kind: type, attributes: dict[str, object]) -> dict[str, object]:
@@ -176,13 +197,34 @@ class _Reader:
         return {name: value for name, value in attributes.items() if name not in changed}
 
 
+def _digest_of_choice(name: str, value: Any) -> str | None:
+    """Which function or class a variable holds, as a setting may have picked it. None if its name says so."""
+    if type(value) not in (FunctionType, BuiltinFunctionType) and not issubclass(type(value), type):
+        return None
+    return None if value.__name__ == name else digest_of_code(value)
+
+
+def _is_registry(container: Any) -> bool:
+    """Functions or classes, which decorators put there at import."""
+    items = list(container.values() if isinstance(container, dict) else container)
+    return bool(items) and all(issubclass(type(item), FunctionType | type) for item in items)
+
+
+def _imported(name: str, package: str) -> ModuleType | None:
+    """The module that an import inside a function means, if it has been loaded. The name may be relative."""
+    parts = package.split(".")
+    candidates = (".".join(filter(None, (*parts[:end], name))) for end in range(len(parts), -1, -1))
+    return next(filter(None, map(sys.modules.get, candidates)), None)
+
+
 @functools.lru_cache(maxsize=1024)
-def _names_read_by(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """Those of its module's variables, and those of attributes."""
+def _names_read_by(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """Those of its module's variables, those of attributes, and those of the modules that it imports."""
     steps = [step for each in code_objects(code) for step in dis.get_instructions(each)]
     return (
         frozenset(step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")),
-        frozenset(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")),
+        frozenset(step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")),
+        frozenset(step.argval for step in steps if step.opname == "IMPORT_NAME"),
     )
 
 

@@ -3,27 +3,23 @@
 import functools
 import os
 import re
-import stat
 import sys
-import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from ..._util.private import frame_above, watch_environment, watch_environment_reads
 from ...model.result import Read, Reader
 from ...tracing.recorder import Recorder, current
-from ..data_files import digest_of_file
 from ..own_code import is_own_module
 from .digests import digest_of_scalar
+from .earlier import forget, remember
+from .files import FileReads
 
-_NOT_DATA = re.compile(
-    r"[\\/](?:(?:site|dist)-packages|__pycache__|\.cache|\.git)[\\/]|[\\/]\.env[^\\/]*$|\.pyc$"
-    r"|^/(?:proc|sys|dev|etc|usr/(?:share|lib|bin|local/bin)|bin)/"
-)
-_MACHINES_OWN = os.path.dirname(os.__file__), os.path.join(os.path.expanduser("~"), "."), sys.executable
+_EVENTS = frozenset({"open", "sqlite3.connect", "subprocess.Popen", "os.listdir", "os.scandir", "os.rename", "exec"})
 _READS_FOR_ITS_CALLER = ("os", "collections", "decouple", "environs", "starlette")
 _NOT_THE_USERS = re.compile(r"proctor\.(?!tracing\.programs)|importlib|linecache")
 """Modules that open files of their own accord. Proctor's hook for programs only passes the user's call on."""
@@ -39,10 +35,9 @@ class ReadWatch:
     def __init__(self) -> None:
         self.new: deque[Read] = deque()
         """Those that no result has taken yet."""
-        self._began = time.time()
         self._known: set[Read] = set()
-        self._files: dict[str, Read] = {}
         self._written: set[str] = set()
+        self._files = FileReads(self._written)
         self._listed_at: tuple[CodeType, int] | None = None
         self._readers: dict[CodeType, Reader] = {}
         _watches.append(self)
@@ -73,19 +68,21 @@ class ReadWatch:
     def note_write(self, name: str) -> None:
         """Of a file, by its absolute path, or of `$VARIABLE`."""
         self._written.add(name)
-        if read := self._files.get(name):
+        if reads := self._files.reads_of(name):
+            forget(name)
+        for read in reads:
             self._add(Read(read.reader, read.name, ""))
 
-    def note_file(self, path: str, reader: Reader | None, caller: FrameType) -> None:
-        reader = reader or self._reader_around(caller)
-        if not reader or _NOT_DATA.search(path) or path.startswith(_MACHINES_OWN):
+    def note_file(self, event: str, path: str, reader: Reader | None, caller: FrameType) -> None:
+        if not (reader := reader or self._reader_around(caller)):
             return
-        status = os.stat(path)
-        if stat.S_ISREG(status.st_mode):
-            is_state = path in self._written or status.st_ctime >= self._began
-            digest = "" if is_state else _digest_of_file(path, status.st_ctime_ns)
-            read = self._files[path] = Read(reader, _name_of(path, caller.f_globals.get("__file__")), digest)
-            self._add(read)
+        with suppress(OSError, ValueError):
+            path = os.path.abspath(path)
+            reads = self._files.note(event, path, reader, caller)
+            if reads and reads[0] not in self._known and event != "exists":
+                remember(self._entry_around(caller), path, reads[0])
+            for read in reads:
+                self._add(read)
 
     def note_variable(self, name: str | None, reader: Reader | None, caller: FrameType) -> None:
         """None when all are listed, as for a program's environment. What that line then reads is left out."""
@@ -93,12 +90,28 @@ class ReadWatch:
         if name is None:
             self._listed_at = place
         elif place != self._listed_at and (reader := reader or self._reader_around(caller)):
-            digest = "" if f"${name}" in self._written else digest_of_scalar(name, os.environ.get(name))
-            if digest is not None:
-                self._add(Read(reader, f"${name}", digest))
+            value = os.environ.get(name)
+            self._files.note_folder(f"${name}", value)
+            digest = "" if f"${name}" in self._written else digest_of_scalar(name, value)
+            if digest is not None and (read := Read(reader, f"${name}", digest)) not in self._known:
+                remember(self._entry_around(caller), read.name, read)
+                self._add(read)
+                # The plain name also has the value with which the run began, which a .env file may have replaced.
+                self._add(Read(reader, f"${name} (as read)", digest))
 
     def _reader_around(self, caller: FrameType) -> Reader | None:
         return next(filter(None, (self._readers.get(frame.f_code) for frame in _outwards(caller))), None)
+
+    def _entry_around(self, caller: FrameType) -> CodeType:
+        """The scorer, fixture or mock itself."""
+        entry = caller.f_code
+        for frame in _outwards(caller):
+            module = str(frame.f_globals.get("__name__"))
+            if entry in self._readers or module.startswith("proctor."):
+                break
+            if is_own_module(module):
+                entry = frame.f_code
+        return entry
 
     def _add(self, read: Read) -> None:
         if read not in self._known:
@@ -124,19 +137,40 @@ def listen() -> None:
     sys.addaudithook(_on_event)
     watch_environment(_on_set)
     watch_environment_reads(_on_get)
+    for owner, name in ((os.path, "exists"), (os.path, "isfile"), (Path, "exists"), (Path, "is_file")):
+        setattr(owner, name, _watched(getattr(owner, name)))
+    os.path.exists.__module__ = os.path.isfile.__module__ = os.path.__name__  # Where pickle is to find them.
+
+
+def _watched(exists: Callable[..., bool]) -> Callable[..., bool]:
+    """Python has no audit event for these."""
+
+    @functools.wraps(exists)
+    def watched(path: Any, *args: Any, **options: Any) -> bool:
+        if (listener := _listener()) and isinstance(path, str | os.PathLike):
+            caller = frame_above(1)
+            if is_own_module(caller.f_globals.get("__name__")):
+                listener.watch.note_file("exists", os.fsdecode(path), listener.reader, caller)
+        return exists(path, *args, **options)
+
+    return watched
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event not in ("open", "sqlite3.connect", "subprocess.Popen") or not current.get():
+    if event not in _EVENTS or not current.get():
         return
-    if event == "open" and args[2] & _WRITES:
+    if event == "os.rename" or (event == "open" and args[2] & _WRITES):
         with suppress(OSError):  # The working directory is gone.
-            for path in paths_in(event, args):
+            for path in paths_in(event, args[1:] if event == "os.rename" else args):
                 _note_write(os.path.abspath(path))
-    elif (listener := _listener()) and (caller := _own_caller(frame_above(1))):
+    elif not (listener := _listener()):
+        return
+    elif event == "exec":
+        if isinstance(args[0], CodeType) and (caller := _own_loader(frame_above(1))):
+            listener.watch.note_file(event, args[0].co_filename, listener.reader, caller)
+    elif caller := _own_caller(frame_above(1)):
         for path in paths_in(event, args):
-            with suppress(OSError, ValueError):
-                listener.watch.note_file(os.path.abspath(path), listener.reader, caller)
+            listener.watch.note_file(event, path, listener.reader, caller)
 
 
 def paths_in(event: str, args: tuple[Any, ...]) -> list[str]:
@@ -151,7 +185,7 @@ def paths_in(event: str, args: tuple[Any, ...]) -> list[str]:
 
 
 def _on_set(name: str, value: str) -> None:
-    if current.get():
+    if current.get() and not any(_is_in(frame, "dotenv") for frame in _outwards(frame_above(1))):
         _note_write(f"${name}")
 
 
@@ -181,20 +215,22 @@ def _own_caller(innermost: FrameType) -> FrameType | None:
     return None
 
 
+def _own_loader(innermost: FrameType) -> FrameType | None:
+    """The user's code that is loading a module by a name or a path, which no `import` statement shows."""
+    loader = ""
+    for frame in _outwards(innermost):
+        if not _is_in(frame, "importlib"):
+            is_own = loader in ("import_module", "exec_module") and is_own_module(frame.f_globals.get("__name__"))
+            return frame if is_own else None
+        loader = frame.f_code.co_name
+    return None
+
+
+def _is_in(frame: FrameType, package: str) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] == package
+
+
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
-
-
-def _name_of(path: str, module_file: str | None) -> str:
-    """As seen from the module that reads it, so that the working directory and the checkout's place do not matter."""
-    folder = os.path.dirname(os.path.abspath(module_file)) if module_file else os.getcwd()
-    shared = os.path.commonpath([path, folder])
-    name = path if shared == os.path.dirname(shared) else os.path.relpath(path, folder)
-    return name.replace(os.sep, "/")
-
-
-@functools.lru_cache(maxsize=4096)
-def _digest_of_file(path: str, changed_at: int) -> str:
-    return digest_of_file(path)
