@@ -116,6 +116,7 @@ def test_a_text_in_another_shape(shape):
         pytest.param([[101, 7, 102], [101, 7, 50, 102]], 0, id="a longer text"),
         pytest.param([[5, 2, 9, 0, 0], [5, 2, 9, 4, 0]], 1, id="a buffer fills"),
         pytest.param([[101, 7, 102, 0, 0], [101, 7, 50, 102, 0]], 0, id="a longer text, padded"),
+        pytest.param([[101, 7, 50, 102], [101, 7, 50, 102, 0]], 0, id="a text in a wider batch"),
         pytest.param([[0, 1, 2], [0, 1, 2, 3]], 0, id="positions"),
         pytest.param([[0, 17, 18], [0, 17, 18, 19]], 0, id="relative positions"),
         pytest.param([[0], [0]], 0, id="one step of a decoder for each text"),

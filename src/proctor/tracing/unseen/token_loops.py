@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     """Takes the name of a library, a model, and a batch of token ids."""
 
 _TOKEN_INPUTS = ("decoder_input_ids", "input_ids")
+_PADDING = (0, 1)
+"""The same text gets more of it in a batch with a longer one."""
 
 
 class Inputs:
@@ -58,7 +60,7 @@ def _follows(before: list[int], tokens: list[int]) -> bool:
     # Positions and segments are looked up as tokens are, and they too grow by one from a text to a longer one.
     # Relative positions make one jump, at the start.
     are_words = any(tokens[at] - tokens[at - 1] > 1 for at in range(2, len(tokens)))
-    return are_words and tokens != before and tokens[:-1] in (before, before[1:])
+    return are_words and tokens[-1] not in _PADDING and tokens != before and tokens[:-1] in (before, before[1:])
 
 
 def _without_padding(tokens: list[int]) -> list[int]:
