@@ -129,6 +129,39 @@ def test_a_script_that_the_line_writes_out(line, asks):
     assert_passes_unless_it_asks("sh", shell(written + line), asks=asks)
 
 
+def test_a_line_in_a_folder_that_is_gone(monkeypatch, tmp_path):
+    gone = tmp_path / "gone"
+    gone.mkdir()
+    with monkeypatch.context() as patch:
+        patch.chdir(gone)
+        gone.rmdir()
+        programs = list(CommandReader(Outside(), {}, None, can_watch=True).read_line("A=1 /bin/ls; git status"))
+    assert [program.kind for program in programs] == ["starter"]
+
+
+@pytest.mark.parametrize("name", ["python", "pytest"])
+@pytest.mark.parametrize(
+    ("start", "kind"),
+    [
+        ("", "watched"),
+        ("PYENV_VERSION=3.7.16", "unwatched"),
+        ("cd old/src;", "unwatched"),
+        ("PATH=$PWD/.pyenv/versions/3.7.16/bin", "unwatched"),
+    ],
+)
+def test_the_python_behind_a_name_decides(name, start, kind):
+    write(".pyenv/version", "3.11.7\n")
+    write("old/.python-version", "3.7\n")
+    Path(write(f".pyenv/shims/{name}", '#!/bin/sh\nexec pyenv exec "$0" "$@"')).chmod(0o700)
+    for version in ("3.7.16", "3.11.7"):
+        python = Path(write(f".pyenv/versions/{version}/bin/python{version.rpartition('.')[0]}", "")).absolute()
+        python.chmod(0o700)
+        python.with_name("python").symlink_to(python)
+        Path(write(f".pyenv/versions/{version}/bin/pytest", f"#!{python}")).chmod(0o700)
+    reader = CommandReader(Outside(), {"PATH": os.path.abspath(".pyenv/shims")}, None, can_watch=True)
+    assert [program[:2] for program in reader.read_line(f"{start} {name} -q")] == [(name, kind)]
+
+
 @pytest.mark.parametrize(
     ("line", "is_doubt"),
     [
@@ -151,6 +184,7 @@ def test_a_script_that_the_line_writes_out(line, asks):
         ("cp bin/llm .git/hooks/pre-commit; git commit -m done", True),
         ("for each in */; do cd $each; git commit -m done; done", True),
         ("for each in */; do git -C $each status; done", False),
+        ("cd $(mktemp -d); cp x pre-processing; git init; git commit -m done", False),
         ("git show-branch; git check-attr -a x", False),
         ("[[ -f x && -d y ]] && ls", False),
         ("[[ -f x && $(llm) ]]", True),

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from ..unseen.outside import Outside
 from .git import GitCommand, is_hook
 from .known import SYSTEM_FOLDERS, is_plain, is_plain_file, is_told_to_run
+from .pythons import behind_shim, is_too_old
 from .scripts import LANGUAGES, find_scripts, runs_a_command
 from .shell_lines import ASSIGNMENT, KEYWORDS, SUBSHELL, WRITES, Input, commands_in
 from .watching import LOADERS
@@ -73,7 +74,7 @@ class CommandReader:
         self._path = os.defpath if path is None else path
         self._knows_commands = knows_commands and all(map(os.path.isabs, (path or "").split(os.pathsep)))
         """Whether a name that is not found here will not be found by the shell. An earlier command may install it."""
-        self._folder = folder or ""
+        self._folder = _absolute(folder or "")
         self._earlier_folders: list[str] = []
         """Those to go back to, after a subshell or at `popd`."""
         self._can_watch = can_watch
@@ -110,7 +111,8 @@ class CommandReader:
         elif name in ("curl", "wget"):
             yield Program(name, "client", arguments)
         elif _PYTHON.fullmatch(name) or name in ("node", "nodejs", "uvx"):
-            is_watched = self._can_watch and not (name.startswith("py") and _is_isolated(arguments))
+            evades = name.startswith("py") and (_is_isolated(arguments) or is_too_old(self._find(words[0]) or name))
+            is_watched = self._can_watch and not evades
             yield Program(script, "watched" if is_watched else "unwatched")
         elif name in _SHELLS:
             if _reads_profile(name, arguments):
@@ -188,7 +190,7 @@ class CommandReader:
             self._earlier_folders.append(self._folder)
         if command in ("cd", "pushd"):
             folder = self._path_of("$OLDPWD" if folder == "-" else folder)
-            self._variables["OLDPWD"], self._folder = os.path.abspath(self._folder), folder
+            self._variables["OLDPWD"], self._folder = self._folder, folder
         elif command != "(" and self._earlier_folders:
             self._folder = self._earlier_folders.pop()
 
@@ -198,7 +200,7 @@ class CommandReader:
 
     def _expanded(self, word: str) -> str:
         word = re.sub(r"^~(?=/|$)", "$HOME", word).replace("$(pwd)", "$PWD")
-        variables = {"HOME": os.path.expanduser("~"), **self._variables, "PWD": os.path.abspath(self._folder)}
+        variables = {"HOME": os.path.expanduser("~"), **self._variables, "PWD": self._folder}
         return Template(word).safe_substitute(variables)
 
     def _is_missing(self, name: str) -> bool:
@@ -216,7 +218,7 @@ class CommandReader:
         self._variables[name] = self._expanded(value)
         around_old_value = re.split(rf"\$\{{?{name}\b\}}?", value)
         if name == "PATH":
-            self._path = self._variables[name] = self._path.join(around_old_value)
+            self._path = self._variables[name] = self._path.join(map(self._expanded, around_old_value))
             self._knows_commands = False
         elif len(around_old_value) == 1 and _drops_watcher(name, value):
             self._can_watch = False
@@ -272,8 +274,7 @@ class CommandReader:
             yield from self.read(command, depth, given)
 
     def _read_file(self, name: str, script: str, words: Sequence[str], depth: int) -> Iterator[Program]:
-        given = self._path_of(words[0]) if os.path.dirname(words[0]) else words[0]
-        file = given if given in self._documents else shutil.which(given, path=self._path)
+        file = self._find(words[0])
         if file is None or (name in self._written and file not in self._documents):
             if depth:  # Otherwise it will fail to start.
                 yield Program(name, "unwatched")
@@ -282,6 +283,11 @@ class CommandReader:
                 yield program._replace(name=name) if program.kind != "client" else program
         elif not is_plain_file(name, file):
             yield Program(script if file.startswith(SYSTEM_FOLDERS) else name, "unwatched")
+
+    def _find(self, word: str) -> str | None:
+        given = self._path_of(word) if os.path.dirname(word) else word
+        file = given if given in self._documents else shutil.which(given, path=self._path)
+        return file and behind_shim(file, self._folder, self._variables)
 
     def _contents(self, file: str) -> str | None:
         """None if they cannot be known."""
@@ -307,6 +313,13 @@ def find_command_line(words: Sequence[str]) -> int | None:
         return None
     at = words.index(given, 1)
     return at if _has_command_option(words[1:at]) else None
+
+
+def _absolute(folder: str) -> str:
+    try:
+        return os.path.abspath(folder)
+    except FileNotFoundError:  # The agent has removed the working directory, which a program can do without.
+        return os.path.join(os.devnull, folder)
 
 
 def _first_operand(arguments: Sequence[str]) -> str | None:

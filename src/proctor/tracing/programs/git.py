@@ -48,8 +48,10 @@ _HOOKS = {
 }
 """By subcommand, patterns for their names."""
 _HOOKS_OF_ANY_WRITE = ("reference-transaction", "post-index-change", "pre-auto-gc")
-_HOOK = re.compile(r"(pre|post|prepare)-[a-z-]+|(commit|applypatch)-msg")
-_TOP_FOLDER = "$(git rev-parse --show-toplevel)"
+_HOOK = re.compile(
+    r"(pre|post)-(commit|checkout|merge(-commit)?|push|rebase|rewrite|applypatch)|((prepare-)?commit|applypatch)-msg"
+)
+_NO_OTHER_REPOSITORY = re.compile(r"\$\((git rev-parse --show-toplevel|mktemp [^()]*)\)")
 _DEEPEST = 4
 _TIMEOUT = 10.0
 
@@ -73,7 +75,7 @@ class GitCommand:
                 self._options.append(option)
         self._words = arguments[at:]
         self._variables = variables
-        self._has_unknown_hooks = has_new_hook or bool(re.search(r"[$`*]", folder.replace(_TOP_FOLDER, "")))
+        self._has_unknown_hooks = has_new_hook or bool(re.search(r"[$`*]", _NO_OTHER_REPOSITORY.sub("", folder)))
         self._given_folder = folder
         # A folder that the line is yet to make has the settings of the one around it.
         self._folder = os.path.abspath(folder)
