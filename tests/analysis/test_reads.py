@@ -132,6 +132,14 @@ HELD_IN_OTHER_WAYS = [
     "MOST = load()\ndef check(actual):\n    from reading import MOST as most\n    return len(actual) < most",
     "def check(actual):\n    variables = dict(os.environ)\n    return len(actual) < int(variables['LIMIT'])",
     f"{GETTER}config()",
+    """
+class Settings:
+    def __init__(self): self.most, self.prompt = os.getenv("LIMIT"), os.getenv("PROMPT")
+@functools.cache
+def settings(): return Settings()
+def agent(text): return settings() and text
+def check(actual): return len(actual) < int(settings().most)
+""",
     f"{GETTER}def agent(text): return config() and text",
     "from openevals.json import create_json_match_evaluator as make\n"
     "def agent(text): return {'n': 1}\nMATCH = make(exclude_keys=[str(load())])\n"
@@ -395,6 +403,23 @@ def test_pytest_compares_them(monkeypatch):
         monkeypatch.setenv("LIMIT", in_variable)
         subprocess.run([sys.executable, "-m", "pytest", "eval_reading.yaml"], check=True, capture_output=True)
         assert compare("base", "latest").verdict == verdict
+
+
+def test_what_an_earlier_test_wrote_is_state_too():
+    source = """
+def check(actual):
+    time.sleep(0.02)  # A file's time lags behind the clock.
+    with sqlite3.connect(HERE / "log") as log:
+        log.executescript(f"create table if not exists answers(at); insert into answers values({time.time()})")
+    log.close()
+    return True
+"""
+    write("reading.py", HEAD + source)
+    suite = {"agent": "reading.py:agent", "cases": "cases.csv", "scorers": ["reading.py:check"], "processes": 0}
+    write("reading.eval.yaml", json.dumps(suite))
+    ran = subprocess.run([sys.executable, "-m", "pytest", "reading.eval.yaml"], capture_output=True)
+    assert ran.returncode == 0
+    assert "log" not in {read.name for read in load_run("latest").run.reads}
 
 
 def test_a_rescore_forgets_what_the_old_scorer_read():

@@ -19,6 +19,7 @@ from ..engine.executors.factory import create_executor
 from ..engine.executors.local import LocalExecutor
 from ..engine.jobs import Job
 from ..engine.loaded import LoadedRun
+from ..engine.reads.watch import ReadWatch
 from ..engine.spec import RunSpec
 from ..model.case import TestCase
 from ..model.report import Conditions, Fingerprint
@@ -59,6 +60,8 @@ class SuiteRunner:
         self._fingerprint: Fingerprint | None = None
         self._load_error: str | None = None
         self._loaded: LoadedRun | None = None
+        self._reads: ReadWatch | None = None
+        """That of the latest test."""
         self._children: Executor | None = None
         self._has_checked_cases = False
         self._has_sent_start = False
@@ -104,6 +107,9 @@ class SuiteRunner:
             # Prepared for each test, so that a recording never answers another test's calls.
             with contextlib.closing(LocalExecutor(self._loaded, loop)) as executor:
                 executor.begin([jobs[0].case])
+                if self._reads:
+                    self._loaded.reads.continue_from(self._reads)
+                self._reads = self._loaded.reads
                 self._agent_name = self._loaded.agent.name if self._loaded.agent else ""
                 self._run.attempt(executor, jobs, on_result)
             return

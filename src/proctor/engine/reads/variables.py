@@ -44,6 +44,10 @@ def _look_ups_in(node: ast.AST, field: str, held: dict[str, list[tuple[str, str]
         case ast.Assign([ast.Name(local)], value) | ast.AnnAssign(ast.Name(local), _, ast.expr() as value):
             held[local] = _COPY if _COPIES.fullmatch(ast.unparse(value)) else list(_look_ups_in(value, "", held))
             return
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+            for target, value in zip(targets, values, strict=False):
+                yield from _look_ups_in(ast.Assign([target], value), field, held)
+            return
         case ast.Name(local, ast.Load()):
             yield from ((name, inner or field) for name, inner in held.get(local, ()))
         case ast.Dict(keys, values):

@@ -42,6 +42,10 @@ class ReadWatch:
         self._readers: dict[CodeType, Reader] = {}
         _watches.append(self)
 
+    def continue_from(self, other: "ReadWatch") -> None:
+        """For a run that is made in parts. What an earlier part changed is state too."""
+        self._written, self._files = other._written, other._files
+
     def follow(self, recorder: Recorder, reader: Reader) -> None:
         listen()
         recorder.reads = _Listener(self, reader)
