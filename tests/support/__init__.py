@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,8 @@ def write(path, text):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+    # Python would keep the bytecode of a module of the same size that was written in the same second.
+    Path(cache_from_source(path)).unlink(missing_ok=True)
     return path
 
 
