@@ -459,3 +459,29 @@ def test_a_resume_does_not_hide_a_looser_limit():
     write("limit", "500")
     assert "This run mixes results from before and after a change: limit." in resume().notes
     assert compare("base", "part").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [("MOST=500\nMODEL=a", "inconclusive"), ("MODEL=a", "inconclusive"), ("MOST=5\nMODEL=b", "unchanged")],
+)
+def test_of_an_env_file_only_the_variables_that_the_scorer_names_are_compared(lines, verdict):
+    source = "def check(actual): return len(actual) < int(dotenv_values(HERE / '.env').get('MOST', 500))"
+    write("reading.py", f"{HEAD}from dotenv import dotenv_values\n{source}")
+    for out, text in {"base": "MOST=5\nMODEL=a", "new": lines}.items():
+        write(".env", text)
+        assert by_reference(out).passed
+    assert compare("base", "new").verdict == verdict
+
+
+def test_a_library_that_was_installed_beside_the_scorer_is_not_its_source(monkeypatch):
+    write("vendor/limits-1.0.dist-info/RECORD", "limits.py,sha256=0,20\n")
+    write("reading.py", f"{HEAD}import limits, own_limits\ndef check(actual): return limits.ok() and own_limits.ok()")
+    monkeypatch.syspath_prepend(Path("vendor").absolute())
+    for out, (library, own) in {"base": (1, 1), "upgraded": (22, 1), "edited": (1, 22)}.items():
+        write("vendor/limits.py", f"def ok(): return {library} > 0")
+        write("vendor/own_limits.py", f"def ok(): return {own} > 0")
+        assert by_reference(out).passed
+        for name in ("reading", "limits", "own_limits"):
+            del sys.modules[name]
+    assert [compare("base", new).verdict for new in ("upgraded", "edited")] == ["unchanged", "inconclusive"]

@@ -19,6 +19,7 @@ from .own_code import code_objects, file_of, is_own_file
 
 _MUTATORS = ("append", "extend", "insert", "add", "update", "setdefault", "remove", "discard", "pop", "clear")
 _CONTAINERS = {"list", "dict", "set", "int", "float", "collections", "defaultdict", "Counter", "OrderedDict"}
+_CACHED_DEFINITIONS = 4096
 _Import = ast.Import | ast.ImportFrom
 
 
@@ -68,8 +69,9 @@ class _Reader:
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
         self.found: set[SourceCode] = set()
-        self._folders = folders
         self._seen: set[tuple[object, ...]] = set()
+        self._bindings_of = functools.cache(_bindings_of)
+        self._find = functools.cache(functools.partial(_find, first=folders))
 
     def follow(self, definition: ast.stmt, file: str) -> None:
         for name in _globals_in(definition):
@@ -81,7 +83,7 @@ class _Reader:
 
     def look_up(self, names: frozenset[str], file: str, attributes: frozenset[str]) -> None:
         """`attributes` are what may be read from a name that turns out to be a module."""
-        bindings = _bindings_of(file)
+        bindings = self._bindings_of(file)
         for name in names:
             if (file, name, attributes) in self._seen:
                 continue
@@ -89,20 +91,21 @@ class _Reader:
             for statement, imported in (*bindings.get(name, ()), *bindings.get("*", ())):
                 if isinstance(statement, _Import):
                     self._follow_import(statement, name if imported == "*" else imported, file, attributes)
-                else:
+                elif (file, name, statement) not in self._seen:
+                    self._seen.add((file, name, statement))
                     self.found.add(SourceCode(_spelled(statement, name), file))
                     self.follow(statement, file)
 
     def _follow_import(self, statement: _Import, name: str, file: str, attributes: frozenset[str]) -> None:
         if isinstance(statement, ast.Import):
-            holders, modules = [], _find(name, self._folders)
+            holders, modules = [], self._find(name)
         elif statement.level:
             place = Path(file).absolute().joinpath(*[".."] * statement.level, *(statement.module or "").split("."))
             place = Path(os.path.normpath(place))
             holders, modules = _files_at(place), _files_at(place / name)
         else:
-            holders = _find(statement.module or "", self._folders)
-            modules = _find(f"{statement.module}.{name}", self._folders)
+            holders = self._find(statement.module or "")
+            modules = self._find(f"{statement.module}.{name}")
         for holder in holders:
             self.look_up(frozenset([name]), holder, attributes)
         for module in modules:
@@ -128,6 +131,7 @@ def _files_at(module: Path) -> list[str]:
     return [file for file in files if is_own_file(file) and os.path.isfile(file)][:1]
 
 
+@functools.lru_cache(maxsize=_CACHED_DEFINITIONS)
 def _globals_in(definition: ast.stmt) -> frozenset[str]:
     """The names that it reads from its module, which its arguments and variables are not."""
     with contextlib.suppress(SyntaxError):  # It has `nonlocal`, and cannot be compiled on its own.
@@ -145,7 +149,7 @@ def _attributes_of(name: str, definition: ast.stmt) -> frozenset[str]:
     return frozenset(_attributes_by_name(definition).get(name, ()))
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=_CACHED_DEFINITIONS)
 def _attributes_by_name(definition: ast.stmt) -> dict[str, set[str]]:
     """`a.b.c` gives `a` both. A name that also stands alone may be passed on, so it gets every attribute."""
     attributes = [node for node in ast.walk(definition) if isinstance(node, ast.Attribute)]
@@ -162,13 +166,14 @@ def _attributes_by_name(definition: ast.stmt) -> dict[str, set[str]]:
     return by_name | dict.fromkeys(alone, every)
 
 
+@functools.lru_cache(maxsize=_CACHED_DEFINITIONS)
 def _spelled(statement: ast.stmt, name: str) -> str:
     if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
         return f"{name} = {ast.unparse(statement.value)}"
     return ast.unparse(statement)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=512)
 def _bindings_in(source: str) -> dict[str, list[tuple[ast.stmt, str]]]:
     """By name, the module's definitions, assignments and imports. An import comes with the name that it asks for."""
     bindings: dict[str, list[tuple[ast.stmt, str]]] = {}

@@ -60,7 +60,17 @@ def file_of(module: object) -> str:
 
 @functools.cache
 def is_own_file(file: str) -> bool:
-    return file.endswith(".py") and not file.startswith(_NOT_OWN) and not _INSTALLED.search(file)
+    if not file.endswith(".py") or file.startswith(_NOT_OWN) or _INSTALLED.search(file):
+        return False
+    return not any(file in _installed_in(folder) for folder in sys.path if folder and file.startswith(folder))
+
+
+@functools.cache
+def _installed_in(folder: str) -> frozenset[str]:
+    """The files that `pip install --target` put there, perhaps among the user's own."""
+    records = Path(folder).glob("*.dist-info/RECORD")
+    lines = (line for record in records for line in record.read_text("utf-8", "replace").splitlines())
+    return frozenset(os.path.join(folder, *line.partition(",")[0].split("/")) for line in lines)
 
 
 @functools.lru_cache(maxsize=4096)

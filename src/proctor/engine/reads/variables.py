@@ -21,7 +21,7 @@ def variables_named_in(functions: Sequence[CodeType], attributes: Set[str]) -> s
     for function in functions:
         for name, field in _variables_in(function):
             others = (other for other in functions if other is not function)
-            if not field or field in attributes or any(field in _texts_in(other) for other in others):
+            if not field or field in attributes or any(field in texts_in(other) for other in others):
                 found.add(name)
     return found
 
@@ -63,5 +63,5 @@ def _look_ups_in(node: ast.AST, field: str, held: dict[str, list[tuple[str, str]
 
 
 @functools.lru_cache(maxsize=1024)
-def _texts_in(function: CodeType) -> frozenset[str]:
+def texts_in(function: CodeType) -> frozenset[str]:
     return frozenset(each for code in code_objects(function) for each in code.co_consts if isinstance(each, str))

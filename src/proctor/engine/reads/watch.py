@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 from ..._util.private import frame_above, watch_environment, watch_environment_reads
 from ...model.result import Read, Reader
 from ...tracing.recorder import Recorder, current
-from ..own_code import is_own_module
+from ..own_code import digest, is_own_module
 from .digests import digest_of_scalar
 from .earlier import forget, remember
 from .files import FileReads
+from .variables import texts_in
 
 _EVENTS = frozenset({"open", "sqlite3.connect", "subprocess.Popen", "os.listdir", "os.scandir", "os.rename", "exec"})
 _READS_FOR_ITS_CALLER = ("os", "collections", "decouple", "environs", "starlette")
@@ -82,6 +83,8 @@ class ReadWatch:
             return
         with suppress(OSError, ValueError):
             path = os.path.abspath(path)
+            if event == "open" and "dotenv_values" in caller.f_code.co_names:
+                self._note_env_file(path, reader, caller)
             reads = self._files.note(event, path, reader, caller)
             if reads and reads[0] not in self._known and event != "exists":
                 remember(self._entry_around(caller), path, reads[0])
@@ -96,12 +99,26 @@ class ReadWatch:
         elif place != self._listed_at and (reader := reader or self._reader_around(caller)):
             value = os.environ.get(name)
             self._files.note_folder(f"${name}", value)
-            digest = "" if f"${name}" in self._written else digest_of_scalar(name, value)
-            if digest is not None and (read := Read(reader, f"${name}", digest)) not in self._known:
+            known = "" if f"${name}" in self._written else digest_of_scalar(name, value)
+            if known is not None and (read := Read(reader, f"${name}", known)) not in self._known:
                 remember(self._entry_around(caller), read.name, read)
                 self._add(read)
                 # The plain name also has the value with which the run began, which a .env file may have replaced.
-                self._add(Read(reader, f"${name} (as read)", digest))
+                self._add(Read(reader, f"${name} (as read)", known))
+
+    def _note_env_file(self, path: str, reader: Reader, caller: FrameType) -> None:
+        """Only the variables that the calling code names. The rest may be the agent's."""
+        if not os.path.basename(path).startswith(".env"):  # Any other is compared whole.
+            return
+        from dotenv import dotenv_values
+
+        own = (frame.f_code for frame in _outwards(caller) if is_own_module(frame.f_globals.get("__name__")))
+        named = frozenset().union(*map(texts_in, own))
+        values = {name: value for name, value in dotenv_values(path).items() if name in named}
+        self._add(Read(reader, "the names in .env", digest(ascii(sorted(values)).encode())))
+        for name, value in values.items():
+            if known := digest_of_scalar(name, value):
+                self._add(Read(reader, f"${name} (in .env)", known))
 
     def _reader_around(self, caller: FrameType) -> Reader | None:
         return next(filter(None, (self._readers.get(frame.f_code) for frame in _outwards(caller))), None)
