@@ -104,10 +104,11 @@ class Scoring:
         return self._result()
 
     def score_again(self, call_with_fixture: Callable[[Context, Callable[[], object]], object]) -> dict[str, bool]:
-        """Whether each of `passes_on_fixture` passes now. It blocks, and leaves out a scorer that raises."""
+        """Whether each of `passes_on_fixture` passes now. It blocks. One that raises may have lost its row."""
         verdicts = {}
         for call, function in self.passes_on_fixture:
             helper = HelperCall(call.role, self._job, self._run, self._worker)
+            verdicts[call.scorer.name] = False
             with contextlib.suppress(Exception, Stop):
                 scores = read_scores(call.scorer, call_with_fixture(helper.context, function), call.evidence)
                 verdicts[call.scorer.name] = _have_passed(scores)
