@@ -485,3 +485,23 @@ def test_a_library_that_was_installed_beside_the_scorer_is_not_its_source(monkey
         for name in ("reading", "limits", "own_limits"):
             del sys.modules[name]
     assert [compare("base", new).verdict for new in ("upgraded", "edited")] == ["unchanged", "inconclusive"]
+
+
+def test_all_of_an_env_file_is_compared_if_the_scorer_computes_its_names():
+    source = "def check(actual): return len(actual) < int(dotenv_values(HERE / '.env')['most'.upper()])"
+    write("reading.py", f"{HEAD}from dotenv import dotenv_values\n{source}")
+    for out, most in {"base": 5, "same": 5, "loose": 500}.items():
+        write(".env", f"MOST={most}")
+        assert by_reference(out).passed
+    assert [compare("base", new).verdict for new in ("same", "loose")] == ["unchanged", "inconclusive"]
+
+
+@pytest.mark.parametrize("run", [by_reference, as_object])
+def test_a_folder_of_rules_that_has_been_emptied_is_noticed(run):
+    source = "def check(actual): return all(len(actual) < load(rule) for rule in (HERE / 'rules').glob('*.txt'))"
+    write("reading.py", HEAD + source)
+    rule = write("rules/short.txt", "5")
+    assert run("base").passed and run("same").passed
+    rule.unlink()
+    assert run("loose").passed
+    assert [compare("base", new).verdict for new in ("same", "loose")] == ["unchanged", "inconclusive"]

@@ -24,6 +24,7 @@ _OUTSIDE_THE_PROJECT = re.compile(r"^/|^\w:|(?:^|/)(?:tmp\w{8}|pytest-\d+)")
 ABSENT = "absent"
 """In place of a digest."""
 _PRESENCE = " (whether it exists)"
+_EMPTY_LISTING = digest(b"[]")
 
 
 class FileReads:
@@ -48,7 +49,8 @@ class FileReads:
         """`event` is an audit event's name, or "exists". The file's own read comes first."""
         if event in ("os.listdir", "os.scandir"):
             self._listed.add(path)
-            return []
+            if reader != "scorer":  # A fixture may list a folder in order to empty it.
+                return []
         module = caller.f_globals.get("__file__")
         home = os.path.dirname(os.path.abspath(module)) if module else os.getcwd()
         name = _name_of(path, home)
@@ -68,6 +70,9 @@ class FileReads:
                 absent = "" if path in self._written else ABSENT
                 yield name + _PRESENCE if event == "exists" else name, absent
             return
+        if path in self._listed and not _OUTSIDE_THE_PROJECT.search(name):  # With no file to read, no listing is kept.
+            is_empty = _digest_of_listing(path, None, status.st_ctime) == _EMPTY_LISTING
+            yield f"{name}/ (whether it is empty)", "" if status.st_ctime >= self._began else str(is_empty)
         if not stat.S_ISREG(status.st_mode):
             return
         is_state = path in self._written or status.st_ctime >= self._began
@@ -118,7 +123,7 @@ def _digest_of_file(path: str, changed_at: int) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _digest_of_listing(folder: str, suffix: str, changed_at: float) -> str:
-    """Of the names with this suffix, by which a file that was taken away or added is seen."""
-    names = (name for name in os.listdir(folder) if os.path.splitext(name)[1] == suffix)
+def _digest_of_listing(folder: str, suffix: str | None, changed_at: float) -> str:
+    """Of the names with this suffix, or with any, by which a file that was taken away or added is seen."""
+    names = (name for name in os.listdir(folder) if suffix in (None, os.path.splitext(name)[1]))
     return digest(ascii(sorted(name for name in names if not name.startswith((".", "__")))).encode())

@@ -86,7 +86,7 @@ class ReadWatch:
             if event == "open" and "dotenv_values" in caller.f_code.co_names:
                 self._note_env_file(path, reader, caller)
             reads = self._files.note(event, path, reader, caller)
-            if reads and reads[0] not in self._known and event != "exists":
+            if reads and reads[0] not in self._known and event not in ("exists", "os.listdir", "os.scandir"):
                 remember(self._entry_around(caller), path, reads[0])
             for read in reads:
                 self._add(read)
@@ -107,14 +107,15 @@ class ReadWatch:
                 self._add(Read(reader, f"${name} (as read)", known))
 
     def _note_env_file(self, path: str, reader: Reader, caller: FrameType) -> None:
-        """Only the variables that the calling code names. The rest may be the agent's."""
+        """Only the variables that the calling code names, if it names any. The rest may be the agent's."""
         if not os.path.basename(path).startswith(".env"):  # Any other is compared whole.
             return
         from dotenv import dotenv_values
 
         own = (frame.f_code for frame in _outwards(caller) if is_own_module(frame.f_globals.get("__name__")))
         named = frozenset().union(*map(texts_in, own))
-        values = {name: value for name, value in dotenv_values(path).items() if name in named}
+        values = dotenv_values(path)
+        values = {name: value for name, value in values.items() if name in named} or values
         self._add(Read(reader, "the names in .env", digest(ascii(sorted(values)).encode())))
         for name, value in values.items():
             if known := digest_of_scalar(name, value):
