@@ -243,3 +243,21 @@ def test_reading_a_script(line, is_doubt):
         write(name, text)
     programs = CommandReader(Outside(), {"HOME": os.getcwd()}, None, can_watch=True).read_line(line)
     assert any(program.kind != "starter" for program in programs) == is_doubt
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_the_file_that_bash_reads_first(asks, monkeypatch):
+    monkeypatch.setenv("BASH_ENV", str(write("first.sh", "llm" if asks else "export COLOUR=green").absolute()))
+    assert_passes_unless_it_asks("bash", lambda: subprocess.run(["bash", "-c", "ls"], check=True), asks=asks)
+
+
+def test_one_that_starts_bash_again_is_a_doubt():
+    variables = {"BASH_ENV": str(write("first.sh", "bash -c ls").absolute()), "PATH": os.environ["PATH"]}
+    reader = CommandReader(Outside([], is_replay=False), variables, os.getcwd(), can_watch=True)
+    assert {program.kind for program in reader.read(["bash", "-c", "ls"])} == {"unwatched"}
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_a_script_with_a_plain_programs_name(asks):
+    write("tools/jq", f"#!/bin/sh\n{'llm' if asks else 'ls'}\n").chmod(0o700)
+    assert_passes_unless_it_asks("sh", shell("tools/jq ."), asks=asks)

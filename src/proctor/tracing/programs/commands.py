@@ -96,7 +96,7 @@ class CommandReader:
             arguments = [*options, "-" * arguments[0].isalpha() + arguments[0], *arguments[1:]]
         if is_told_to_run(name, arguments):
             yield Program(name, "unwatched")
-        elif is_plain(name):
+        elif is_plain(name) and not self._is_own_script(words[0]):
             return
         elif _CALLS_A_MODEL.match(start):
             yield Program(name, "model")
@@ -118,6 +118,8 @@ class CommandReader:
             if _reads_profile(name, arguments):
                 self._knows_commands = False
             folder = self._folder
+            if name == "bash" and self._start_of(self._path_of(self._variables.get("BASH_ENV", ""))):
+                yield from self._read_shell(name, [self._variables["BASH_ENV"]], depth + 1)
             yield from self._read_shell(script, arguments, depth + 1)
             self._folder = folder
         elif _WRAPPERS.match(start):
@@ -283,6 +285,11 @@ class CommandReader:
                 yield program._replace(name=name) if program.kind != "client" else program
         elif not is_plain_file(name, file):
             yield Program(script if file.startswith(SYSTEM_FOLDERS) else name, "unwatched")
+
+    def _is_own_script(self, word: str) -> bool:
+        """Whether it is the path of a script that is not the system's."""
+        file = self._find(word) if os.path.dirname(word) else None
+        return bool(file and not file.startswith(SYSTEM_FOLDERS) and self._start_of(file, 2).startswith("#!"))
 
     def _find(self, word: str) -> str | None:
         given = self._path_of(word) if os.path.dirname(word) else word
