@@ -497,7 +497,9 @@ def test_all_of_an_env_file_is_compared_if_the_scorer_computes_its_names():
 
 
 @pytest.mark.parametrize("run", [by_reference, as_object])
-def test_a_folder_of_rules_that_has_been_emptied_is_noticed(run):
+@pytest.mark.parametrize("other", [".gitkeep", "README.md"])
+def test_a_folder_of_rules_that_has_been_emptied_is_noticed(other, run):
+    write(f"rules/{other}", "")
     source = "def check(actual): return all(len(actual) < load(rule) for rule in (HERE / 'rules').glob('*.txt'))"
     write("reading.py", HEAD + source)
     rule = write("rules/short.txt", "5")

@@ -14,6 +14,7 @@ from ..._util import secrets
 from ...model.result import Read, Reader
 from ..data_files import CREDENTIALS, digest_of_file
 from ..own_code import digest
+from .variables import texts_in
 
 _NOT_DATA = re.compile(
     r"[\\/](?:(?:site|dist)-packages|__pycache__|\.cache|\.git)[\\/]|[\\/]\.env[^\\/]*$|\.pyc$"
@@ -71,8 +72,11 @@ class FileReads:
                 yield name + _PRESENCE if event == "exists" else name, absent
             return
         if path in self._listed and not _OUTSIDE_THE_PROJECT.search(name):  # With no file to read, no listing is kept.
+            is_state = status.st_ctime >= self._began
             is_empty = _digest_of_listing(path, None, status.st_ctime) == _EMPTY_LISTING
-            yield f"{name}/ (whether it is empty)", "" if status.st_ctime >= self._began else str(is_empty)
+            yield f"{name}/ (whether it is empty)", "" if is_state else str(is_empty)
+            for suffix in _suffixes_named_at(caller):
+                yield f"{name}/*{suffix}", "" if is_state else _digest_of_listing(path, suffix, status.st_ctime)
         if not stat.S_ISREG(status.st_mode):
             return
         is_state = path in self._written or status.st_ctime >= self._began
@@ -98,6 +102,12 @@ class FileReads:
                 folder = os.path.join(str(value), "")
                 if path.startswith(folder) and folder and not os.path.join(home, "").startswith(folder):
                     yield f"{variable}/{path.removeprefix(folder)}".replace(os.sep, "/")
+
+
+def _suffixes_named_at(caller: FrameType) -> set[str]:
+    """As in `*.txt`. A listing may be read in a generator, whose pattern is in the function round it."""
+    texts = (text for frame in (caller, caller.f_back) if frame for text in texts_in(frame.f_code))
+    return {found[1] for text in texts if (found := re.search(r"(?:^|\*)(\.\w+)$", text))}
 
 
 def _name_of(path: str, home: str) -> str | None:
